@@ -1,0 +1,1 @@
+"""From records to answers: tables, thresholds, exponents, figures and the report."""

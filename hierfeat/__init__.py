@@ -1,0 +1,1 @@
+"""Sample-complexity sweeps for hierarchical feature learning."""

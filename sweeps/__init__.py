@@ -1,0 +1,1 @@
+"""Many cells: planning, packing, launching and status."""
