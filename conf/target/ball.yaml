@@ -1,0 +1,7 @@
+# The indicator of |x| <= radius, with |x| scaled to be near 1.
+defaults:
+  - override /data: gaussian
+
+_target_: hierfeat.targets.Ball
+_schema_: hierfeat.settings.targets.RadialSettings
+radius: 1.0

@@ -1,0 +1,7 @@
+# ReLU(radius - |x|), with |x| scaled to be near 1.
+defaults:
+  - override /data: gaussian
+
+_target_: hierfeat.targets.RadialRelu
+_schema_: hierfeat.settings.targets.RadialSettings
+radius: 1.0

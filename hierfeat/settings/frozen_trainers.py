@@ -1,0 +1,169 @@
+"""Settings of the trainers that keep a random inner layer frozen."""
+
+from dataclasses import dataclass
+
+from hierfeat.cell import METRICS
+from hierfeat.errors import InputError
+from hierfeat.expressions import evaluate_count, parse_link
+from hierfeat.polynomials import MAX_DEGREE, Polynomial
+from hierfeat.settings.fields import (
+    AUTO,
+    BOOLEAN,
+    NON_NEGATIVE,
+    NULL,
+    POSITIVE,
+    TEXT,
+    one_of,
+    setting,
+    whole,
+)
+from hierfeat.settings.setup import BLOCK, Cost, Setup
+from hierfeat.settings.trainers import (
+    TrainerSettings,
+    require_finite_widths,
+    require_layers,
+    require_samples,
+)
+
+
+def ridge_cost(setup: Setup, samples: float, width: float) -> Cost:
+    """Ridge regression on `width` features: the float64 Gram matrix, its copies and a solve."""
+    memory = 26 * width**2 + 3 * BLOCK * width * setup.itemsize
+    return Cost(memory, 1.3 * samples * width**2 + 6 * min(samples, width) ** 3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadoutSettings(TrainerSettings):
+    """The last layer's training: ridge regression, or T-1 steps of gradient descent."""
+
+    metrics = METRICS
+    solver: str = setting("ridge", one_of("ridge", "gd"))
+    lambda2: float | str = setting("auto", NON_NEGATIVE | AUTO)
+    eta2: float | str = setting("auto", POSITIVE | AUTO)
+    T: int = setting(10000, whole(2))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.solver == "ridge" and (self.eta2 != "auto" or self.T != ReadoutSettings.T):
+            raise InputError(
+                "trainer.eta2 and trainer.T have no effect on the ridge solver.\n"
+                "Add trainer.solver=gd."
+            )
+
+    def readout_cost(self, setup: Setup) -> Cost:
+        m1 = setup.network.m1
+        descent = Cost(flops=20.0 * self.T * m1**2 if self.solver == "gd" else 0)
+        return ridge_cost(setup, setup.n, m1) + descent
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomFeaturesSettings(ReadoutSettings):
+    def check(self, setup: Setup) -> None:
+        require_layers(setup, 3)
+        require_samples(setup, 2)
+        if setup.network.widths[0] == float("inf") and not setup.activation.quadratic:
+            raise InputError(
+                "network.m2=inf needs the inner activation Q2, whose span is finite.\n"
+                "Use activation=paper, or give network.m2 a number."
+            )
+
+    def cost(self, setup: Setup) -> Cost:
+        m2, m1 = setup.network.widths
+        width, fixed = m2, Cost(16 * m2 * setup.d)
+        if setup.activation.quadratic:
+            width = setup.quadratics
+            fixed = Cost(56 * width**2, 0 if m2 == float("inf") else m2 * width**2)
+        memory = (5 * m1 + 4 * BLOCK) * width * setup.itemsize
+        passes = Cost(memory, 2 * (setup.n + setup.n_test) * width * m1)
+        return fixed + passes + self.readout_cost(setup)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSettings(TrainerSettings):
+    """Two stages on separate samples. They share n evenly unless n1 or n2 is given."""
+
+    n1: int | str | None = setting(None, whole() | TEXT | NULL)
+    n2: int | str | None = setting(None, whole() | TEXT | NULL)
+
+    def split(self, n: int, d: int) -> tuple[int, int]:
+        n1 = None if self.n1 is None else evaluate_count("trainer.n1", self.n1, d)
+        n2 = None if self.n2 is None else evaluate_count("trainer.n2", self.n2, d)
+        if n1 is None:
+            n1 = n - (n // 2 if n2 is None else n2)
+        if n2 is None:
+            n2 = n - n1
+        if min(n1, n2) < 1:
+            raise InputError(
+                f"n={n} leaves no samples for one of the two stages (n1={n1}, n2={n2}).\n"
+                "Raise n, or give both trainer.n1 and trainer.n2."
+            )
+        return n1, n2
+
+    def samples(self, n: int, d: int) -> int:
+        return sum(self.split(n, d))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleFeatureSettings(SplitSettings, RandomFeaturesSettings):
+    eta1: float | str = setting("auto", POSITIVE | AUTO)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerwiseSettings(SingleFeatureSettings):
+    lambda1: float | str = setting("auto", NON_NEGATIVE | AUTO)
+    epsilon: float | str = setting("auto", POSITIVE | AUTO)
+    transfer_power: int | None = setting(None, whole(1, MAX_DEGREE) | NULL)
+    transfer_link: str | None = setting(None, TEXT | NULL)
+    remove_degree2: bool = setting(False, BOOLEAN)
+
+    def transfer(self, r: int) -> Polynomial | None:
+        """Return the second stage's link, where it isn't the target's own."""
+        if self.transfer_link is None:
+            return Polynomial.power_sum(self.transfer_power, r) if self.transfer_power else None
+        if self.transfer_power is not None:
+            raise InputError(
+                "trainer.transfer_link and trainer.transfer_power are both set.\nGive only one."
+            )
+        link = parse_link("trainer.transfer_link", self.transfer_link)
+        if link.variables > r:
+            raise InputError(
+                f"trainer.transfer_link uses z{link.variables}, and the target has {r} features.\n"
+                "Use fewer variables, or raise target.r."
+            )
+        return link
+
+    def check(self, setup: Setup) -> None:
+        super().check(setup)
+        self.transfer(setup.target.rank or 999)
+
+    def cost(self, setup: Setup) -> Cost:
+        removal = ridge_cost(setup, setup.n, setup.quadratics) if self.remove_degree2 else Cost()
+        return super().cost(setup) + removal
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolynomialFeatureSettings(SplitSettings, ReadoutSettings):
+    degree: int = setting(3, whole(1, 8))
+
+    def check(self, setup: Setup) -> None:
+        require_layers(setup, 3)
+        require_finite_widths(setup)
+
+    def cost(self, setup: Setup) -> Cost:
+        return ridge_cost(setup, setup.n, setup.network.widths[0]) + self.readout_cost(setup)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoLayerStepSettings(SplitSettings, ReadoutSettings):
+    eta1: float | str = setting("auto", POSITIVE | AUTO)
+    steps: int = setting(1, whole())
+    rate: float = setting(0.2, POSITIVE)
+    weight_decay: float = setting(0.0, NON_NEGATIVE)
+    temperature: float = setting(0.0, NON_NEGATIVE)
+
+    def check(self, setup: Setup) -> None:
+        require_layers(setup, 2)
+
+    def cost(self, setup: Setup) -> Cost:
+        steps = Cost(8 * setup.n * setup.d, 60.0 * self.steps * setup.n * setup.network.m1)
+        return steps + self.readout_cost(setup)
