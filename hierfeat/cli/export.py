@@ -1,0 +1,18 @@
+"""hierfeat export: print a store's results as CSV."""
+
+import argparse
+import sys
+
+from hierfeat.analysis.export import tabulate, write_csv
+from hierfeat.store import Store
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="hierfeat export", description="Print a tidy CSV with a row for each finished cell."
+    )
+    parser.add_argument("store", metavar="STORE", help="the folder that a sweep wrote to")
+    store = Store.existing(parser.parse_args(argv).store)
+    header, rows = tabulate(store.records(lambda error: print(f"note: {error}", file=sys.stderr)))
+    write_csv(header, rows, sys.stdout)
+    return 0

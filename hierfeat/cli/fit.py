@@ -1,0 +1,109 @@
+"""hierfeat fit: the k in n ~ d^k, from a store or a table."""
+
+import argparse
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import NoReturn
+
+from hierfeat.analysis.columns import Layout
+from hierfeat.analysis.exponents import Fit, choose_baseline, fit
+from hierfeat.analysis.reading import OnNote
+from hierfeat.analysis.tables import TABLES, Summary, to_csv, to_json
+from hierfeat.analysis.typeset import WIDTH, to_latex, to_text
+from hierfeat.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}.\n`{self.prog} --help` lists the options.")
+
+
+def add_fit_options(parser: Parser, *, required: bool) -> None:
+    add = parser.add_argument
+    add("source", metavar="STORE|TABLE", help="a store, or a CSV, TSV or JSON Lines file")
+    add("--metric", required=required, metavar="M", help="the column to put a threshold on")
+    add("--threshold", required=required, type=float, metavar="T", help="n* is where M reaches T")
+    add("--direction", choices=("falling", "rising"), help="default: from M's name or the data")
+    for option, metavar, summary in (
+        ("--by", "COLUMN", "label the groups by these; other settings that differ still split"),
+        ("--ignore", "COLUMN", "let these differ within a group"),
+        ("--where", "COLUMN=V1,V2", "keep only these rows"),
+        ("--baseline", "COLUMN=VALUE", "the group to compare with (default: the first with a k)"),
+    ):
+        add(option, nargs="+", action="extend", default=[], metavar=metavar, help=summary)
+    add("--predict", nargs="+", type=float, default=[], metavar="D", help="extrapolate n* to D")
+    for axis in ("d", "n", "seed"):
+        add(f"--{axis}-column", metavar="COLUMN", help=f"the column that holds {axis}")
+    add("--decimal", metavar="MARK", help="the decimal mark, . or , (default: from the table)")
+
+
+def _pairs(option: str, words: Sequence[str]) -> dict[str, str]:
+    pairs = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not equals or name in pairs:
+            raise InputError(f"{option} {word} can't be used.\nGive COLUMN=VALUE, once a column.")
+        pairs[name] = value
+    return pairs
+
+
+def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
+    fits: list[Fit] = fit(
+        options.source,
+        options.metric,
+        options.threshold,
+        by=options.by,
+        ignore=options.ignore,
+        where={name: text.split(",") for name, text in _pairs("--where", options.where).items()},
+        rising=options.direction and options.direction == "rising",
+        layout=Layout(options.d_column, options.n_column, options.seed_column, options.decimal),
+        on_note=on_note,
+    )
+    return Summary(
+        fits, choose_baseline(fits, _pairs("--baseline", options.baseline)), options.predict
+    )
+
+
+def tell(kind: str, message: str) -> None:
+    text = "".join(x if x.isprintable() else " " for x in f"{kind}: {message}")
+    lines = textwrap.wrap(
+        text, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(prog="hierfeat fit", description="Fit the k in n* ~ d^k, with its interval.")
+    add_fit_options(parser, required=True)
+    add = parser.add_argument
+    add("--format", choices=("text", "json", "csv", "latex"), default="text")
+    add("--json", dest="format", action="store_const", const="json", help="--format json")
+    add("--table", choices=TABLES, help="print only this one (default for csv, latex: exponents)")
+    add("--figures", metavar="DIR", help="write the figures here, as PDF and PNG")
+    options = parser.parse_args(argv)
+    if options.table and options.format == "json":
+        raise InputError("JSON always holds every table.\nRemove --table.")
+    if options.table == "predictions" and not options.predict:
+        raise InputError("--table predictions needs a d.\nGive --predict D.")
+    summary = summarise(options, lambda note: tell("note", note))
+    if options.format == "json":
+        result = to_json(summary)
+    elif options.format == "text":
+        result = to_text(summary, options.table)
+    else:
+        write = to_csv if options.format == "csv" else to_latex
+        result = write(summary, options.table or "exponents")
+    paths = []
+    if options.figures:
+        from hierfeat.analysis.figures import save_figures
+
+        paths = save_figures(summary.fits, options.figures)
+    print(result, end="", flush=True)
+    for each in summary.fits:
+        for warning in each.warnings:
+            tell("warning", f"{each.curves.name}: {warning}")
+    if paths:
+        names = ", ".join(dict.fromkeys(path.stem for path in paths))
+        tell("wrote", f"{names} (.png and .pdf) in {options.figures}")
+    return 0
