@@ -1,0 +1,128 @@
+"""Expand a sweep's blocks into validated cells, grouped as curves."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hierfeat.cell import RISING_METRICS, Cell
+from hierfeat.config import Composer
+from hierfeat.errors import InputError
+from hierfeat.expressions import evaluate_count
+from hierfeat.sweeps.curves import Curve
+from hierfeat.sweeps.request import Block, split_arguments
+from hierfeat.sweeps.stopping import StoppingRule
+
+MAX_CELLS = 100_000
+STOP_KEYS = ("stop.metric", "stop.threshold", "stop.rising", "stop.rungs")
+
+
+def expand(blocks: Sequence[Block], composer: Composer) -> list[Curve]:
+    size = sum(_size(block) for block in blocks)
+    if size > MAX_CELLS:
+        raise InputError(
+            f"the grid has {size:,} cells, and a sweep may have {MAX_CELLS:,}.\n"
+            "Give fewer values, or split it into sweeps that share a store."
+        )
+    points, rules = [], []
+    for block in blocks:
+        rule = _stopping_rule(block)
+        for point in _points(block):
+            points.append(point)
+            rules.append(rule)
+
+    ladders: dict[tuple[str, StoppingRule | None], dict[int, Cell]] = {}
+    for cell, rule in zip(composer.cells(points), rules, strict=True):
+        if rule and cell.metrics and rule.metric not in cell.metrics:
+            raise InputError(
+                f"stop.metric={rule.metric} is not reported by trainer={cell.trainer}.\n"
+                f"Use one of {', '.join(cell.metrics)}."
+            )
+        ladders.setdefault((cell.curve_id, rule), {})[cell.n] = cell
+    return [Curve([cells[n] for n in sorted(cells)], rule) for (_, rule), cells in ladders.items()]
+
+
+def _size(block: Block) -> int:
+    rungs = sum(ladder[2] if (ladder := _parse_ladder(n)) else 1 for n in block.get("n", [None]))
+    return rungs * math.prod(len(values) for key, values in block.items() if key != "n")
+
+
+def _points(block: Block) -> Iterator[dict[str, Any]]:
+    axes = {key: values for key, values in block.items() if key not in ("n", *STOP_KEYS)}
+    counts: dict[str, list[Any]] = {}
+    for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        if "n" not in block:
+            yield point
+            continue
+        d = point.get("d")
+        if repr(d) not in counts:
+            counts[repr(d)] = [n for value in block["n"] for n in _rungs(value, d)]
+        for n in counts[repr(d)]:
+            yield point | {"n": n}
+
+
+def _parse_ladder(value: Any) -> tuple[str, str, int] | None:
+    if not (isinstance(value, str) and value.startswith("ladder")):
+        return None
+    match = re.fullmatch(r"ladder\((.*)\)", value)
+    arguments = split_arguments(match[1]) if match else []
+    if (
+        len(arguments) != 3
+        or not re.fullmatch(r"[0-9]{1,12}", arguments[2])
+        or int(arguments[2]) < 2
+    ):
+        raise InputError(
+            f"n={value} is not a ladder.\n"
+            "Write ladder(FIRST, LAST, POINTS) with at least 2 points, as in ladder(d**2, d**4, 9)."
+        )
+    return arguments[0], arguments[1], int(arguments[2])
+
+
+def _rungs(value: Any, d: Any) -> list[Any]:
+    """A ladder's values of n at this d, evenly spaced in log n. Any other value stands alone."""
+    ladder = _parse_ladder(value)
+    if ladder is None:
+        return [value]
+    if not _is_number(d) or d != int(d) or d < 1:
+        given = "d is not set" if d is None else f"d={d} is not a positive whole number"
+        raise InputError(f"{given}, and a ladder needs it.\nGive d, as in d=8,12,16.")
+    first, last = (evaluate_count("n", end, int(d)) for end in ladder[:2])
+    if not 0 < first <= last:
+        raise InputError(
+            f"n={value} runs from {first} to {last} at d={d}.\nStart at 1 or more, and end higher."
+        )
+    steps = ladder[2] - 1
+    return [round(first * (last / first) ** (step / steps)) for step in range(steps)] + [last]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _stopping_rule(block: Block) -> StoppingRule | None:
+    given = {}
+    for key, values in block.items():
+        if key.partition(".")[0] == "stop":
+            if key not in STOP_KEYS:
+                raise InputError(f"there is no key {key}.\nUse {', '.join(STOP_KEYS)}.")
+            if len(values) != 1:
+                raise InputError(f"{key} takes one value.\nGive the strictest that you will fit.")
+            given[key] = values[0]
+    if given and "stop.threshold" not in given:
+        raise InputError(f"{next(iter(given))} needs a threshold.\nAdd one: stop.threshold=0.3.")
+    if (threshold := given.get("stop.threshold")) is None:
+        return None
+    metric = given.get("stop.metric", "test_mse")
+    rising = given.get("stop.rising", metric in RISING_METRICS)
+    rungs = given.get("stop.rungs", StoppingRule.rungs)
+    for key, valid, cure in [
+        ("stop.threshold", _is_number(threshold), "a number, or null to run every cell"),
+        ("stop.metric", isinstance(metric, str), "a metric's name, such as test_mse"),
+        ("stop.rising", isinstance(rising, bool), "true or false"),
+        ("stop.rungs", type(rungs) is int and rungs >= 1, "a whole number, at least 1"),
+    ]:
+        if not valid:
+            raise InputError(f"{key}={given[key]} can't be used.\nGive {cure}.")
+    return StoppingRule(metric, float(threshold), rising, rungs)
