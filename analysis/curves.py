@@ -232,7 +232,8 @@ def _drop_repeats(rows: pd.DataFrame, unused: pd.DataFrame, on_note: OnNote) -> 
     finite = rows[rows["value"].notna()]
     if (clashes := finite.duplicated(cell)).any():
         pair = finite.index[(finite[cell] == finite[cell][clashes].iloc[0]).all(axis=1)][:2]
-        differing = [name for name in unused if unused.loc[pair, name].astype(str).nunique() > 1]
+        spellings = unused.loc[pair].astype(str).nunique()
+        differing = list(spellings.index[spellings > 1])
         cure = "Name the column that tells them apart with --seed-column, or remove one."
         if differing:
             cure = f"They differ in {', '.join(differing)}: give --by or --where for the setting."

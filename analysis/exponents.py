@@ -137,7 +137,7 @@ def _levels(curves: Curves) -> list[float]:
     spans = np.sort([np.median(ends[:, d == each], axis=1) for each in distinct], axis=1)
     low, high = np.sort(spans[:, 0])[MINIMUM_D - 1], np.sort(spans[:, 1])[-MINIMUM_D]
     space = np.geomspace if low > 0 and not curves.rising else np.linspace
-    levels = space(low, high, OTHER_THRESHOLDS + 2)[1:-1] if low < high else []
+    levels = space(low, high, OTHER_THRESHOLDS + 2)[1:-1].tolist() if low < high else []
     return sorted({float(f"{level:.4g}") for level in levels})
 
 

@@ -68,7 +68,7 @@ def draw_learning_curve(
     x = np.log(n) / math.log(d) if log_d else n / d**k
     rungs = pd.Series(value).groupby(x).agg(["median", "min", "max", "size"])
     rungs = rungs[2 * rungs["size"] > len(np.unique(curves.seed[here]))]
-    look = _look(style) | ({"marker": ""} if curves.predicted and len(rungs) > 1 else {})
+    look = _look(replace(style, marker="") if curves.predicted and len(rungs) > 1 else style)
     axes.plot(rungs.index, rungs["median"], label=style.label, **look)
     axes.fill_between(rungs.index, rungs["min"], rungs["max"], color=style.colour, alpha=0.18, lw=0)
     rest = ~np.isin(x, rungs.index)
@@ -98,9 +98,8 @@ def draw_scaling(axes: Axes, fit: Fit, style: Style) -> None:
         face = "white" if point.censored else style.colour
         axes.plot(point.d, point.n_star, style.marker, color=style.colour, mfc=face, ms=5, zorder=3)
         if not point.censored:
-            axes.vlines(
-                point.d, *np.exp([point.log_n.min(), point.log_n.max()]), style.colour, lw=1
-            )
+            fewest, most = np.exp([point.log_n.min(), point.log_n.max()])
+            axes.vlines(point.d, fewest, most, style.colour, lw=1)
         elif point.bound != "unknown":
             axes.annotate(
                 "",
@@ -132,6 +131,10 @@ def _dimensions(fits: Sequence[Fit]) -> list[float]:
 def _mark_threshold(axes: Axes, fits: Sequence[Fit]) -> None:
     if not all(_on_log_axis(fit.curves) for fit in fits) or fits[0].threshold <= 0:
         axes.set_yscale("linear")
+    elif axes.get_ylim()[0] < fits[0].threshold / 1000 < axes.get_ylim()[1]:
+        # An exact method falls to rounding error, which would flatten every other curve.
+        top = max(fits[0].threshold, *(fit.curves.value.max() for fit in fits))
+        axes.set_ylim(fits[0].threshold / 1000, 1.5 * top)
     axes.axhline(fits[0].threshold, color="#555555", linestyle=":", lw=1, label="threshold")
 
 

@@ -47,6 +47,8 @@ _SETTINGS = {
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "#E8E8E8",
+    "xtick.minor.pad": 5,  # level with the major ticks' labels
+    "ytick.minor.pad": 5,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
@@ -125,7 +127,8 @@ def add_legend(figure: Figure) -> None:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
+        for label, handle in zip(labels, handles, strict=True):
+            entries.setdefault(label, handle)
     if entries:
         longest = max(len(line) for label in entries for line in label.split("\n"))
         columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.065 * longest + 0.6))))

@@ -19,9 +19,6 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    # After the \\ that ends a row, these would be read as its options.
-    "[": "{[}",
-    "*": "{*}",
 }
 
 
@@ -146,7 +143,9 @@ def to_latex(summary: Summary, table: str = "exponents") -> str:
 
     def line(row: list[str]) -> str:
         numbers = (re.sub(r"(?<![\we])-(?=\d)", "$-$", _latex(cell)) for cell in row[1:])
-        return " & ".join([_latex(row[0]), *numbers]) + r" \\"
+        # The \\ that ends the row above would take a leading [ or * as its option.
+        guard = "{}" if row[0].startswith(("[", "*")) else ""
+        return " & ".join([guard + _latex(row[0]), *numbers]) + r" \\"
 
     lines = [f"% {_latex(comment)}" for comment in comments]
     lines += [r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}", r"\hline", line(header)]
