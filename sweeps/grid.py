@@ -28,7 +28,8 @@ def expand(blocks: Sequence[Block], composer: Composer) -> list[Curve]:
     points, rules = [], []
     for block in blocks:
         rule = _stopping_rule(block)
-        for point in _points(block):
+        default = {} if "d" in block else {"d": [composer.cells([{}])[0].d]}  # for ladders
+        for point in _points(default | block):
             points.append(point)
             rules.append(rule)
 
@@ -56,7 +57,7 @@ def _points(block: Block) -> Iterator[dict[str, Any]]:
         if "n" not in block:
             yield point
             continue
-        d = point.get("d")
+        d = point["d"]
         if repr(d) not in counts:
             counts[repr(d)] = [n for value in block["n"] for n in _rungs(value, d)]
         for n in counts[repr(d)]:
@@ -86,8 +87,7 @@ def _rungs(value: Any, d: Any) -> list[Any]:
     if ladder is None:
         return [value]
     if not _is_number(d) or d != int(d) or d < 1:
-        given = "d is not set" if d is None else f"d={d} is not a positive whole number"
-        raise InputError(f"{given}, and a ladder needs it.\nGive d, as in d=8,12,16.")
+        raise InputError(f"d={d} is not a positive whole number.\nWrite it as in d=8,12,16.")
     first, last = (evaluate_count("n", end, int(d)) for end in ladder[:2])
     if not 0 < first <= last:
         raise InputError(

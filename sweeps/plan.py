@@ -50,7 +50,7 @@ def read_sweep(source: str | None, overrides: Sequence[str], config_dirs: Sequen
             raise InputError(f"{key}={given[key]!r} can't be used.\nGive one name, as text.")
     defaults = composer.launch_settings(given.get("cluster", "local"))
     cluster = read_cluster(defaults["cluster"], request.file_launch, request.typed_launch)
-    store, device = (given.get(key, defaults[key]) for key in ("store", "device"))
+    store, device = ((defaults | given)[key] for key in ("store", "device"))
     if isinstance(cluster, LocalCluster) or device != "cuda":
         machine.check_device(device)
     folders = [os.path.abspath(os.path.expanduser(folder)) for folder in config_dirs]

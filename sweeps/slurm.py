@@ -43,7 +43,7 @@ def own_id() -> str:
 
 
 def own_cpus() -> int:
-    return int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    return int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "1"))
 
 
 def is_running(job: str) -> bool:

@@ -67,8 +67,8 @@ def start_slurm(
     """Submit all of the work or none of it, so that nothing depends on the launcher later."""
     from hierfeat.sweeps.submit import SubmitLimitError, check_submission, submit
 
-    check_submission(sweep.store)
     wanted = room = len(pack(plan.work, cluster, cluster.max_jobs))
+    check_submission(sweep.store)
     _warn_of_memory(plan, cluster)
     new_folders = [p for p in (sweep.store.path, *sweep.store.path.parents) if not p.exists()]
     sweep.store.create()

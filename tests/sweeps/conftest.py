@@ -1,0 +1,70 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hierfeat.store import Store
+from hierfeat.sweeps.states import store_states
+
+
+class Lab:
+    """A user's folder, with the scripted trainer in it."""
+
+    REAL = ("network.m1=32", "network.m2=inf", "n_test=512", "target.power=2")
+    SCRIPTED = ("--config-dir", "plugin", "trainer=scripted", "n_test=512", "target.power=2")
+
+    def __init__(self, path):
+        self.path = path
+        self.processes = []
+        shutil.copytree(Path(__file__).parent / "plugin", path / "plugin")
+
+    def start(self, *arguments, **options):
+        command = [sys.executable, "-m", "hierfeat", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        self.processes.append(subprocess.Popen(command, cwd=self.path, **pipes | options))
+        return self.processes[-1]
+
+    def finish(self, process, status=0):
+        stdout, stderr = process.communicate(timeout=300)
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+    def run(self, *arguments, status=0, **options):
+        return self.finish(self.start(*arguments, **options), status)
+
+    def calls(self):
+        path = self.path / "calls.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def counts(self, store="results"):
+        states, _ = store_states(Store(self.path / store), lambda error: None)
+        return dict(Counter(item.state for item in states))
+
+    def records(self, store="results"):
+        return list(Store(self.path / store).records(lambda error: pytest.fail(str(error))))
+
+    def results(self, store="results"):
+        return {r.id: (r.config, r.metrics, r.tuned) for r in self.records(store)}
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 240
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.1)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    lab = Lab(tmp_path)
+    yield lab
+    (tmp_path / "gate").touch()
+    for process in lab.processes:
+        process.kill()
+        process.wait()
