@@ -48,7 +48,10 @@ def _own_hydra() -> Iterator[None]:
     theirs = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
-        with warnings.catch_warnings(), initialize_config_module("hierfeat.conf", version_base="1.3"):
+        with (
+            warnings.catch_warnings(),
+            initialize_config_module("hierfeat.conf", version_base="1.3"),
+        ):
             warnings.simplefilter("ignore", UserWarning)
             yield
     finally:

@@ -21,11 +21,15 @@ def quote_arithmetic(argument: str) -> str:
     """Quote values such as (d+2)*8 or z1^2, which Hydra's grammar admits only in quotes."""
     key, _, values = argument.partition("=")
     is_sweep_function = re.match(r"(range|choice|interval|glob|sort|shuffle|tag)\(", values)
-    if is_sweep_function or not re.fullmatch(r"[\w\s.,+\-*/^()~]*[\^()~][\w\s.,+\-*/^()~]*", values):
+    if is_sweep_function or not re.fullmatch(
+        r"[\w\s.,+\-*/^()~]*[\^()~][\w\s.,+\-*/^()~]*", values
+    ):
         return argument
     if re.match(r"(int|float|str|bool)\(", values):
         return argument
-    quoted = (f"'{value}'" if re.search(r"[\^()~]", value) else value for value in values.split(","))
+    quoted = (
+        f"'{value}'" if re.search(r"[\^()~]", value) else value for value in values.split(",")
+    )
     return f"{key}={','.join(quoted)}"
 
 

@@ -1,6 +1,6 @@
 # The indicator of |x| <= radius, with |x| scaled to be near 1.
 defaults:
-  - override /data: gaussian
+  - override /data@_global_.data: gaussian
 
 _target_: hierfeat.targets.Ball
 _schema_: hierfeat.settings.targets.RadialSettings

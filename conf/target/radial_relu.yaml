@@ -1,6 +1,6 @@
 # ReLU(radius - |x|), with |x| scaled to be near 1.
 defaults:
-  - override /data: gaussian
+  - override /data@_global_.data: gaussian
 
 _target_: hierfeat.targets.RadialRelu
 _schema_: hierfeat.settings.targets.RadialSettings

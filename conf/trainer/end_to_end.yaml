@@ -1,7 +1,7 @@
 # Every layer trained, with early stopping.
 defaults:
-  - override /activation: relu
-  - override /network: narrow
+  - override /activation@_global_.activation: relu
+  - override /network@_global_.network: narrow
 
 _target_: hierfeat.trainers.EndToEnd
 _schema_: hierfeat.settings.kernel_trainers.EndToEndSettings

@@ -1,7 +1,7 @@
 # Kernel ridge regression with a finite network's empirical NTK.
 defaults:
-  - override /activation: relu
-  - override /network: narrow
+  - override /activation@_global_.activation: relu
+  - override /network@_global_.network: narrow
 
 _target_: hierfeat.trainers.Linearized
 _schema_: hierfeat.settings.kernel_trainers.LinearizedSettings

@@ -1,7 +1,7 @@
 # Wang, Nichani and Lee (2023): ridge learns one feature, and the last layer learns its link.
 defaults:
-  - override /activation: relu
-  - override /network: medium
+  - override /activation@_global_.activation: relu
+  - override /network@_global_.network: medium
 
 _target_: hierfeat.trainers.PolynomialFeature
 _schema_: hierfeat.settings.frozen_trainers.PolynomialFeatureSettings

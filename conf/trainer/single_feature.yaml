@@ -1,6 +1,6 @@
 # Nichani, Damian and Lee (2023): one step from W = 0, then the last layer.
 defaults:
-  - override /activation: relu_q2
+  - override /activation@_global_.activation: relu_q2
 
 _target_: hierfeat.trainers.SingleFeature
 _schema_: hierfeat.settings.frozen_trainers.SingleFeatureSettings

@@ -1,7 +1,7 @@
 # Damian, Lee and Soltanolkotabi (2022): one step on a two-layer network, then the last layer.
 defaults:
-  - override /activation: relu
-  - override /network: two_layer
+  - override /activation@_global_.activation: relu
+  - override /network@_global_.network: two_layer
 
 _target_: hierfeat.trainers.TwoLayerStep
 _schema_: hierfeat.settings.frozen_trainers.TwoLayerStepSettings

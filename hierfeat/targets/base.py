@@ -1,0 +1,74 @@
+"""What a target is, and how it is standardised."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hierfeat.errors import InputError
+from hierfeat.settings.data import Data
+from hierfeat.settings.setup import BLOCK
+from hierfeat.settings.targets import TargetSettings
+from hierfeat.streams import random_stream
+from hierfeat.targets.exact import exact_moments
+
+Map = Callable[[Tensor], Tensor]
+
+STANDARDISING_SAMPLES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class TargetFunction:
+    """f = (link(features(x)) - mean)/std, for float64 inputs of shape (n, d)."""
+
+    features: Map
+    link: Map
+    mean: float
+    std: float
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (self.link(self.features(x)).reshape(len(x)) - self.mean) / self.std
+
+
+class Target(TargetSettings):
+    """Subclass this with `build` to add a target."""
+
+    def build(self, d: int, data: Data, rng: np.random.Generator) -> tuple[Map, Map]:
+        """Return the features, from (n, d) to (n, r), and the link, from (n, r) to (n,).
+
+        Both get float64 tensors on the cell's device. `rng` depends on the run's seed alone.
+        """
+        raise NotImplementedError
+
+    def moments(self, d: int, data: Data) -> tuple[float, float] | None:
+        """Return the mean and mean square of link(features(x)), if you know them."""
+        return None
+
+    def function(self, d: int, data: Data, seed: int) -> TargetFunction:
+        self.check(d, data)
+        features, link = self.build(d, data, random_stream(seed, "target"))
+        return standardise(features, link, d, data, self.moments(d, data))
+
+
+def standardise(
+    features: Map, link: Map, d: int, data: Data, moments: tuple[float, float] | None = None
+) -> TargetFunction:
+    """Give f mean 0 and variance 1: exactly if possible, else on one fixed large sample."""
+    raw = TargetFunction(features, link, 0.0, 1.0)
+    mean, square = moments or exact_moments(features, link, d, data) or _sampled(raw, d, data)
+    if not square - mean**2 > 1e-12 * square:
+        raise InputError(
+            "the target is constant on these inputs, or overflows.\n"
+            "Change target.link, the target's other keys, or data."
+        )
+    return TargetFunction(features, link, mean, math.sqrt(square - mean**2))
+
+
+def _sampled(function: Map, d: int, data: Data) -> tuple[float, float]:
+    rng = random_stream(0, "standardising")
+    blocks = (data.draw(rng, BLOCK, d) for _ in range(STANDARDISING_SAMPLES // BLOCK))
+    values = torch.cat([function(torch.from_numpy(x)) for x in blocks])
+    return values.mean().item(), values.square().mean().item()

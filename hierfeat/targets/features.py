@@ -1,0 +1,143 @@
+"""Polynomial features p(x), with their joint cumulants where x is Gaussian.
+
+A cumulant is asked for a sorted tuple of feature indices. Index i < r is p_i(x), and r + i is
+p_i(x′), where x′ is a copy of x with correlation rho.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.polynomial import hermite_e
+from scipy import fft
+from torch import Tensor
+
+from hierfeat.polynomials import Monomial
+from hierfeat.quadratics import quadratic_forms
+from hierfeat.settings.data import Data
+
+Cumulant = Callable[[Monomial], float]
+
+
+def without(monomial: Monomial, index: int) -> Monomial:
+    position = monomial.index(index)
+    return monomial[:position] + monomial[position + 1 :]
+
+
+class HomogeneousFeatures:
+    """Features that scale as |x|^degree, so that Gaussian moments give those on the sphere."""
+
+    degree: ClassVar[int]
+    r: int
+
+    def __call__(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def cumulant(self, root: np.ndarray, rho: float = 1.0) -> Cumulant:
+        """For x = root·g, with g standard Gaussian."""
+        raise NotImplementedError
+
+
+class LinearFeatures(HomogeneousFeatures):
+    """p = Ux."""
+
+    degree = 1
+
+    def __init__(self, directions: np.ndarray) -> None:
+        self.directions = directions
+        self.r = len(directions)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x @ torch.from_numpy(self.directions).to(x).T
+
+    def cumulant(self, root: np.ndarray, rho: float = 1.0) -> Cumulant:
+        rows = self.directions @ root
+        covariance = np.kron([[1, rho], [rho, 1]], rows @ rows.T)
+        return lambda indices: float(covariance[indices]) if len(indices) == 2 else 0.0
+
+
+class QuadraticFeatures(HomogeneousFeatures):
+    """p_i = xᵀA_i x."""
+
+    degree = 2
+
+    def __init__(self, matrices: np.ndarray) -> None:
+        self.matrices = torch.from_numpy(matrices)
+        self.r = len(matrices)
+        self._diagonal = _is_diagonal(matrices)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self._diagonal:
+            return x.square() @ self.matrices.diagonal(dim1=1, dim2=2).to(x).T
+        return quadratic_forms(x, self.matrices.to(x))
+
+    def cumulant(self, root: np.ndarray, rho: float = 1.0) -> Cumulant:
+        """κ = 2^(k-1)·(k-1)!·tr(A…A), averaged over orders, with a factor rho at each change
+        between x and x′. The trace is cyclic, so one factor can be kept last."""
+        matrices = root @ self.matrices.numpy() @ root
+        diagonal = _is_diagonal(matrices)
+        factors = matrices.diagonal(axis1=1, axis2=2) if diagonal else matrices
+        multiply = np.multiply if diagonal else np.matmul
+
+        def coupling(side: int, index: int) -> float:
+            return 1.0 if side == index // self.r else rho
+
+        @cache
+        def product(first: int, rest: Monomial, last: int) -> np.ndarray:
+            return multiply(factors[first % self.r], average(first // self.r, rest, last))
+
+        def average(side: int, rest: Monomial, last: int) -> np.ndarray:
+            if not rest:
+                return coupling(side, last) * factors[last % self.r]
+            terms = [
+                count / len(rest) * coupling(side, i) * product(i, without(rest, i), last)
+                for i, count in Counter(rest).items()
+            ]
+            return np.sum(terms, axis=0)
+
+        def cumulant(indices: Monomial) -> float:
+            rest, last = indices[:-1], indices[-1]
+            words = average(last // self.r, rest, last)
+            trace = words.sum() if diagonal else words.trace()
+            return float(2.0 ** len(rest) * math.factorial(len(rest)) * trace)
+
+        return cumulant
+
+
+def _is_diagonal(matrices: np.ndarray) -> bool:
+    return np.count_nonzero(matrices) == np.count_nonzero(matrices.diagonal(axis1=1, axis2=2))
+
+
+class CubicFeatures:
+    """Orthonormal cosine-weighted sums of He₃(x_i). The first has equal weights.
+
+    On the sphere, He₃ gives way to x_i³ - 3d/(d+2)·x_i, which is exactly of degree 3 there.
+    """
+
+    degree = 3
+
+    def __init__(self, d: int, r: int, data: Data) -> None:
+        self.slope = 3 * d / (d + 2) if data.on_sphere else 3.0
+        sixth_moment = 15 * d**2 / ((d + 2) * (d + 4)) if data.on_sphere else 15.0
+        rows = fft.dct(np.eye(d), axis=0, norm="ortho")[:r]
+        self.weights = rows / math.sqrt(sixth_moment - self.slope**2)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (x * (x * x - self.slope)) @ torch.from_numpy(self.weights).to(x).T
+
+    def isotropic_cumulant(self, indices: Monomial) -> float:
+        """For standard Gaussian x, whose independent coordinates' cumulants add."""
+        return _hermite_cumulant(len(indices)) * float(self.weights[list(indices)].prod(0).sum())
+
+
+@cache
+def _hermite_cumulant(k: int) -> float:
+    def moment(power: int) -> float:
+        return float(hermite_e.hermepow([0, 0, 0, 1], power, maxpower=power)[0])
+
+    lower = (math.comb(k - 1, j - 1) * _hermite_cumulant(j) * moment(k - j) for j in range(1, k))
+    return moment(k) - sum(lower)
