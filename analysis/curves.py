@@ -19,7 +19,7 @@ from hierfeat.analysis.columns import (
     tidy_columns,
 )
 from hierfeat.analysis.export import as_text
-from hierfeat.analysis.reading import OnNote, Source, read_table
+from hierfeat.analysis.reading import OnNote, Source, normal_name, read_table
 from hierfeat.analysis.values import (
     Floats,
     Integers,
@@ -32,6 +32,8 @@ from hierfeat.analysis.values import (
 )
 from hierfeat.cell import METRICS, RISING_METRICS
 from hierfeat.errors import InputError
+
+_SUMMARY_WORDS = ("mean", "avg", "average", "median", "std", "sd", "sem", "min", "max", "total")
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +115,7 @@ def read_curves(
     if seed is None:
         on_note("there is no seed column, so all rows are one seed. --seed-column names one.")
     exported = exported_outcomes(names)
+    table = _drop_summaries(table, seed, on_note)
     mark = layout.decimal or decimal_mark(table[name] for name in (d, n, metric))
     table = _select(table, where or {}, mark)
     rows = _parse_rows(table, (d, n, seed, metric), mark, bool(layout.decimal), on_note)
@@ -167,9 +170,6 @@ def _curves(
 
 
 def _select(table: pd.DataFrame, where: Mapping[str, Any], mark: str | None) -> pd.DataFrame:
-    if table.empty:
-        raise InputError("the table has a header and no rows.\nGive it a row for each run.")
-    table = table.set_axis(_unique_index(table.index))
     for name, wanted in where.items():
         column = find_column(list(table.columns), name, "--where")
         codes, values = parse_labels(table[column], mark)
@@ -186,9 +186,20 @@ def _select(table: pd.DataFrame, where: Mapping[str, Any], mark: str | None) -> 
     return table
 
 
-def _unique_index(index: pd.Index) -> pd.Index:
-    """A JSON array may have all its rows on one line."""
-    return index if index.is_unique else pd.RangeIndex(1, len(index) + 1, name="object")
+def _drop_summaries(table: pd.DataFrame, seed: str | None, on_note: OnNote) -> pd.DataFrame:
+    """Leave out a closing `Total` row, and rows such as seed=mean, which would pass for a seed."""
+    if table.empty:
+        raise InputError("the table has a header and no rows.\nGive it a row for each run.")
+    summaries = np.zeros(len(table), bool)
+    if seed:
+        words = [x for x in table[seed].unique() if normal_name(str(x)) in _SUMMARY_WORDS]
+        summaries |= table[seed].isin(words).to_numpy()
+    summaries[-1] |= normal_name(str(table.iloc[-1, 0])) in ("total", "grand_total")
+    if summaries.all() or not summaries.any():
+        return table
+    first = f"{table.index.name} {table.index[summaries][0]}"
+    on_note(f"rows that summarise other rows were left out: {summaries.sum()}, from {first}.")
+    return table[~summaries]
 
 
 def _parse_rows(

@@ -55,7 +55,7 @@ def label_columns(settings: Mapping[str, Coded], by: Sequence[str], rows: int) -
     """The fewest settings that tell the groups apart, without hiding a second difference."""
     chosen = list(dict.fromkeys([*by, *(["trainer"] if "trainer" in settings and not by else [])]))
     groups = combine(np.zeros(rows, np.intp), *(settings[name][0] for name in chosen))
-    for name in sorted(settings, key=lambda name: name not in GROUPS):
+    for name in sorted(settings, key=lambda name: (name not in (*GROUPS, "method"), name)):
         if name in chosen:
             continue
         codes, values = settings[name]
@@ -78,11 +78,11 @@ def note_splits(
 ) -> None:
     """Name the settings that follow d or n, and so leave their groups too small to fit."""
     for name, codes in settings:
-        if count(codes) == 1:
+        if count(codes) == 1 or name in ("trainer", "predicted"):
             continue
         if _breaks_curves(codes, curve, n):
             axis = "n"
-        elif count(d) >= 3 and count(codes, d) == count(d):
+        elif count(d) >= 3 and count(codes, d) in (count(d), count(codes)):
             axis = "d"
         else:
             continue

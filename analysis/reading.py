@@ -29,6 +29,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_JSON_GAP = re.compile(r"(?:[\s,\[\]]|(?:#|//|```).*)*+")  # between objects, comments included
 _BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1", b"\x93NUMPY", b"%PDF")
 
 
@@ -60,7 +61,7 @@ def read_table(source: Source, wanted: Sequence[str], on_note: OnNote) -> pd.Dat
             f"{path} can't be read: {error.strerror}.\nGive a store, or a CSV, TSV or JSON Lines "
             "file."
         ) from error
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+    if text.startswith("{", _skip_json_gap(text, 0)):
         return _read_json(text, path)
     return _read_delimited(text, path, wanted, on_note)
 
@@ -78,25 +79,30 @@ def _read_store(store: Store, on_note: OnNote) -> pd.DataFrame:
 def _decode(content: bytes, path: Path) -> str:
     encodings = [name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)][:1]
     start = content[:400]
-    if not encodings and b"\0" in start:
+    if not encodings and start.count(0) > len(start) / 4:
         encodings = ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
     if not content.startswith(_BINARY):
         for encoding in encodings or ["utf-8-sig", "cp1252"]:
             try:
-                return content.decode(encoding).replace("\ufeff", "").rstrip("\x1a\0")
+                return re.sub("[\ufeff\0\x1a]", "", content.decode(encoding))
             except UnicodeDecodeError:
                 continue
     raise InputError(f"{path} isn't text.\nSave it as CSV, TSV or JSON Lines, in UTF-8.")
 
 
+def _skip_json_gap(text: str, position: int) -> int:
+    gap = _JSON_GAP.match(text, position)
+    return gap.end() if gap else position
+
+
 def _read_json(text: str, path: Path) -> pd.DataFrame:
-    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,\[\]]*")
+    decoder = json.JSONDecoder()
     columns: dict[str, list[str]] = {}
     lines: list[int] = []
     position, counted, line = 0, 0, 1
-    while (between := gap.match(text, position)) and between.end() < len(text):
-        line += text.count("\n", counted, between.end())
-        counted = between.end()
+    while (position := _skip_json_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
         try:
             row, position = decoder.raw_decode(text, counted)
         except (ValueError, RecursionError):
@@ -112,7 +118,10 @@ def _read_json(text: str, path: Path) -> pd.DataFrame:
         lines.append(line)
     for cells in columns.values():
         cells.extend([""] * (len(lines) - len(cells)))
-    return pd.DataFrame(columns, index=pd.Index(lines, name="line"), dtype=object)
+    index: pd.Index = pd.Index(lines, name="line")
+    if not index.is_unique:  # an array may be all on one line
+        index = pd.RangeIndex(1, len(lines) + 1, name="object")
+    return pd.DataFrame(columns, index=index, dtype=object)
 
 
 def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,9 @@
 """Cells to numbers and labels, whatever the decimal mark, and never by a silent guess."""
 
+import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -87,6 +89,10 @@ def parse_numbers(column: pd.Series, mark: str | None, *, stated: bool, count: b
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=math.nan)
+    if mark == "." and not count:  # the usual metric, whose cells all differ, in one fast pass
+        cells = column.to_numpy(dtype=object, na_value="")
+        with contextlib.suppress(ValueError, TypeError):
+            return np.where(cells == "", "nan", cells).astype(float)
     codes, texts = _distinct(column)
     doubtful = {
         i: found[1] for i, text in enumerate(texts) if (found := _AMBIGUOUS.fullmatch(text))
@@ -122,10 +128,10 @@ def parse_label(cell: Any, mark: str | None = None) -> Label:
     """Give one value to a setting however it is spelled: 20000, 2e4 and 20000.0 are the same."""
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
-    text = restore(str(cell).strip())
+    text = " ".join(restore(str(cell).strip()).replace("\0", "").split())
     if text.casefold() in ("true", "false"):
         return text.casefold() == "true"
-    digits = _SPACER.sub("", text)
+    digits = _SPACER.sub("", unicodedata.normalize("NFKC", text) if text[:1].isdecimal() else text)
     if re.fullmatch(r"-?\d{1,30}", digits):
         return int(digits)
     if re.fullmatch(r"-?[\d.,]*\d([eE][+-]?\d+)?", digits) and _SPELLING[mark or "."].fullmatch(

@@ -1,10 +1,17 @@
 """hierfeat export: print a store's results as CSV."""
 
 import argparse
+import io
 import sys
 
 from hierfeat.analysis.export import tabulate, write_csv
 from hierfeat.store import Store
+
+
+def write_utf8() -> None:
+    """Results are files for other programs, so their encoding doesn't follow the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
 
 
 def main(argv: list[str]) -> int:
@@ -14,5 +21,6 @@ def main(argv: list[str]) -> int:
     parser.add_argument("store", metavar="STORE", help="the folder that a sweep wrote to")
     store = Store.existing(parser.parse_args(argv).store)
     header, rows = tabulate(store.records(lambda error: print(f"note: {error}", file=sys.stderr)))
+    write_utf8()
     write_csv(header, rows, sys.stdout)
     return 0

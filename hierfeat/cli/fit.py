@@ -11,6 +11,7 @@ from hierfeat.analysis.exponents import Fit, choose_baseline, fit
 from hierfeat.analysis.reading import OnNote
 from hierfeat.analysis.tables import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.typeset import WIDTH, to_latex, to_text
+from hierfeat.cli.export import write_utf8
 from hierfeat.errors import InputError
 
 
@@ -99,6 +100,7 @@ def main(argv: list[str]) -> int:
         from hierfeat.analysis.figures import save_figures
 
         paths = save_figures(summary.fits, options.figures)
+    write_utf8()
     print(result, end="", flush=True)
     for each in summary.fits:
         for warning in each.warnings:

@@ -1,0 +1,117 @@
+import math
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from hierfeat.analysis import compare, fit
+from hierfeat.analysis.regression import _median_variance
+
+simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_of_k.py"))
+QUICK = ["5 d, 5 seeds", "largest d censored", "curves stop early"]
+
+
+def fit_one(table, threshold=0.3):
+    (result,) = fit(table, "test_mse", threshold)
+    return result
+
+
+@pytest.mark.parametrize(
+    "name",
+    [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in simulation["DESIGNS"]],
+)
+def test_the_interval_covers_a_known_k(name):
+    coverage, bias, _ = simulation["score_k"](simulation["DESIGNS"][name], sweeps=1000, seed=0)
+    assert 0.90 <= coverage <= 0.99
+    assert abs(bias) < 0.05
+
+
+def test_every_estimate_of_an_exact_power_law(power_law):
+    result = fit_one(power_law(3.5))
+    assert [point.n_star for point in result.points] == pytest.approx(
+        [d**3.5 for d in (8, 12, 16, 24)]
+    )
+    estimates = [result.k, result.k_low, result.k_high, result.collapse.k]
+    estimates += [k for _, _, k in result.local_slopes] + [f.k for f in result.by_threshold]
+    assert len(estimates) > 12
+    assert estimates == pytest.approx([3.5] * len(estimates))
+    assert result.predict(100).value == pytest.approx(1e7)
+    assert result.warnings == []
+
+
+def test_one_seed_gives_the_textbook_interval_and_says_so(power_law):
+    result = fit_one(power_law(seeds=1, noise=0.02))
+    line = stats.linregress(*np.log([(point.d, point.n_star) for point in result.points]).T)
+    half = stats.t.ppf(0.975, 2) * line.stderr
+    assert (result.k_low, result.k_high) == pytest.approx((line.slope - half, line.slope + half))
+    assert "one seed" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("count", range(1, 9))
+def test_the_variance_of_a_median(count):
+    medians = np.median(np.random.default_rng(0).standard_normal((100_000, count)), axis=1)
+    assert _median_variance(count) == pytest.approx(medians.var(), rel=0.02)
+
+
+def test_k_follows_the_threshold_where_steepness_grows_with_d(power_law):
+    # n = d^3 (0.3/mse)^(log d) makes k = 3 + log(0.3/mse).
+    table = power_law()
+    table["test_mse"] = 0.3 * (table.d**3 / table.n) ** (1 / np.log(table.d))
+    others = fit_one(table).by_threshold
+    assert len(others) > 5
+    assert [f.k for f in others] == pytest.approx([3 + math.log(0.3 / f.threshold) for f in others])
+
+
+def test_a_bend_is_flagged(power_law):
+    table = power_law(noise=0.02)
+    table["test_mse"] *= np.exp(np.log(table.d / 8) ** 2)
+    result = fit_one(table)
+    assert result.fits_badly
+    assert "fits badly" in result.warnings[0]
+    assert not fit_one(power_law(noise=0.2)).fits_badly
+
+
+def test_a_wild_seed_neither_moves_k_nor_swamps_its_interval(power_law):
+    table = power_law(seeds=5, noise=0.05)
+    table.loc[(table.seed == 0) & (table.d == 24), "test_mse"] *= 10
+    result = fit_one(table)
+    assert 2.8 < result.k_low < 3 < result.k_high < 3.2
+    assert "wild seed at d=24" in " ".join(result.warnings)
+
+
+def test_a_floor_gives_a_bound_that_contradicts_the_line(power_law):
+    table = power_law()
+    table.loc[table.d == 24, "test_mse"] += 0.4
+    result = fit_one(table)
+    assert result.k == pytest.approx(3)
+    assert (result.points[-1].bound, result.points[-1].n_star) == ("lower", 4**11)
+    assert "the bound at d=24 contradicts" in " ".join(result.warnings)
+
+
+def test_too_few_d_give_no_k_and_the_cells_to_run(power_law):
+    table = power_law(d=(8, 12, 16))
+    result = fit_one(table[(table.n <= 1024) | (table.d < 16)])
+    assert (result.k, result.collapse, result.predict(64)) == (None, None, None)
+    assert result.next_cells == ["d=16 n=2048,4096"]
+    assert "Run next: d=16 n=2048,4096" in result.warnings[0]
+    assert [x.split()[0] for x in fit_one(power_law(d=[8])).next_cells] == ["d=12", "d=16"]
+
+
+def test_noise_that_two_methods_share_cancels_in_their_difference(power_law):
+    def difference(rng):
+        tables = [power_law(4, noise=0.3, method="a"), power_law(3, noise=0.3, rng=rng, method="b")]
+        return compare(*fit(pd.concat(tables), "test_mse", 0.3)).k
+
+    shared, separate = difference(rng=0), difference(rng=1)
+    assert (shared.low, shared.high) == pytest.approx((1, 1), abs=1e-3)
+    assert separate.low < 1 < separate.high
+    assert separate.high - separate.low > 0.5
+
+
+def test_methods_are_compared_only_on_the_d_they_share(power_law):
+    tables = [power_law(method="a"), power_law(d=(16, 24, 32), method="b")]
+    difference = compare(*fit(pd.concat(tables), "test_mse", 0.3))
+    assert (difference.k, difference.d) == (None, (16, 24))
