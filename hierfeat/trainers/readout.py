@@ -35,8 +35,8 @@ class Layer:
         return self.sigma1(torch.addcmul(self.b.view(len(signs), -1), u[:, None], signs).flatten(1))
 
 
-def uniform_biases(problem: Problem) -> Tensor:
-    draws = problem.rng("biases").uniform(-BIAS_RANGE, BIAS_RANGE, problem.network.m1)
+def uniform_biases(problem: Problem, name: str = "biases") -> Tensor:
+    draws = problem.rng(name).uniform(-BIAS_RANGE, BIAS_RANGE, problem.network.m1)
     return problem.tensor(draws)
 
 

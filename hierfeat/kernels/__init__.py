@@ -1,0 +1,1 @@
+"""Kernels, kernel ridge regression, and the theory of its test error."""

@@ -1,0 +1,51 @@
+"""Kernel matrices, a cache-sized block at a time."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+KernelFunction = Callable[[Tensor, Tensor], Tensor]
+
+
+def _spans(points: Tensor) -> list[slice]:
+    # A CPU wants a block's few temporary arrays in cache. A GPU wants few, large launches.
+    side = 4096 if points.is_cuda else 512
+    return [slice(start, start + side) for start in range(0, len(points), side)]
+
+
+def _upper_blocks(kernel: KernelFunction, points: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
+    spans = _spans(points)
+    for index, rows in enumerate(spans):
+        a = points[rows]
+        for columns in spans[index:]:
+            yield rows, columns, kernel(a, a if rows == columns else points[columns])
+
+
+def gram_matrix(kernel: KernelFunction, points: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """K(points, points), computing each pair once."""
+    matrix = points.new_empty(len(points), len(points), dtype=dtype)
+    for rows, columns, block in _upper_blocks(kernel, points):
+        matrix[rows, columns] = block
+        if rows != columns:
+            matrix[columns, rows] = block.T
+    return matrix
+
+
+def gram_product(kernel: KernelFunction, points: Tensor, vectors: Tensor) -> Tensor:
+    """K(points, points) @ vectors, without storing K."""
+    product, rounded = torch.zeros_like(vectors), vectors.to(points)
+    for rows, columns, block in _upper_blocks(kernel, points):
+        product[rows] += block @ rounded[columns]
+        if rows != columns:
+            product[columns] += block.T @ rounded[rows]
+    return product
+
+
+def cross_product(kernel: KernelFunction, a: Tensor, b: Tensor, vectors: Tensor) -> Tensor:
+    """K(a, b) @ vectors, without storing K."""
+    product, rounded = vectors.new_zeros(len(a), *vectors.shape[1:]), vectors.to(a)
+    for rows in _spans(a):
+        for columns in _spans(b):
+            product[rows] += kernel(a[rows], b[columns]) @ rounded[columns]
+    return product

@@ -1,0 +1,72 @@
+"""Kernel ridge regression: choose the ridge on the training data, then solve."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hierfeat.kernels.blocks import KernelFunction, cross_product, gram_matrix
+from hierfeat.kernels.iterative import solve_iteratively
+from hierfeat.ridge import choose_ridge, rounding_level, solve_ridge
+from hierfeat.settings.kernel_trainers import GCV_LIMIT, KernelSolverSettings
+
+VALIDATION_SAMPLES = 2048  # at most; and at most a tenth of n
+
+
+def fit_kernel(
+    settings: KernelSolverSettings, kernel: KernelFunction, points: Tensor, y: Tensor
+) -> tuple[Tensor, dict[str, Any]]:
+    """Return α = (K + δI)⁻¹y, and how it was found."""
+    if settings.ridge != "auto":
+        ridge = float(settings.ridge)
+    elif len(y) <= GCV_LIMIT:
+        ridge = choose_ridge(gram_matrix(kernel, points, torch.float64), y.double(), points.dtype)
+    else:
+        ridge = _validated_ridge(settings, kernel, points, y)
+    weights, tuned = _solve(settings, kernel, points, y, np.array([ridge]))
+    return weights[:, 0], {"ridge": ridge} | tuned
+
+
+def _solve(
+    settings: KernelSolverSettings,
+    kernel: KernelFunction,
+    points: Tensor,
+    y: Tensor,
+    ridges: np.ndarray,
+) -> tuple[Tensor, dict[str, Any]]:
+    if settings.solves_directly(len(y)):
+        matrix = gram_matrix(kernel, points, torch.float64)
+        columns = [solve_ridge(matrix, y.double(), ridge, points.dtype) for ridge in ridges]
+        return torch.stack(columns, dim=1), {"solver": "direct"}
+    weights, iterations = solve_iteratively(
+        kernel,
+        points,
+        y,
+        torch.as_tensor(ridges, device=y.device),
+        settings.landmarks(len(y)),
+        settings.tolerance,
+        settings.max_iterations,
+    )
+    return weights, {"solver": "iterative", "iterations": iterations}
+
+
+def _validated_ridge(
+    settings: KernelSolverSettings, kernel: KernelFunction, points: Tensor, y: Tensor
+) -> float:
+    """Try a ridge in each decade on held-out training samples, and interpolate around the best."""
+    kept = len(y) - min(len(y) // 10, VALIDATION_SAMPLES)
+    corner = gram_matrix(kernel, points[:512], torch.float64)
+    ridges = corner.diagonal().mean().item() * 10.0 ** np.arange(-6, 4)
+    level = rounding_level(corner, points.dtype) * len(y) / 512
+    # A ridge far below the kernel's own small eigenvalues changes nothing.
+    harmless = torch.linalg.eigvalsh(corner)[0].item() * 512 / len(y) / 100
+    ridges = ridges[ridges >= max(4 * level, harmless)]
+    weights, _ = _solve(settings, kernel, points[:kept], y[:kept], ridges)
+    predictions = cross_product(kernel, points[kept:], points[:kept], weights)
+    errors = (predictions - y[kept:, None]).square().mean(0).cpu().numpy()
+    best = int(errors.argmin())
+    if best in (0, len(ridges) - 1):
+        return float(ridges[best])
+    before, at, after = errors[best - 1 : best + 2]
+    return float(ridges[best] * 10 ** ((before - after) / (2 * (before - 2 * at + after))))

@@ -1,0 +1,64 @@
+"""The two-layer method of Damian, Lee and Soltanolkotabi (2022)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hierfeat.problem import Problem
+from hierfeat.ridge import Regression
+from hierfeat.settings.data import Sphere
+from hierfeat.settings.frozen_trainers import TwoLayerStepSettings
+from hierfeat.settings.setup import BLOCK
+from hierfeat.trainers.base import Fit, Trainer
+from hierfeat.trainers.first_stage import paired
+from hierfeat.trainers.readout import Layer, fit_readout, uniform_biases, unit_scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoLayerStep(TwoLayerStepSettings, Trainer):
+    """Remove the labels' constant and linear parts, step on W, draw new biases, and train a."""
+
+    def fit(self, problem: Problem, n: int) -> Fit:
+        n1, n2 = self.split(n, problem.d)
+        inputs, labels = problem.first_stage().take(n1)
+        plane = Regression.of(torch.nn.functional.pad(inputs, (0, 1), value=1), labels).solve()
+
+        def affine(x: Tensor) -> Tensor:
+            return x @ plane[:-1] + plane[-1]
+
+        W, eta1 = self.learn_features(problem, inputs, labels - affine(inputs))
+        layer = Layer(lambda x: x @ W.T, uniform_biases(problem), problem.activation.outer)
+        samples = problem.second_stage().relabel(lambda x, y: y - affine(x))
+        _, fit = next(fit_readout(self, layer, samples, [n2]))
+        rest = fit.model
+        assert rest is not None
+        return Fit(lambda x: affine(x) + rest(x), fit.hidden, tuned={"eta1": eta1} | fit.tuned)
+
+    def learn_features(self, problem: Problem, x: Tensor, y: Tensor) -> tuple[Tensor, float]:
+        """Return W, shape (m1, d), and the first step's rate."""
+        m1, d = problem.network.m1, problem.d
+        shared = problem.tensor(Sphere().draw(problem.rng("weights"), m1 // 2, d) / math.sqrt(d))
+        # As in Algorithm 1, the first step's weight decay cancels the initial weights.
+        first = _descent(problem, shared.repeat(2, 1), x, y) / m1
+        eta1 = unit_scale(problem, lambda x: x @ first.T) if self.eta1 == "auto" else self.eta1
+        W = float(eta1) * first
+        for step in range(self.steps):
+            if step:
+                W = W + self.rate * (_descent(problem, W, x, y) - self.weight_decay * W)
+            if self.temperature:
+                noise = problem.tensor(problem.rng("langevin", step).standard_normal((m1, d)))
+                W = W + math.sqrt(2 * self.rate * self.temperature) * noise
+        return W, float(eta1)
+
+
+def _descent(problem: Problem, W: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """-m₁ times the gradient of mean((f - y)²)/2, for f = (1/m₁) Σ a_j σ₁(w_j·x) with a_j = ±1."""
+    signs = paired(W.new_ones(len(W) // 2))
+    total = torch.zeros_like(W)
+    for block, labels in zip(x.split(BLOCK), y.split(BLOCK), strict=True):
+        u = block @ W.T
+        residual = labels - problem.activation.outer(u) @ signs / len(W)
+        total += problem.activation.outer_slope(u).T @ (block * residual[:, None])
+    return signs[:, None] * total / len(y)
