@@ -40,7 +40,9 @@ def next_cells(curves: Curves, points: Sequence[Point]) -> list[str]:
     ]
 
 
-def list_cautions(curves: Curves, points: Sequence[Point], line: Line | None) -> list[str]:
+def list_cautions(
+    curves: Curves, threshold: float, points: Sequence[Point], line: Line | None
+) -> list[str]:
     if not points:
         return [f"no k: no row has a finite {curves.metric}."]
     usable = [point for point in points if not point.censored]
@@ -54,19 +56,48 @@ def list_cautions(curves: Curves, points: Sequence[Point], line: Line | None) ->
         )
     else:
         cautions += _about_the_line(curves, points, line)
+    jumping = _jumping_d(curves, threshold)
     findings = {
         "n* is only a bound at {}, which k leaves out.": [
             p.d for p in points if p.censored and line
         ],
-        "some seeds don't cross within their range of n at {}; n* rests on the others.": [
+        "some seeds are censored at {}, but enough cross to give n*.": [
             p.d for p in usable if p.seeds_censored
         ],
         "curves cross more than once at {} (noise, a floor or double descent).": [
             p.d for p in points if 2 * p.seeds_recrossing >= p.seeds
         ],
+        "curves end nearly flat at {}: if that is a floor, no n will reach the threshold.": [
+            p.d for p in points if p.bound == "lower" and _ends_flat(curves, p.d, threshold)
+        ],
+        "curves jump the threshold in one rung at {}: refine n there before trusting k.": [
+            p.d for p in usable if p.d in jumping
+        ],
         "every row is missing or non-finite at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(d)) for text, d in findings.items() if d]
+
+
+def _ends_flat(curves: Curves, d: float, threshold: float) -> bool:
+    """Whether most seeds, at the pace of their last rung, need over 1,000 times the n."""
+    here = (curves.d[curves.starts] == d) & (curves.ends - curves.starts >= 1)
+    last = curves.ends[here]
+    gain = curves.value[last] - curves.value[last - 1]
+    reach = curves.value[last] + gain * math.log(1000) / np.log(curves.n[last] / curves.n[last - 1])
+    short = reach < threshold if curves.rising else reach > threshold
+    return bool(2 * short.sum() > len(last))
+
+
+def _jumping_d(curves: Curves, threshold: float) -> set[float]:
+    """The d where most seeds make nearly their whole descent in one long step, at the crossing."""
+    value, starts = curves.value, curves.starts
+    crosses = np.diff(value > threshold) & (curves.n[1:] > 1.3 * curves.n[:-1])
+    steps = np.append(np.abs(np.diff(value)) * crosses, 0)
+    steps[curves.ends] = 0
+    extent = np.maximum.reduceat(value, starts) - np.minimum.reduceat(value, starts)
+    jumps = np.maximum.reduceat(steps, starts) > 0.9 * extent
+    d = curves.d[starts]
+    return {float(each) for each in np.unique(d[jumps]) if jumps[d == each].mean() > 0.5}
 
 
 def _about_the_line(curves: Curves, points: Sequence[Point], line: Line) -> list[str]:

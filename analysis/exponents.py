@@ -88,7 +88,7 @@ class Fit:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return list_cautions(self.curves, self.points, self._line)
+        return list_cautions(self.curves, self.threshold, self.points, self._line)
 
     @property
     def next_cells(self) -> list[str]:
@@ -108,7 +108,9 @@ class Fit:
     def by_threshold(self) -> list["Fit"]:
         """The fits that have a k, at this threshold and others across the curves' range."""
         fits = [
-            Fit(self.curves, level) for level in _levels(self.curves) if level != self.threshold
+            Fit(self.curves, level)
+            for level in _levels(self.curves, self.threshold)
+            if level != self.threshold
         ]
         return sorted((f for f in [self, *fits] if f.k is not None), key=lambda f: f.threshold)
 
@@ -128,7 +130,7 @@ class Fit:
         return Collapse(k, math.sqrt((log_n - k * np.log(d)).var(axis=1).mean()))
 
 
-def _levels(curves: Curves) -> list[float]:
+def _levels(curves: Curves, threshold: float) -> list[float]:
     """Thresholds inside the range that the curves of at least three d span."""
     d = curves.d[curves.starts]
     if len(distinct := np.unique(d)) < MINIMUM_D:
@@ -136,8 +138,12 @@ def _levels(curves: Curves) -> list[float]:
     ends = curves.value[[curves.starts, curves.ends]]
     spans = np.sort([np.median(ends[:, d == each], axis=1) for each in distinct], axis=1)
     low, high = np.sort(spans[:, 0])[MINIMUM_D - 1], np.sort(spans[:, 1])[-MINIMUM_D]
+    if high - low <= np.ptp(spans) / 10:  # curves that barely leave their plateau
+        return []
+    if 0 < threshold < high and low >= 0 and not curves.rising:
+        low = max(low, threshold / 30)  # an exact method falls all the way to rounding error
     space = np.geomspace if low > 0 and not curves.rising else np.linspace
-    levels = space(low, high, OTHER_THRESHOLDS + 2)[1:-1].tolist() if low < high else []
+    levels = space(low, high, OTHER_THRESHOLDS + 2)[1:-1].tolist()
     return sorted({float(f"{level:.4g}") for level in levels})
 
 

@@ -131,11 +131,23 @@ def _dimensions(fits: Sequence[Fit]) -> list[float]:
 def _mark_threshold(axes: Axes, fits: Sequence[Fit]) -> None:
     if not all(_on_log_axis(fit.curves) for fit in fits) or fits[0].threshold <= 0:
         axes.set_yscale("linear")
-    elif axes.get_ylim()[0] < fits[0].threshold / 1000 < axes.get_ylim()[1]:
+    elif axes.get_ylim()[0] < fits[0].threshold / 100 < axes.get_ylim()[1]:
         # An exact method falls to rounding error, which would flatten every other curve.
         top = max(fits[0].threshold, *(fit.curves.value.max() for fit in fits))
-        axes.set_ylim(fits[0].threshold / 1000, 1.5 * top)
+        axes.set_ylim(fits[0].threshold / 100, 1.5 * top)
     axes.axhline(fits[0].threshold, color="#555555", linestyle=":", lw=1, label="threshold")
+
+
+def _crop_predictions(axes: Axes, fits: Sequence[Fit], d: float) -> None:
+    """Theory reaches n so large that it would squeeze the runs into a corner."""
+    present = [(f.curves, p) for f in fits for p in f.points if p.d == d]
+    ladders = [curves.n[curves.d == d] for curves, _ in present]
+    reach = max(
+        30 * point.n_star if curves.predicted and not point.censored else ladder.max()
+        for (curves, point), ladder in zip(present, ladders, strict=True)
+    )
+    if reach < max(map(max, ladders)):
+        axes.set_xlim(min(map(min, ladders)) / 1.5, 1.5 * reach)
 
 
 def _learning_curves(fits: Sequence[Fit], styles: Sequence[Style]) -> Figure:
@@ -148,6 +160,7 @@ def _learning_curves(fits: Sequence[Fit], styles: Sequence[Style]) -> Figure:
         d = dimensions[int(index)]
         for fit, style in zip(fits, styles, strict=True):
             draw_learning_curve(axes, fit.curves, d, style)
+        _crop_predictions(axes, fits, d)
         axes.set_title(f"$d$ = {d:g}")
     for axes in all_axes:
         _mark_threshold(axes, fits)

@@ -14,7 +14,7 @@ from hierfeat.analysis.values import Floats
 
 LEVEL = 0.95
 WILD_DEVIATIONS = 5.0
-WILD_AT_LEAST = math.log(2)
+WILD_AT_LEAST = math.log(3)  # so that crossing one rung later on a doubling ladder isn't wild
 MISFIT_SIGNIFICANCE = 0.01
 MISFIT_AT_LEAST = 0.05  # in log n*: interpolating between rungs can cause less than this
 

@@ -120,9 +120,12 @@ def _provenance(records: Iterable[Record]) -> list[str]:
     for record in records:
         cells, seconds = cells + 1, seconds + record.seconds
         for key, value in record.provenance.items():
-            made_with[key][as_text(value)] += 1
+            for name, item in value.items() if isinstance(value, dict) else [(key, value)]:
+                made_with[name][as_text(item)] += 1
         for key, value in record.settings().items():
             settings[key].add(value if type(value) in (int, float) else as_text(value))
+    times = sorted(made_with.pop("finished", ()))
+    period = escape(f", from {times[0]} to {times[-1]}") if times else ""
     origins = [
         [key, _some([f"{value} ({count:,})" for value, count in counts.most_common()])]
         for key, counts in sorted(made_with.items())
@@ -133,7 +136,7 @@ def _provenance(records: Iterable[Record]) -> list[str]:
     ]
     return [
         "<h2>Provenance</h2>",
-        f"<p>The store has {cells:,} finished cells, which took {seconds:,.0f} s in all.</p>",
+        f"<p>The store has {cells:,} finished cells, which took {seconds:,.0f} s{period}.</p>",
         _table([["made with", "value (cells)"], *origins]),
         _folded("Every setting in the store", _table([["setting", "values"], *values])),
     ]

@@ -53,6 +53,7 @@ DESIGNS = {
     "no exact power law": Design(misfit=0.2),
     "4 d, 3 seeds, stop early": Design(d=(8, 12, 16, 20), seeds=3, stop_early=True),
     "4 d, 3 seeds, no exact power law": Design(d=(8, 12, 16, 20), seeds=3, misfit=0.2),
+    "4 d, 3 seeds, heavy tails": Design(d=(8, 12, 16, 20), seeds=3, heavy_tails=True, shift=0.3),
     "3 d, 3 seeds": Design(d=(8, 16, 32), seeds=3),
     "1 seed": Design(seeds=1),
 }

@@ -89,6 +89,21 @@ def test_a_floor_gives_a_bound_that_contradicts_the_line(power_law):
     assert result.k == pytest.approx(3)
     assert (result.points[-1].bound, result.points[-1].n_star) == ("lower", 4**11)
     assert "the bound at d=24 contradicts" in " ".join(result.warnings)
+    assert "nearly flat at d=24" in " ".join(result.warnings)
+
+
+def test_curves_that_barely_leave_their_plateau_have_no_k_at_any_threshold(power_law):
+    table = power_law()
+    table["test_mse"] = 1 - np.log(table.n) / table.d**6 * 8000
+    assert fit_one(table).by_threshold == []
+
+
+def test_a_jump_between_two_rungs_is_flagged(power_law):
+    table = power_law()
+    table["test_mse"] = np.where(table.test_mse > 0.3, 0.9, 1e-12)
+    result = fit_one(table)
+    assert "jump the threshold in one rung at d=8,12,16,24" in " ".join(result.warnings)
+    assert result.by_threshold[0].threshold > 0.01
 
 
 def test_too_few_d_give_no_k_and_the_cells_to_run(power_law):
@@ -96,7 +111,8 @@ def test_too_few_d_give_no_k_and_the_cells_to_run(power_law):
     result = fit_one(table[(table.n <= 1024) | (table.d < 16)])
     assert (result.k, result.collapse, result.predict(64)) == (None, None, None)
     assert result.next_cells == ["d=16 n=2048,4096"]
-    assert "Run next: d=16 n=2048,4096" in result.warnings[0]
+    (warning,) = result.warnings
+    assert "Run next: d=16 n=2048,4096" in warning
     assert [x.split()[0] for x in fit_one(power_law(d=[8])).next_cells] == ["d=12", "d=16"]
 
 
