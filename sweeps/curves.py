@@ -31,6 +31,10 @@ class Curve:
         return self.cells[0].trainer
 
     @property
+    def kind(self) -> str:
+        return f"trainer={self.trainer} d={self.d}"
+
+    @property
     def work(self) -> list[Cell]:
         return [cell for cell in self.cells if cell.id in self.assigned]
 

@@ -76,6 +76,11 @@ def job_names(jobs: Iterable[Job]) -> str:
     )
 
 
+def waiting_for(jobs: Iterable[Job]) -> str:
+    reasons = sorted({job.waiting_for for job in jobs if job.waiting_for})
+    return f" (waiting for: {', '.join(reasons)})" if reasons else ""
+
+
 def _ranges(numbers: Sequence[int]) -> str:
     present = set(numbers)
     starts = sorted(n for n in present if n - 1 not in present)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from hierfeat.cell import Cell
-from hierfeat.sweeps.display import duration, say, warn
+from hierfeat.sweeps.display import duration, say, waiting_for, warn
 from hierfeat.sweeps.jobs import Job, survey
 from hierfeat.sweeps.packing import seconds
 from hierfeat.sweeps.slurm import SlurmError
@@ -45,7 +45,7 @@ def follow(cells: Sequence[Cell], holders: Mapping[str, Job]) -> None:
             left = [(cell, job) for cell, job in pairs if is_held(cell.id, job)]
             if not left:
                 return
-            line = _describe(pairs)
+            line = _describe(pairs) + waiting_for(job for _, job in left)
             text = line + _time_left(pairs)
             bar.update(task, completed=len(cells) - len(left), description=text)
             if not console.is_terminal and line != last_line and now - printed > LINE_SECONDS:
@@ -70,7 +70,6 @@ def _time_left(pairs: Sequence[tuple[Cell, Job]]) -> str:
     spent = sum(seconds(cell) for cell, job in pairs if cell.id in job.journal.done)
     left = sum(seconds(cell) for cell, job in pairs if is_held(cell.id, job))
     starts = [job.journal.started for _, job in pairs if job.journal.started]
-    if not starts:
-        return ", waiting to start"
-    elapsed = max(0.0, time.time() - min(starts))
-    return f", about {duration(elapsed * left / spent)} left" if spent else ""
+    if not spent:
+        return ""
+    return f", about {duration(max(0.0, time.time() - min(starts)) * left / spent)} left"

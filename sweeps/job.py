@@ -44,7 +44,12 @@ def run_job(launch: Launch, index: int, signals: list[int], parent: int | None =
     append_event(path, "start", process=asdict(Process.current()), slurm_id=slurm_id)
     journal = read_journal(path)
 
-    reason = launch.halted() or _run_cells(launch, index, journal, signals, parent)
+    try:
+        reason = launch.halted() or _run_cells(launch, index, journal, signals, parent)
+    except StoreError as error:
+        with contextlib.suppress(StoreError):
+            append_event(path, "end", reason=str(error))
+        raise
     if reason and signals and slurm_id and not launch.halted():
         _requeue(launch, path, slurm_id, signals[0])
     else:
@@ -59,25 +64,23 @@ def _run_cells(
     path = launch.journal_path(index)
     curves = [replace(c, assigned=journal.unsettled(c.assigned)) for c in launch.curves(index)]
     curves = [curve for curve in curves if curve.assigned]
+    kinds = {cell: curve.kind for curve in curves for cell in curve.assigned}
     # Cells that are known to fail mustn't stop a second run before it reaches the others.
     retried = {failure.stem for failure in launch.store.path.glob("failures/*.json")}
-    trainers = {cell: curve.trainer for curve in curves for cell in curve.assigned}
     # scancel stops SLURM's jobs at once, so they can spare the shared file system.
     check_seconds, next_check = (0.5 if launch.settings.kind == "local" else 5), 0.0
     with contextlib.closing(run_pool(launch, curves, *_capacity(launch))) as messages:
-        for message in messages:
-            if message:
-                event, details = message
-                if event == "error":
-                    raise StoreError(details["cause"])
-                if "cause" in details:
-                    print(f"cell {details['cell']} {event}: {details['cause']}")
-                    if details["cell"] not in retried:
-                        details["trainer"] = trainers[details["cell"]]
-                journal.apply(append_event(path, event, **details))
-                if "cause" in details and not journal.done:
-                    _halt_if_hopeless(launch)
+        for event, details in messages:
+            if event == "error":
+                raise StoreError(details["cause"])
+            if event in ("failed", "lost"):
+                cell = details["cell"]
+                context = {"kind": kinds[cell], "retry": cell in retried}
+                journal.apply(append_event(path, event, **details, **context))
+                if not journal.done and _halt_if_hopeless(launch):
                     next_check = 0.0
+            elif event != "tick":
+                journal.apply(append_event(path, event, **details))
             if signals or parent not in (None, os.getppid()):
                 return "its job was interrupted"
             if time.monotonic() > next_check:
@@ -99,20 +102,20 @@ def _capacity(launch: Launch) -> tuple[list[str | None], int, float]:
     return [gpus[slot % len(gpus)] for slot in range(workers)], threads, math.inf
 
 
-def _halt_if_hopeless(launch: Launch) -> None:
-    """Halt the launch if no job has finished a cell, and every trainer keeps failing alike."""
+def _halt_if_hopeless(launch: Launch) -> bool:
+    """Halt the launch if no job has finished a cell, and even the easiest keep failing alike."""
     causes: Counter[str] = Counter()
-    trainers: set[str] = set()
+    untried = set(launch.settings.easiest)
     for path in launch.path.glob("journals/*.jsonl"):
         journal = read_journal(path)
         if journal.done:
-            return
-        for cell, trainer in journal.first_failures.items():
-            causes[cause_pattern(journal.failed.get(cell) or journal.lost[cell])] += 1
-            trainers.add(trainer)
-    alike = max(causes.values(), default=0)
-    if alike >= EARLY_FAILURES and trainers == set(launch.settings.trainers):
-        launch.halt(f"the sweep stopped early, as its first {EARLY_FAILURES} cells failed alike")
+            return False
+        causes.update(map(cause_pattern, journal.new_causes))
+        untried -= journal.failing_kinds
+    if untried or max(causes.values(), default=0) < EARLY_FAILURES:
+        return False
+    launch.halt("the sweep stopped early, because its first cells all failed alike")
+    return True
 
 
 def _requeue(launch: Launch, path: Path, slurm_id: str, number: int) -> None:

@@ -25,6 +25,7 @@ class Job:
     slurm_id: str | None
     state: str  # running, pending or ended
     halted: str | None
+    waiting_for: str = ""  # SLURM's reason, such as Priority or PartitionTimeLimit
 
     @property
     def alive(self) -> bool:
@@ -87,17 +88,19 @@ def survey(launches: Sequence[Launch], ask_slurm: bool = True) -> list[Job]:
             path = launch.journal_path(index)
             journal = read_journal(path) if path in written else Journal()
             slurm_id = saved[index] if index < len(saved) else journal.slurm_id
+            queued, reason = queue.get((launch.settings.job_name, slurm_id or ""), ("", ""))
             if journal.ended or copy:
                 state = "ended"
             elif launch.settings.kind == "local" and journal.process:
                 state = "running" if _is_alive(journal.process.is_alive(), path) else "ended"
-            elif queued := queue.get((launch.settings.job_name, slurm_id or "")):
+            elif queued:
                 state = "running" if queued == "RUNNING" else "pending"
             else:
                 state = "pending" if starting and index >= len(saved) and not halted else "ended"
             if state == "ended" and not journal.ended and path in written:
                 journal = read_journal(path)  # it may have written more before it went
-            jobs.append(Job(launch, index, journal, slurm_id, state, halted))
+            waiting_for = reason if queued == "PENDING" and reason != "None" else ""
+            jobs.append(Job(launch, index, journal, slurm_id, state, halted, waiting_for))
     return jobs
 
 

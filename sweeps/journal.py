@@ -25,7 +25,8 @@ class Journal:
     skipped: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # to the cause
     lost: dict[str, str] = field(default_factory=dict)  # to the way that its worker died
-    first_failures: dict[str, str] = field(default_factory=dict)  # not retries; to the trainer
+    failing_kinds: set[str] = field(default_factory=set)  # of the curves that had either
+    new_causes: list[str] = field(default_factory=list)  # of those that hadn't failed before
     ended: bool = False  # for good: it won't be requeued
     reason: str | None = None  # why it stopped before its last cell
 
@@ -46,8 +47,9 @@ class Journal:
             getattr(self, event).add(cell)
         elif event in ("failed", "lost"):
             getattr(self, event)[cell] = entry["cause"]
-            if "trainer" in entry:
-                self.first_failures[cell] = entry["trainer"]
+            self.failing_kinds.add(entry["kind"])
+            if not entry["retry"]:
+                self.new_causes.append(entry["cause"])
         elif event in ("pause", "end"):
             self.running, self.ended, self.reason = set(), event == "end", entry["reason"]
 

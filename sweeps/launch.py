@@ -64,7 +64,7 @@ class Settings:
     commit: str | None
     launcher: Process
     jobs: int
-    trainers: list[str]
+    easiest: list[str]  # each trainer with its smallest d: all must fail for an early stop
     job_name: str = ""
     max_requeues: int = 0
     workers: int = 0  # with threads, 0 where the job takes them from its allocation

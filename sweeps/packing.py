@@ -43,10 +43,10 @@ def curve_seconds(curve: Curve, speed: float = CORE_FLOPS) -> float:
 
 
 def running_order(curves: Sequence[Curve]) -> list[Curve]:
-    """Each trainer's cheapest curve, so that a fault shows at once, then the costliest first."""
+    """Each trainer's easiest curve, so that a fault shows at once, then the costliest first."""
     by_cost = sorted(curves, key=curve_seconds, reverse=True)
-    cheapest = {curve.trainer: curve for curve in by_cost}
-    return [*cheapest.values(), *(c for c in by_cost if c is not cheapest[c.trainer])]
+    easiest = {curve.trainer: curve for curve in sorted(by_cost, key=lambda curve: -curve.d)}
+    return [*easiest.values(), *(c for c in by_cost if c is not easiest[c.trainer])]
 
 
 def resources_for(curve: Curve, cluster: SlurmCluster) -> Resources:
@@ -116,4 +116,4 @@ def _balance(curves: Sequence[Curve], costs: Sequence[float], count: int) -> lis
         load, index = loads[0]
         shares[index].append(curve)
         heapq.heapreplace(loads, (load + cost, index))
-    return shares
+    return sorted(shares, key=lambda share: min(curve.d for curve in share))

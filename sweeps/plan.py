@@ -116,7 +116,9 @@ def pool_size(sweep: Sweep, cluster: LocalCluster) -> tuple[int, int]:
         workers = cluster.workers
     else:
         threads = cluster.threads if isinstance(cluster.threads, int) else 1
-        workers = len(local_gpus(sweep)) or max(1, cores // threads)
+        largest = max(cell.memory for curve in sweep.curves for cell in curve.cells)
+        fitting = int(machine.available_memory() // (largest + machine.BASE_MEMORY))
+        workers = len(local_gpus(sweep)) or max(1, min(cores // threads, fitting))
     workers = min(workers, len(sweep.curves))
     if isinstance(cluster.threads, int):
         return workers, cluster.threads

@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from hierfeat.machine import BASE_MEMORY
 from hierfeat.sweeps.curves import Curve
 from hierfeat.sweeps.launch import Launch
-from hierfeat.sweeps.worker import Message, serve
+from hierfeat.sweeps.worker import RESTART_STATUS, Message, serve
 
 TICK_SECONDS = 0.25
 
@@ -22,6 +22,7 @@ class Worker:
     process: BaseProcess
     connection: Connection
     curve: Curve | None = None  # with the cells that are left assigned
+    last_event: str = ""
 
     def settle(self, cell_id: str) -> None:
         if self.curve:
@@ -31,10 +32,10 @@ class Worker:
 
 def run_pool(
     launch: Launch, curves: Sequence[Curve], gpus: Sequence[str | None], threads: int, memory: float
-) -> Generator[Message | None, None, None]:
+) -> Generator[Message, None, None]:
     """Run the curves on a worker for each entry of `gpus`, as many at once as fit in `memory`.
 
-    Yields what happens, and None on every tick. Closing the generator kills the workers.
+    Yields what happens, and a tick several times a second. Closing the generator kills the workers.
     """
     queue = deque(curves)
     workers: dict[int, Worker] = {}
@@ -53,7 +54,7 @@ def run_pool(
                 with contextlib.suppress(OSError):  # it has died, which is noticed below
                     workers[slot].connection.send(workers[slot].curve)
             wait([worker.connection for worker in workers.values()], TICK_SECONDS)
-            yield None
+            yield "tick", {}
             for slot, worker in list(workers.items()):
                 alive = worker.process.is_alive()
                 yield from _receive(worker)
@@ -84,6 +85,7 @@ def _receive(worker: Worker) -> list[Message]:
             event, details = worker.connection.recv()
             if event not in ("running", "error"):
                 worker.settle(details["cell"])
+            worker.last_event = event
             messages.append((event, details))
     return messages
 
@@ -92,6 +94,9 @@ def _bury(worker: Worker, queue: deque[Curve]) -> list[Message]:
     """Give up a dead worker's cell, and put the rest of its curve back."""
     worker.connection.close()
     if worker.curve is None:
+        return []
+    if worker.process.exitcode == RESTART_STATUS and worker.last_event == "failed":
+        queue.appendleft(worker.curve)
         return []
     cell = worker.curve.work[0]
     worker.settle(cell.id)

@@ -14,12 +14,12 @@ class SlurmError(StoreError):
     """SLURM didn't do what was asked. The command line prints it and exits with status 1."""
 
 
-def queue(job_names: Iterable[str]) -> dict[tuple[str, str], str]:
-    """Map (name, id) to the state of each unfinished job that has one of these names."""
-    names = ",".join(sorted(job_names))
-    text = _run("squeue", "--noheader", "--all", "--array", f"--name={names}", "--format=%i|%T|%j")
-    rows = (line.split("|", 2) for line in text.splitlines() if line.count("|") >= 2)
-    return {(name, job): state for job, state, name in rows}
+def queue(job_names: Iterable[str]) -> dict[tuple[str, str], tuple[str, str]]:
+    """Map (name, id) to (state, reason) for each unfinished job that has one of these names."""
+    names = f"--name={','.join(sorted(job_names))}"
+    text = _run("squeue", "--noheader", "--all", "--array", names, "--format=%i|%T|%r|%j")
+    rows = (line.split("|", 3) for line in text.splitlines() if line.count("|") >= 3)
+    return {(name, job): (state, reason) for job, state, reason, name in rows}
 
 
 def cancel(ids: Sequence[str]) -> None:

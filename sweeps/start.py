@@ -111,6 +111,7 @@ def start_slurm(
 
 
 def _settings(sweep: Sweep, plan: Plan, kind: str) -> Settings:
+    easiest = {curve.trainer: curve for curve in sorted(plan.work, key=lambda curve: -curve.d)}
     return Settings(
         kind=kind,
         store=str(sweep.store.path),
@@ -120,7 +121,7 @@ def _settings(sweep: Sweep, plan: Plan, kind: str) -> Settings:
         commit=git_commit(),
         launcher=Process.current(),
         jobs=1,
-        trainers=sorted({curve.trainer for curve in plan.work}),
+        easiest=sorted(curve.kind for curve in easiest.values()),
     )
 
 

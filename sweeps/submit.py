@@ -23,6 +23,8 @@ from hierfeat.sweeps.packing import Pack, Resources
 
 # The first names a limit such as QOSMaxSubmitJobPerUserLimit, and the second is MaxJobCount.
 QUEUE_IS_FULL = re.compile(r"(Max|Grp)Submit|temporarily unavailable")
+# Options whose SBATCH_ variable isn't simply their name in capitals.
+VARIABLES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE", "array": "ARRAY_INX"}
 
 
 class SubmitLimitError(Exception):
@@ -61,12 +63,13 @@ def submit(
             # -P keeps the user's own files, such as a random.py, off submitit's path.
             python = shlex.join([sys.executable, "-P"])
             executor = submitit.SlurmExecutor(launch.path / "logs", python=python)
-            executor.update_parameters(**_parameters(launch, cluster, resources, len(array)))
+            parameters = _parameters(launch, cluster, resources, len(array))
+            executor.update_parameters(**parameters)
             # Each task replaces itself with our job, so its pickle holds none of our code, and
             # submitit's signal handlers, which ignore scancel and raise inside a cell, are gone.
             commands = [[*command, str(launch.path), str(index)] for index in array]
             try:
-                with contextlib.redirect_stderr(io.StringIO()), _outside_any_job():
+                with contextlib.redirect_stderr(io.StringIO()), _own_environment(parameters):
                     jobs = executor.map_array(os.execv, [command[0]] * len(array), commands)
             except (FailedJobError, FailedSubmissionError) as error:
                 raise _refusal(str(error), room=len(ids) + len(array) // 2) from None
@@ -81,6 +84,11 @@ def _parameters(
     if count > 1:
         options["array"] = f"0-{count - 1}"  # without submitit's cap on how many run at once
     options["requeue" if cluster.max_requeues else "no-requeue"] = True
+    # Depending on the site, srun would start several tasks, or drop the set-up's environment or
+    # the count of CPUs.
+    srun_args = ["--ntasks=1", "--export=ALL"]
+    if resources.cpus:
+        srun_args.append(f"--cpus-per-task={resources.cpus}")
     return {
         "job_name": launch.settings.job_name,
         "time": resources.timeout_min,
@@ -92,17 +100,23 @@ def _parameters(
         "signal_delay_s": min(60, 6 * (resources.timeout_min or 10)),
         "stderr_to_stdout": True,
         "setup": cluster.setup or None,
-        # Left alone, srun makes a task of each CPU at some sites, and forgets the count at others.
-        "srun_args": ["--ntasks=1", *[f"--cpus-per-task={resources.cpus}"] * bool(resources.cpus)],
+        "srun_args": srun_args,
         "additional_parameters": options,
     }
 
 
 @contextlib.contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """Hide an interactive job's variables, which the new jobs would take for their own."""
-    inside = "SLURM_JOB_ID" in os.environ
-    names = [name for name in os.environ if inside and re.match("SLURM_(?!CONF|CLUSTERS)", name)]
+def _own_environment(parameters: dict[str, Any]) -> Iterator[None]:
+    """Hide the shell's variables that would overrule the script, or pass for the new jobs' own."""
+    given = [key for key, value in parameters.items() if value is not None]
+    options = [*given, *parameters["additional_parameters"], "signal", "output", "array"]
+    overruling = {f"SBATCH_{VARIABLES.get(key, key.upper().replace('-', '_'))}" for key in options}
+    inside = "SLURM_JOB_ID" in os.environ  # an interactive job
+    names = [
+        name
+        for name in os.environ
+        if name in overruling or (inside and re.match("SLURM_(?!CONF|CLUSTERS)", name))
+    ]
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield

@@ -14,6 +14,7 @@ from hierfeat.sweeps.curves import Curve
 from hierfeat.sweeps.launch import Launch
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+RESTART_STATUS = 75
 
 Message = tuple[str, dict[str, str]]  # a journal's event and its details
 
@@ -68,4 +69,7 @@ def _climb(curve: Curve, store: Store, device: str) -> Iterator[Message]:
                 results[cell.id] = entry.metrics
                 yield "done", {"cell": cell.id}
             else:
+                print(f"{cell} failed with {entry.cause}")
                 yield "failed", {"cell": cell.id, "cause": entry.cause}
+                if "CUDA error" in entry.cause:  # every later call in this process would fail too
+                    sys.exit(RESTART_STATUS)

@@ -22,7 +22,8 @@ def main(argv: list[str]) -> int:
         return 0
     print(display.state_table(states), flush=True)
     for state in ("running", "pending"):
-        if names := display.job_names(job for job in jobs if job.state == state):
+        if found := [job for job in jobs if job.state == state]:
+            names = display.job_names(found) + display.waiting_for(found)
             print(f"{state.capitalize()} jobs: {names}", flush=True)
     if any(item.cause for item in states):
         display.say(f"{display.command_for('logs', store)} says why cells failed or were lost.")

@@ -74,6 +74,12 @@ def test_one_broken_trainer_does_not_stop_another(lab):
     assert lab.counts() == {"done": 12, "failed": 12}
 
 
+def test_a_worker_is_replaced_after_a_cuda_error(lab):
+    lab.run("sweep", *lab.SCRIPTED, "n=10,20", "trainer.break_cuda_at=10", status=1)
+    assert lab.counts() == {"failed": 1, "done": 1}
+    assert len({call["pid"] for call in lab.calls()}) == 2
+
+
 def test_a_full_disk_is_named_and_spoils_nothing(lab):
     result = lab.run("sweep", *lab.SCRIPTED, "n=10,20,30", "trainer.fill_disk_at=20", status=1)
     assert f"can't write {lab.path}/results/" in result.stderr

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from hierfeat.cell import Cell
 from hierfeat.cli.main import main
+from hierfeat.machine import BASE_MEMORY
 from hierfeat.sweeps.cluster import LocalCluster, SlurmCluster
 from hierfeat.sweeps.curves import Curve
 from hierfeat.sweeps.packing import curve_seconds, pack
@@ -198,8 +199,17 @@ def test_a_site_file_lies_under_the_command_line(tmp_path):
 )
 def test_the_pool_shares_the_cores(cores, gpus, cluster, expected, monkeypatch):
     monkeypatch.setattr("hierfeat.machine.available_cores", lambda: cores)
+    monkeypatch.setattr("hierfeat.machine.available_memory", lambda: 1e12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
     assert pool_size(read_sweep(None, ["seed=range(16)"], []), cluster) == expected
+
+
+def test_little_memory_means_fewer_workers_with_more_threads(monkeypatch):
+    sweep = read_sweep(None, ["seed=range(16)"], [])
+    each = sweep.curves[0].cells[0].memory + BASE_MEMORY
+    monkeypatch.setattr("hierfeat.machine.available_cores", lambda: 8)
+    monkeypatch.setattr("hierfeat.machine.available_memory", lambda: 2.5 * each)
+    assert pool_size(sweep, LocalCluster()) == (2, 4)
 
 
 def curve(d, seed, flops):

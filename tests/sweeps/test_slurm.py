@@ -48,6 +48,8 @@ def daemons(request):
     folder = tempfile.mkdtemp(prefix="slurm-", dir="/tmp")  # a socket's path must be short
     os.chmod(folder, 0o755)
     settings = request.cls.settings | {"SLURM_LOCAL_PORT": str(free_ports())}
+    # The daemons would outlive a test run that is terminated, so treat that like Ctrl-C.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         try:
@@ -56,12 +58,13 @@ def daemons(request):
         finally:
             subprocess.run([script, "down", folder], check=True)
             shutil.rmtree(folder)
+            signal.signal(signal.SIGTERM, handler)
 
 
 @pytest.fixture(autouse=True)
 def empty_queue(daemons, lab):
     yield
-    shell("scancel", "--partition=debug,urgent")
+    shell("scancel", "--me")
     lab.wait_for(lambda: not queue())
 
 
@@ -99,7 +102,8 @@ class TestWithoutAccounting:
         assert lab.results(store) == lab.results("here")
         assert lab.counts(store) == lab.counts("here") and lab.counts(store)["skipped"] > 0
 
-    def test_gpus_and_time_differ_with_d_and_nothing_else_is_asked(self, lab):
+    def test_gpus_and_time_differ_with_d_and_nothing_else_is_asked(self, lab, monkeypatch):
+        monkeypatch.setenv("SBATCH_TIMELIMIT", "1")  # which sbatch prefers to the script's
         (lab.path / "plugin/cluster").mkdir()
         (lab.path / "plugin/cluster/site.yaml").write_text(
             "defaults: [slurm]\npartition: debug\nsetup: [export GREETING='a  b']\n"
@@ -124,6 +128,7 @@ class TestWithoutAccounting:
         lab.run(*grid, "--detach")
         assert len(queue()) == 7 and len(set(queue("%F"))) == 2
         assert lab.counts() == {"pending": 7}
+        assert "JobHeldUser" in lab.run("status", "results").stdout
 
         launcher = lab.start(*grid)
         assert "7 already queued" in launcher.stderr.readline()
@@ -221,7 +226,7 @@ class TestWithoutAccounting:
         assert not (lab.path / "a").exists()
 
     def test_one_refused_array_withdraws_the_others(self, lab):
-        grid = (*lab.SCRIPTED, *SLURM, "d=8,12", "cluster.gpus={8:1,12:99}", HELD)
+        grid = (*lab.SCRIPTED, *SLURM, "d=8,12", "cluster.gpus={8:1,12:99}", "trainer.wait_at=all")
         assert "sbatch refused" in lab.run("sweep", *grid, status=2).stderr
         assert not queue() and not (lab.path / "results").exists()
 
@@ -229,7 +234,7 @@ class TestWithoutAccounting:
 class TestWithAccounting:
     settings: ClassVar = {
         "SLURM_LOCAL_ACCT": "1",
-        "SLURM_LOCAL_EXTRA": "MaxArraySize=5\nPartitionName=urgent Nodes=ALL",
+        "SLURM_LOCAL_EXTRA": "MaxArraySize=5",
     }
 
     @pytest.fixture

@@ -39,6 +39,8 @@ class Scripted(Trainer):
         if not Path("mended").exists():
             if "raise_at" in acts:
                 raise ValueError(f"[bold]no luck[/bold] with seed {problem.seed}")
+            if "break_cuda_at" in acts:
+                raise RuntimeError("CUDA error: an illegal memory access was encountered")
             if "die_at" in acts:
                 os.kill(os.getpid(), signal.SIGKILL)
             if "fill_disk_at" in acts:

@@ -1,0 +1,108 @@
+"""What a sweep costs beyond its cells, against stock Hydra, and how a large store scales.
+
+    python benchmarks/sweep_overhead.py
+
+Every command is timed whole, as a user would run it, start-up included.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from hydra import compose, initialize_config_module
+
+from hierfeat.cell import Cell
+from hierfeat.store import Store
+from hierfeat.sweeps.curves import Curve
+from hierfeat.sweeps.launch import Process, Settings, publish
+
+SMALL = ["d=8", "n=256", "network.m1=32", "network.m2=inf", "n_test=512", "target.power=2"]
+COMPOSED_SAMPLE = 50
+LAUNCHED_SAMPLE = 16  # submitit_local starts every job at once, each with its own torch
+
+
+def timed(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "hierfeat", *arguments]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if result.returncode != status:
+        sys.exit(f"hierfeat {' '.join(arguments)} failed:\n{result.stderr}")
+    return time.perf_counter() - started, result.stdout
+
+
+def planning(folder: Path) -> None:
+    grid = ["trainer=layerwise,random_features", "d=8,12,16,20,24", "n=ladder(d**2,d**4,10)"]
+    ours, plan = timed(folder, "sweep", *grid, "seed=range(100)", "--dry-run")
+    assert "10,000 cells" in plan
+    with initialize_config_module("hierfeat.conf", version_base="1.3"):
+        compose("config")
+        started = time.perf_counter()
+        for seed in range(COMPOSED_SAMPLE):
+            trainer = ("layerwise", "random_features")[seed % 2]
+            compose("config", [f"trainer={trainer}", "d=8", "n=64", f"seed={seed}"])
+    hydra = (time.perf_counter() - started) * 10_000 / COMPOSED_SAMPLE
+    print(
+        f"Dry run of 10,000 cells: {ours:.1f} s. Hydra composing each: {hydra:.0f} s "
+        f"(scaled from {COMPOSED_SAMPLE}). {hydra / ours:.0f} times faster."
+    )
+    refusal, _ = timed(folder, "sweep", "seed=range(100000)", "noise=range(100000)", status=2)
+    print(f"A grid of 10^10 cells is refused in {refusal:.1f} s.")
+
+
+def launching(folder: Path) -> None:
+    """Each cell is a curve of its own, so that sharing a pass plays no part."""
+    ours, _ = timed(folder, "sweep", *SMALL, "seed=range(200)", "store=ours")
+    multirun = ["run", "-m", "hydra/launcher=submitit_local", *SMALL]
+    sample, _ = timed(folder, *multirun, f"seed=range({LAUNCHED_SAMPLE})", "store=hydra")
+    assert len(list(Store(folder / "hydra").records(print))) == LAUNCHED_SAMPLE
+    hydra = sample * 200 / LAUNCHED_SAMPLE
+    print(
+        f"200 small cells: {ours:.1f} s. Through submitit_local: {hydra:.0f} s "
+        f"(scaled from {LAUNCHED_SAMPLE}). {hydra / ours:.0f} times faster."
+    )
+
+
+def grow(store: Store, source: Store, seeds: range) -> None:
+    """Add a launch of ten cells for each seed, and a copy of one real record for each cell."""
+    record = next(source.records(print))
+    curves = []
+    for seed in seeds:
+        cells = [Cell(record.config | {"seed": seed, "n": 64 << rung}) for rung in range(10)]
+        curves.append(Curve(cells, assigned=frozenset(cell.id for cell in cells)))
+        for cell in cells:
+            path = store.record_path(cell.id)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(asdict(replace(record, id=cell.id, config=cell.config))))
+    ended = replace(Process.current(), started=0)
+    settings = Settings("local", str(store.path), ".", [], "cpu", None, ended, 1, [])
+    publish(store, sorted(store.path.glob("launches/*")), settings, [curves])
+
+
+def scaling(folder: Path) -> None:
+    store, sizes = Store(folder / "large"), (25_000, 100_000)
+    seconds: dict[str, list[float]] = {"status": [], "export": []}
+    for before, size in zip((0, *sizes), sizes, strict=False):
+        grow(store, Store(folder / "ours"), range(before // 10, size // 10))
+        for command, times in seconds.items():
+            elapsed, output = timed(folder, command, "large")
+            assert str(size) in output if command == "status" else output.count("\n") == size + 1
+            times.append(elapsed)
+    for command, (small, large) in seconds.items():
+        print(
+            f"{command}: {small:.1f} s for {sizes[0]:,} records and {large:.1f} s for "
+            f"{sizes[1]:,}. {large / small:.1f} times as long for 4 times as many."
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (planning, launching, scaling):
+            part(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
