@@ -62,7 +62,7 @@ def _count(value: int | float | str, d: int) -> int:
     result = _evaluate(tree, variable)
     if isinstance(tree, ast.Constant) and result != round(result):
         raise ValueError("a plain number must be whole")
-    return int(round(result))
+    return round(result)
 
 
 def evaluate_count(key: str, value: Any, d: int) -> int:

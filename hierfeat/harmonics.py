@@ -36,7 +36,7 @@ def gegenbauer(k: int, t: Any, d: int) -> Any:
 
 def sphere_average(function: Callable[[float], Any], d: int) -> Any:
     """E function(x·v) for independent x and v on the sphere."""
-    # In the angle, the density is smooth. The breaks are the activations' kinks and the bulk's edge.
+    # The density is smooth in the angle. The breaks are activations' kinks and the bulk's edge.
     breaks = [z / math.sqrt(d) for z in (-8, -1, 0, 1, 8) if z * z < d]
     integral, _ = integrate.quad_vec(
         lambda angle: function(d * math.sin(angle)) * math.cos(angle) ** (d - 2),

@@ -1,8 +1,8 @@
 """M = mean(y·φ₂(x)φ₂(x)ᵀ), through the fully symmetric tensor mean(y·x⊗x⊗x⊗x).
 
 That tensor has about d⁴/24 distinct entries, and M has d⁴/4. Entry (i ≤ j ≤ k ≤ l) is the product
-of the pair (i,j) with the pair (k,l). With left pairs ordered by j and right pairs by k, the entries
-of a few consecutive j form one matrix product of two contiguous slices.
+of the pair (i,j) with the pair (k,l). With left pairs ordered by j and right pairs by k, the
+entries of a few consecutive j form one matrix product of two contiguous slices.
 """
 
 from collections.abc import Iterator, Sequence

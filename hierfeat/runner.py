@@ -74,7 +74,7 @@ def _records(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Recor
             config=cell.config,
             metrics=evaluate(problem, fit),
             tuned={key: _plain(value) for key, value in fit.tuned.items()},
-            predicted=fit.model is None,
+            predicted=fit.predicted,
             seconds=time.perf_counter() - started,
             memory_mb=_peak_bytes(device) / 1e6,
             provenance=provenance(name, torch.get_num_threads()),

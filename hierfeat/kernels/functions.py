@@ -24,7 +24,7 @@ class Kernel:
         return self.of_products(products, a.square().mean(1)[:, None], b.square().mean(1), a is b)
 
     def of_products(self, products: Tensor, qa: Any, qb: Any, same: bool = False) -> Tensor:
-        """Map x·x′/d, |x|²/d and |x′|²/d to the kernel. `products` is used up, and may be complex."""
+        """Map x·x′/d, |x|²/d and |x′|²/d to the kernel. `products`, real or complex, is used up."""
         settings = self.settings
         if settings.kernel == "polynomial":
             return products.add_(1).pow_(settings.degree)

@@ -18,6 +18,7 @@ from hierfeat.settings.fields import (
     whole,
 )
 from hierfeat.settings.setup import BLOCK, Cost, Setup
+from hierfeat.settings.targets import QuadraticSettings
 from hierfeat.settings.trainers import (
     TrainerSettings,
     require_finite_widths,
@@ -167,3 +168,22 @@ class TwoLayerStepSettings(SplitSettings, ReadoutSettings):
     def cost(self, setup: Setup) -> Cost:
         steps = Cost(8 * setup.n * setup.d, 60.0 * self.steps * setup.n * setup.network.m1)
         return steps + self.readout_cost(setup)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReconstructionSettings(TrainerSettings):
+    metrics = ("correlation",)
+    points: int = setting(150, whole(1, BLOCK))
+
+    def check(self, setup: Setup) -> None:
+        require_layers(setup, 3)
+        quadratic = isinstance(setup.target, QuadraticSettings) and setup.activation.quadratic
+        if not (quadratic and setup.data.on_sphere):
+            raise InputError(
+                "this trainer needs quadratic features, the sphere and the inner activation Q2.\n"
+                "Use target=power_sum, data=sphere and activation=paper."
+            )
+
+    def cost(self, setup: Setup) -> Cost:
+        size = setup.quadratics
+        return Cost(64 * size**2 + 16 * BLOCK * size, (setup.n + 20000) * size**2)

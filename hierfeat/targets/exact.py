@@ -96,7 +96,7 @@ def exact_energies(features: object, link: object, d: int) -> np.ndarray | None:
 
 
 def _correlation(k: int, first: int, second: int, d: int, rhos: np.ndarray) -> np.ndarray:
-    """E f(x)f′(x′), where f and f′ of these degrees are one unit harmonic of degree k on the sphere.
+    """E f(x)f′(x′), for f and f′ of these degrees that are one unit harmonic k on the sphere.
 
     Expand |x|^2s in Laguerre polynomials: the j-th, times the harmonic, has Hermite degree k + 2j.
     """

@@ -8,6 +8,7 @@ from hierfeat.trainers.ntk import Ntk
 from hierfeat.trainers.ntk_predicted import NtkPredicted
 from hierfeat.trainers.polynomial_feature import PolynomialFeature
 from hierfeat.trainers.random_features import RandomFeatures
+from hierfeat.trainers.reconstruction import Reconstruction
 from hierfeat.trainers.refined import Refined
 from hierfeat.trainers.single_feature import SingleFeature
 from hierfeat.trainers.spectral import Spectral
@@ -22,6 +23,7 @@ __all__ = [
     "NtkPredicted",
     "PolynomialFeature",
     "RandomFeatures",
+    "Reconstruction",
     "Refined",
     "SingleFeature",
     "Spectral",

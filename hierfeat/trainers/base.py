@@ -21,12 +21,13 @@ Map = Callable[[Tensor], Tensor]
 class Fit:
     """What a trainer learned from n samples."""
 
-    model: Map | None  # inputs (n, d) to predictions (n,); None where the error is predicted
+    model: Map | None  # inputs (n, d) to predictions (n,); None where there is only `metrics`
     hidden: Map | None = None  # inputs to the last hidden layer's pre-activations
     network: nn.Module | None = None  # the same function as `model`, where it is a network
     tuned: dict[str, Any] = field(default_factory=dict)  # what `auto` settings came out as
     metrics: dict[str, float] = field(default_factory=dict)  # any of the trainer's own
     function: TargetFunction | None = None  # the target to test on, after transfer
+    predicted: bool = False  # the metrics come from theory
 
 
 class Trainer(TrainerSettings):

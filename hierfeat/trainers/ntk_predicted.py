@@ -23,4 +23,4 @@ class NtkPredicted(NtkPredictedSettings, CurveTrainer):
                 ridge = float(self.ridge)
             error = kernel.test_error(target.variances, n, ridge, problem.noise)
             tuned = {"ridge": ridge, "spectrum": "exact" if target.exact else "sampled"}
-            yield Fit(model=None, tuned=tuned, metrics={"test_mse": error})
+            yield Fit(model=None, tuned=tuned, metrics={"test_mse": error}, predicted=True)

@@ -27,9 +27,14 @@ class Refined(RefinedSettings, Spectral):
     ) -> tuple[QuadraticEstimate, Link]:
         psi = quadratic_features(x).contiguous()
         psi -= psi.mean(0)
-        # A few huge labels rule the loss and trap it. Tamer labels have the same features.
-        warm = gauss_newton(psi, _tamed(y), start, degree, WARM_UP_ITERATIONS)
-        return super().learn(x, y, gauss_newton(psi, y, warm, degree, self.max_iterations), degree)
+        # A few huge labels rule the loss and trap it. Tamer labels have the same features, and a
+        # quadratic link has the fewest ways to overfit them.
+        warm = gauss_newton(psi, _tamed(y), start, min(degree, 2), WARM_UP_ITERATIONS)
+        best = gauss_newton(psi, y, warm.coordinates, degree, self.max_iterations)
+        if degree > 2 and not best.exact:  # the warm-up loses what only higher degrees show
+            cold = gauss_newton(psi, y, start, degree, self.max_iterations)
+            best = min(best, cold, key=lambda point: point.loss)
+        return super().learn(x, y, best.coordinates, degree)
 
 
 def _tamed(y: Tensor) -> Tensor:
@@ -51,6 +56,7 @@ class _Point:
         self.link = Link(degree, torch.linalg.solve(self.basis_gram, y @ self.basis))
         self.residual = y - self.basis @ self.link.coefficients
         self.loss = self.residual.square().mean().item()
+        self.exact = self.loss < max(10 * torch.finfo(psi.dtype).eps, 1e-10) ** 2
 
     def normal_equations(self, psi: Tensor) -> tuple[Tensor, Tensor]:
         """JᵀJ and Jᵀ·residual, less what a change of link can do (variable projection)."""
@@ -69,14 +75,13 @@ class _Point:
         return curvature, cross[0]
 
 
-def gauss_newton(psi: Tensor, y: Tensor, start: Tensor, degree: int, iterations: int) -> Tensor:
+def gauss_newton(psi: Tensor, y: Tensor, start: Tensor, degree: int, iterations: int) -> _Point:
     """Levenberg-Marquardt on the features' coordinates, until the loss is rounding or stalls."""
     y = y.double()
     point = _Point(psi, y, start.double(), degree)
-    rounding = max(10 * torch.finfo(psi.dtype).eps, 1e-10) ** 2
-    damping, losses = 1.0, [math.inf] * 5
+    damping, losses = 1.0, [math.inf] * 10
     for _ in range(iterations):
-        if point.loss < rounding or point.loss > 0.98 * losses[-5]:
+        if point.exact or point.loss > 0.99 * losses[-10]:
             break
         losses.append(point.loss)
         curvature, gradient = point.normal_equations(psi)
@@ -93,4 +98,4 @@ def gauss_newton(psi: Tensor, y: Tensor, start: Tensor, degree: int, iterations:
             damping *= 4
         else:
             break
-    return point.coordinates
+    return point

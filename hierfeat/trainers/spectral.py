@@ -18,7 +18,7 @@ CLEARLY_BETTER = 0.9  # a larger model must cut the validation error to this sha
 
 @dataclass(frozen=True, kw_only=True)
 class Spectral(SpectralSettings, Trainer):
-    """The top r eigenvectors of the label-weighted moment, and a link fitted on the same samples."""
+    """The top r eigenvectors of the label-weighted moment, and a link from the same samples."""
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)

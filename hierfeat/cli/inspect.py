@@ -1,0 +1,45 @@
+"""`hierfeat inspect`: does this target meet the paper's assumptions?"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+from hierfeat.config import Composer
+from hierfeat.errors import InputError
+from hierfeat.machine import available_memory, check_memory
+from hierfeat.overrides import parse_overrides
+
+INSPECTED = ("d", "seed", "target", "data", "activation")
+
+
+def _show(value: float | np.ndarray) -> str:
+    rows = np.atleast_2d(np.round(value, 3) + 0.0)
+    return f"\n{'':<42}".join(" ".join(f"{x:7.3f}" for x in row) for row in rows)
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="hierfeat inspect", description=__doc__)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=", ".join(INSPECTED))
+    parser.add_argument("--config-dir", action="append", default=[], metavar="DIR")
+    options = parser.parse_intermixed_args(argv)
+    point = {}
+    for key, values in parse_overrides(options.overrides).items():
+        if len(values) != 1:
+            raise InputError(f"{key} has {len(values)} values.\nInspect one setting at a time.")
+        if key.partition(".")[0] not in INSPECTED:
+            raise InputError(f"{key} has no bearing here.\nUse {', '.join(INSPECTED)}.")
+        point[key] = values[0]
+    (cell,) = Composer(options.config_dir).cells([point])
+    # No network is built. The memory goes on a large sample.
+    check_memory(replace(cell, memory=3e6 * cell.d + 4000 * cell.d**2), available_memory())
+
+    from hierfeat.assumptions import inspect
+    from hierfeat.runner import build
+
+    for finding in inspect(build(cell)[0]):
+        verdict = "FAILS: " + "; ".join(finding.faults) if finding.faults else "holds"
+        print(f"Assumption {finding.assumption} {verdict}")
+        for name, value in finding.measurements.items():
+            print(f"  {name:<40}{_show(value)}")
+    return 0
