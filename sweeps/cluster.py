@@ -71,6 +71,8 @@ class SlurmCluster:
             _require(valid, key, value, "sbatch's long name for the option, without dashes before")
             valid = value is None or isinstance(value, bool) or _is_one_line(value)
             _require(valid, key, value, "a line of text, or true for a flag")
+        job_name = self.sbatch.get("job-name")
+        _require("," not in str(job_name), "sbatch.job-name", job_name, "a name without commas")
         valid = isinstance(self.setup, list) and all(isinstance(line, str) for line in self.setup)
         _require(valid, "setup", self.setup, "a list of shell lines")
         valid = type(self.pack_min) in (int, float) and self.pack_min >= 0

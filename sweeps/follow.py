@@ -25,7 +25,7 @@ def follow(cells: Sequence[Cell], holders: Mapping[str, Job]) -> None:
     console = Console(stderr=True)
     columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
     began = answered = printed = time.monotonic()
-    last_line = ""
+    last_line, since = "", time.time()
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
@@ -46,7 +46,7 @@ def follow(cells: Sequence[Cell], holders: Mapping[str, Job]) -> None:
             if not left:
                 return
             line = _describe(pairs) + waiting_for(job for _, job in left)
-            text = line + _time_left(pairs)
+            text = line + _time_left(pairs, since)
             bar.update(task, completed=len(cells) - len(left), description=text)
             if not console.is_terminal and line != last_line and now - printed > LINE_SECONDS:
                 say(text)
@@ -65,11 +65,12 @@ def _describe(pairs: Sequence[tuple[Cell, Job]]) -> str:
     return ", ".join([done, *(f"{count:,} {state}" for state, count in counts.items() if count)])
 
 
-def _time_left(pairs: Sequence[tuple[Cell, Job]]) -> str:
+def _time_left(pairs: Sequence[tuple[Cell, Job]], since: float) -> str:
     """Scale the time so far by the estimated costs. A stopping rule only makes it shorter."""
     spent = sum(seconds(cell) for cell, job in pairs if cell.id in job.journal.done)
     left = sum(seconds(cell) for cell, job in pairs if is_held(cell.id, job))
     starts = [job.journal.started for _, job in pairs if job.journal.started]
     if not spent:
         return ""
-    return f", about {duration(max(0.0, time.time() - min(starts)) * left / spent)} left"
+    elapsed = max(0.0, time.time() - max(since, min(starts)))
+    return f", about {duration(elapsed * left / spent)} left"

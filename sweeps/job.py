@@ -65,6 +65,7 @@ def _run_cells(
     curves = [replace(c, assigned=journal.unsettled(c.assigned)) for c in launch.curves(index)]
     curves = [curve for curve in curves if curve.assigned]
     kinds = {cell: curve.kind for curve in curves for cell in curve.assigned}
+    claims = Counter(cell for curve in curves for cell in curve.assigned)
     # Cells that are known to fail mustn't stop a second run before it reaches the others.
     retried = {failure.stem for failure in launch.store.path.glob("failures/*.json")}
     # scancel stops SLURM's jobs at once, so they can spare the shared file system.
@@ -79,6 +80,8 @@ def _run_cells(
                 journal.apply(append_event(path, event, **details, **context))
                 if not journal.done and _halt_if_hopeless(launch):
                     next_check = 0.0
+            elif event == "skipped" and claims[details["cell"]] > 1:
+                claims[details["cell"]] -= 1  # a curve under another rule may still need it
             elif event != "tick":
                 journal.apply(append_event(path, event, **details))
             if signals or parent not in (None, os.getppid()):

@@ -44,6 +44,8 @@ class Job:
     def why_lost(self, cell_id: str) -> str:
         if cause := self.journal.lost.get(cell_id) or self.halted or self.journal.reason:
             return cause
+        if cell_id in self.journal.skipped:
+            return "its job skipped it, on the ladder of another sweep"
         if cell_id in self.journal.done:
             return "its record is damaged or was deleted"
         if self.journal.process is None:

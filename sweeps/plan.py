@@ -4,9 +4,11 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from hierfeat import machine
+from hierfeat.cell import Cell
 from hierfeat.config import Composer
 from hierfeat.errors import InputError
 from hierfeat.store import OnDamage, Store
@@ -14,7 +16,7 @@ from hierfeat.sweeps.cluster import Cluster, LocalCluster, SlurmCluster, read_cl
 from hierfeat.sweeps.curves import Curve, Results
 from hierfeat.sweeps.display import duration, plural, table
 from hierfeat.sweeps.grid import expand
-from hierfeat.sweeps.jobs import Job, read_launches, survey, survey_or_guess
+from hierfeat.sweeps.jobs import read_launches, survey, survey_or_guess
 from hierfeat.sweeps.launch import launch_paths
 from hierfeat.sweeps.packing import GB, curve_seconds, pack
 from hierfeat.sweeps.request import read_request
@@ -29,6 +31,10 @@ class Sweep:
     cluster: Cluster
     config_dirs: list[str]
 
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        return {cell.id: cell for curve in self.curves for cell in curve.cells}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -36,7 +42,6 @@ class Plan:
 
     launches: list[Path]
     results: Results
-    holders: dict[str, Job]
     queued: set[str]  # the missing cells that live jobs have yet to run
     work: list[Curve]  # with the other missing cells assigned
 
@@ -64,16 +69,25 @@ def make_plan(sweep: Sweep, on_damage: OnDamage) -> Plan:
     on_slurm = isinstance(sweep.cluster, SlurmCluster)
     jobs = survey(launches) if on_slurm else survey_or_guess(launches, on_damage)
     results = read_results(sweep.store, sweep.curves, on_damage)
-    owners = holders((job, curves_of(job, on_damage)) for job in jobs if job.active)
+    live = [(job, curves_of(job, on_damage)) for job in jobs if job.active]
+    # A job under another stopping rule may skip a cell that we need, so it doesn't count.
+    owners = {
+        rule: holders((job, [c for c in curves if c.rule in (None, rule)]) for job, curves in live)
+        for rule in {curve.rule for curve in sweep.curves}
+    }
     queued, work = set(), []
     for curve in sweep.curves:
         missing = {cell.id for cell in curve.missing(results)}
-        held = {cell_id for cell_id in missing if is_held(cell_id, owners.get(cell_id))}
+        held = {cell for cell in missing if is_held(cell, owners[curve.rule].get(cell))}
         queued |= held
         if assigned := frozenset(missing - held):
             work.append(replace(curve, assigned=assigned))
     _check_fit(sweep, work)
-    return Plan(paths, results, owners, queued, work)
+    return Plan(paths, results, queued - _assigned(work), work)
+
+
+def _assigned(work: Sequence[Curve]) -> set[str]:
+    return {cell_id for curve in work for cell_id in curve.assigned}
 
 
 def _check_fit(sweep: Sweep, work: Sequence[Curve]) -> None:
@@ -116,7 +130,7 @@ def pool_size(sweep: Sweep, cluster: LocalCluster) -> tuple[int, int]:
         workers = cluster.workers
     else:
         threads = cluster.threads if isinstance(cluster.threads, int) else 1
-        largest = max(cell.memory for curve in sweep.curves for cell in curve.cells)
+        largest = max(cell.memory for cell in sweep.cells.values())
         fitting = int(machine.available_memory() // (largest + machine.BASE_MEMORY))
         workers = len(local_gpus(sweep)) or max(1, min(cores // threads, fitting))
     workers = min(workers, len(sweep.curves))
@@ -127,10 +141,10 @@ def pool_size(sweep: Sweep, cluster: LocalCluster) -> tuple[int, int]:
 
 def describe(sweep: Sweep, plan: Plan) -> str:
     """What `--dry-run` prints."""
-    assigned = {cell_id for curve in plan.work for cell_id in curve.assigned}
+    assigned = _assigned(plan.work)
     counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
     groups = defaultdict(list)
-    for cell in {cell.id: cell for curve in sweep.curves for cell in curve.cells}.values():
+    for cell in sweep.cells.values():
         groups[cell.trainer, cell.d].append(cell)
         sets = {"done": plan.results, "queued": plan.queued, "to run": assigned}
         state = next((name for name, ids in sets.items() if cell.id in ids), "skipped")
@@ -150,8 +164,8 @@ def describe(sweep: Sweep, plan: Plan) -> str:
 
 
 def headline(sweep: Sweep, plan: Plan) -> str:
-    total = len({cell.id for curve in sweep.curves for cell in curve.cells})
-    to_run = len({cell_id for curve in plan.work for cell_id in curve.assigned})
+    total = len(sweep.cells)
+    to_run = len(_assigned(plan.work))
     skipped = total - len(plan.results) - len(plan.queued) - to_run
     bound = "up to " if any(curve.rule for curve in plan.work) else ""
     parts = [f"{len(plan.results):,} done"]

@@ -15,7 +15,7 @@ from hierfeat.errors import InputError, StoreError
 from hierfeat.provenance import git_commit
 from hierfeat.store import OnDamage, Store
 from hierfeat.sweeps.cluster import LocalCluster, SlurmCluster
-from hierfeat.sweeps.display import plural, say, warn
+from hierfeat.sweeps.display import say, warn
 from hierfeat.sweeps.jobs import cancel
 from hierfeat.sweeps.journal import read_journal
 from hierfeat.sweeps.launch import Launch, Process, Settings, launch_paths, publish
@@ -31,42 +31,56 @@ MODEST_MEMORY = 2 * GB  # what a job can expect without asking
 def start_local(
     sweep: Sweep, cluster: LocalCluster, plan: Plan, detach: bool, on_damage: OnDamage
 ) -> subprocess.Popen[bytes] | None:
-    """Return the job's process, or None where another launcher has taken all the work."""
+    """Return the job's process, unless it is detached or there is no work left for it."""
+    if not plan.work:
+        return None
     sweep.store.create()
     command = job_command(sweep.store)
     workers, threads = pool_size(sweep, cluster)
     while plan.work:
         settings = replace(_settings(sweep, plan, "local"), workers=workers, threads=threads)
         if launch := publish(sweep.store, plan.launches, settings, [running_order(plan.work)]):
-            return _spawn(launch, command, detach)
+            process = _spawn(launch, command, detach)
+            return None if detach else process
         plan = make_plan(sweep, on_damage)
     return None
 
 
 def _spawn(launch: Launch, command: Sequence[str], detach: bool) -> subprocess.Popen[bytes]:
-    with launch.log_path(None).open("ab") as log:
-        process = subprocess.Popen(
-            [*command, str(launch.path), "0", *([] if detach else [str(os.getpid())])],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log if detach else None,  # on a full disk, only this can carry the news
-            start_new_session=detach,
-        )
-    # Until its journal names it, the job counts as alive only while its launcher is.
-    while not read_journal(launch.journal_path(0)).process:
-        if process.poll() is not None and not read_journal(launch.journal_path(0)).process:
-            launch.remove()
-            raise StoreError(f"the job of {launch.path} ended as it started.")
-        time.sleep(0.02)
-    return process
+    process = None
+    try:
+        with launch.log_path(None).open("ab") as log:
+            process = subprocess.Popen(
+                [*command, str(launch.path), "0", *([] if detach else [str(os.getpid())])],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log if detach else None,  # on a full disk, only this can carry the news
+                start_new_session=detach,
+            )
+        # Until its journal names it, the job counts as alive only while its launcher is.
+        while True:
+            ended = process.poll() is not None
+            if read_journal(launch.journal_path(0)).process:
+                return process
+            if ended:
+                raise StoreError(f"the job of {launch.path} ended as it started.")
+            time.sleep(0.02)
+    except BaseException:
+        if process:
+            process.kill()
+            process.wait()
+        launch.remove()
+        raise
 
 
 def start_slurm(
     sweep: Sweep, cluster: SlurmCluster, plan: Plan, detach: bool, on_damage: OnDamage
 ) -> None:
     """Submit all of the work or none of it, so that nothing depends on the launcher later."""
-    from hierfeat.sweeps.submit import SubmitLimitError, check_submission, submit
+    from hierfeat.sweeps.submit import SubmitLimitError, check_submission, submit  # slow to load
 
+    if not plan.work:
+        return
     wanted = room = len(pack(plan.work, cluster, cluster.max_jobs))
     check_submission(sweep.store)
     _warn_of_memory(plan, cluster)
@@ -87,22 +101,22 @@ def start_slurm(
         if launch := publish(sweep.store, plan.launches, settings, [p.curves for p in packs]):
             try:
                 submit(launch, packs, cluster, command)
+                if room < wanted:
+                    say(f"To fit a submit limit, {wanted:,} jobs were packed into {len(packs):,}.")
                 return
             except SubmitLimitError as limit:
                 _withdraw(launch)
-                if limit.room:
-                    say(f"SLURM has a submit limit. Packing into {plural(limit.room, 'job')}.")
-                elif detach:
+                room = limit.room or wanted
+                if not limit.room and detach:
                     _remove_unused(sweep.store, new_folders)
                     raise SlurmError(
                         f"SLURM takes no more of your jobs ({limit}), so none was submitted.\n"
                         "Run this again later, or without --detach to wait for room."
                     ) from None
-                else:
+                if not limit.room:
                     say(f"SLURM takes no more of your jobs ({limit}). Trying again in {pause} s.")
                     time.sleep(pause)
                     pause = min(2 * pause, LONGEST_WAIT_SECONDS)
-                room = limit.room or 1
             except (InputError, OSError, KeyboardInterrupt):
                 _withdraw(launch)
                 _remove_unused(sweep.store, new_folders)

@@ -129,7 +129,7 @@ def _refusal(output: str, room: int) -> Exception:
     lines = [line for line in lines if line.strip() and "sbatch --help" not in line]
     # sbatch's last line is generic, and adds nothing where an earlier one gave the reason.
     reasons = [line for line in lines if not line.startswith("Batch job submission failed")]
-    reason = "; ".join(reasons or lines).rstrip(".")
+    reason = "; ".join(reasons or [line.partition(": ")[2] for line in lines]).rstrip(".")
     if QUEUE_IS_FULL.search(output):
         return SubmitLimitError(reason, room)
     named = [key for key in ("partition", "account", "qos", "gres") if key in reason.lower()]

@@ -25,8 +25,7 @@ def sweep_cells(
     source: str | None = None, overrides: Sequence[str] = (), *, config_dirs: Sequence[str] = ()
 ) -> list[Cell]:
     """Return a sweep's cells, with those that a stopping rule may skip, and run nothing."""
-    curves = read_sweep(source, overrides, config_dirs).curves
-    return list({cell.id: cell for curve in curves for cell in curve.cells}.values())
+    return list(read_sweep(source, overrides, config_dirs).cells.values())
 
 
 def run_sweep(
@@ -52,34 +51,32 @@ def run_sweep(
     if dry_run:
         print(describe(sweep, plan))
         return 0
-    process = None
+    attached = None  # the local job, which ends with this call
     try:
-        if plan.work and isinstance(sweep.cluster, LocalCluster):
-            process = start_local(sweep, sweep.cluster, plan, detach, on_damage)
-        elif plan.work and not isinstance(sweep.cluster, LocalCluster):
+        if isinstance(sweep.cluster, LocalCluster):
+            attached = start_local(sweep, sweep.cluster, plan, detach, on_damage)
+        else:
             start_slurm(sweep, sweep.cluster, plan, detach, on_damage)
         say(headline(sweep, plan))
         jobs = _jobs(sweep, on_damage)
-        held = {cell_id: job for cell_id, job in jobs.items() if is_held(cell_id, job)}
         if detach:
-            say(_what_runs(sweep, held))
+            say(_what_runs(sweep, jobs))
             return 0
-        if any(job.slurm_id for job in held.values()):
-            say(f"Jobs: {display.job_names(held.values())}")
-        cells = {cell.id: cell for curve in sweep.curves for cell in curve.cells}
-        if held:
-            follow([cells[cell_id] for cell_id in held], held)
-        if process:
-            process.wait()
+        while held := _held(jobs):
+            if any(job.slurm_id for job in held.values()):
+                say(f"Jobs: {display.job_names(held.values())}")
+            follow([sweep.cells[cell_id] for cell_id in held], held)
+            jobs = _jobs(sweep, on_damage)
+        if attached:
+            attached.wait()
     except KeyboardInterrupt:
-        _stop(None if detach else process)
-        jobs = _jobs(sweep, on_damage)
-        say(_what_runs(sweep, {key: job for key, job in jobs.items() if is_held(key, job)}))
+        _stop(attached)
+        say(_what_runs(sweep, _jobs(sweep, on_damage)))
         say("Finished cells are kept, and the same command goes on from them.")
         raise
     finally:
-        _stop(None if detach else process)
-    return _conclude(sweep, on_damage)
+        _stop(attached)
+    return _conclude(sweep, jobs, on_damage)
 
 
 def _stop(process: subprocess.Popen[bytes] | None) -> None:
@@ -92,11 +89,15 @@ def _jobs(sweep: Sweep, on_damage: OnDamage) -> dict[str, Job]:
     """The job of each of the sweep's cells that has had one."""
     jobs = survey_or_guess(read_launches(launch_paths(sweep.store), on_damage), on_damage)
     owners = holders((job, curves_of(job, on_damage)) for job in jobs)
-    return {c.id: owners[c.id] for curve in sweep.curves for c in curve.cells if c.id in owners}
+    return {cell_id: owners[cell_id] for cell_id in sweep.cells if cell_id in owners}
 
 
-def _what_runs(sweep: Sweep, held: dict[str, Job]) -> str:
-    if not held:
+def _held(jobs: dict[str, Job]) -> dict[str, Job]:
+    return {cell_id: job for cell_id, job in jobs.items() if is_held(cell_id, job)}
+
+
+def _what_runs(sweep: Sweep, jobs: dict[str, Job]) -> str:
+    if not (held := _held(jobs)):
         return "Nothing is running."
     return (
         f"Running or queued: {plural(len(held), 'cell')}, in {display.job_names(held.values())}.\n"
@@ -105,11 +106,11 @@ def _what_runs(sweep: Sweep, held: dict[str, Job]) -> str:
     )
 
 
-def _conclude(sweep: Sweep, on_damage: OnDamage) -> int:
-    store, jobs = sweep.store, _jobs(sweep, on_damage)
+def _conclude(sweep: Sweep, jobs: dict[str, Job], on_damage: OnDamage) -> int:
+    store = sweep.store
     # A halted launch's queued jobs would only start and exit.
-    if halted := {job.launch.path: job.launch for job in jobs.values() if job.alive and job.halted}:
-        cancel(list(halted.values()))
+    stopping = (job for job in jobs.values() if job.alive and job.halted and job.slurm_id)
+    cancel(list({job.launch.path: job.launch for job in stopping}.values()))
     results = read_results(store, sweep.curves, on_damage)
     states = cell_states(sweep.curves, results, store.failures(on_damage), jobs).values()
     print(display.state_table(states), flush=True)

@@ -1,5 +1,6 @@
 """The process that trains. It is the only part of a sweep that imports torch."""
 
+import faulthandler
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ def serve(connection: Connection, launch: Launch, threads: int, gpu: str | None)
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+    faulthandler.enable()  # a crash in C then leaves a traceback in the log
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu

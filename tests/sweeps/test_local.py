@@ -68,12 +68,14 @@ def test_a_sweep_that_only_fails_stops_early(lab):
     assert summary.count("cells failed:") == 1
 
 
+@pytest.mark.slow
 def test_one_broken_trainer_does_not_stop_another(lab):
     grid = ("--config-dir", "plugin", "trainer=scripted,layerwise", "trainer.raise_at=all")
     lab.run("sweep", *grid, "d=8", "n=ladder(100,200,12)", *lab.REAL, "cluster.workers=1", status=1)
     assert lab.counts() == {"done": 12, "failed": 12}
 
 
+@pytest.mark.slow
 def test_a_worker_is_replaced_after_a_cuda_error(lab):
     lab.run("sweep", *lab.SCRIPTED, "n=10,20", "trainer.break_cuda_at=10", status=1)
     assert lab.counts() == {"failed": 1, "done": 1}
@@ -105,6 +107,15 @@ def test_a_curve_stops_at_the_same_rung_after_an_interruption(lab):
     assert [call["n"] for call in lab.calls()] == [10, 20, 40, 80, 80, 160, 320]
 
 
+@pytest.mark.slow
+def test_a_looser_rule_in_the_queue_does_not_rob_a_stricter_one(lab):
+    grid = ("sweep", *lab.SCRIPTED, "d=8", "n=ladder(10,320,6)", "trainer.wait_at=10", "--detach")
+    lab.run(*grid, "stop.threshold=200")
+    lab.run(*grid, "stop.threshold=10")
+    (lab.path / "gate").touch()
+    lab.wait_for(lambda: lab.counts() == {"done": 4, "skipped": 2})
+
+
 def test_a_detached_sweep_spreads_over_gpus_and_is_cancelled_alone(lab, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
     grid = ("sweep", *lab.SCRIPTED, "seed=0,1,2", "trainer.wait_at=all", "cluster.threads=1")
@@ -121,6 +132,7 @@ def test_a_detached_sweep_spreads_over_gpus_and_is_cancelled_alone(lab, monkeypa
     assert all(gone(call["pid"]) for call in lab.calls())
 
 
+@pytest.mark.slow
 def test_workers_end_with_a_killed_launcher(lab):
     launcher = lab.start("sweep", *lab.SCRIPTED, "trainer.wait_at=all")
     lab.wait_for(lab.calls)
