@@ -1,0 +1,32 @@
+PYTHON ?= python3
+device ?= cpu
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test lint bench
+
+demo: $(READY)
+	@$(BIN)/hierfeat sweep demo store=demo/store >/dev/null
+	@$(BIN)/hierfeat fit demo/store --metric test_mse --threshold 0.3 --figures demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python benchmarks/first_stage.py device=$(device)
+	$(BIN)/python benchmarks/moment.py device=$(device)
+	$(BIN)/python benchmarks/whole_cell.py device=$(device)
+	$(BIN)/python benchmarks/ntk_gram.py device=$(device)
+	$(BIN)/python benchmarks/sweep_overhead.py
+	$(BIN)/python benchmarks/fit_scaling.py
+	$(BIN)/python benchmarks/coverage_of_k.py
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,29 @@
+"""The moment, features included, against one bare float32 product FᵀF of ready-made features."""
+
+from timing import best_times, chosen_device
+
+from hierfeat import Problem
+from hierfeat.moment import label_moments
+from hierfeat.quadratics import quadratic_features
+from hierfeat.settings.setup import BLOCK
+from hierfeat.streams import SampleStream
+
+N = 2**16
+
+
+def compare(d: int, device: str) -> None:
+    x, y = Problem(d=d, device=device).first_stage().take(N)
+    drawn = SampleStream(list(zip(x.split(BLOCK), y.split(BLOCK), strict=True)).__getitem__)
+    features = quadratic_features(x)[:, :-1].contiguous()
+    ours, bare = best_times(
+        lambda: next(label_moments(drawn, [N], d)), lambda: features.T @ features
+    )
+    print(
+        f"moment, d = {d}: {ours:.3f} s; bare product: {bare:.3f} s; {bare / ours:.2f} times faster"
+    )
+
+
+if __name__ == "__main__":
+    device = chosen_device()
+    for d in (16, 32, 64):
+        compare(d, device)

@@ -1,0 +1,34 @@
+"""What the numerical benchmarks share: the device argument and a stopwatch."""
+
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+
+def chosen_device() -> str:
+    """Read `device=cpu` or `device=cuda` from the command line."""
+    device = sys.argv[1].removeprefix("device=") if len(sys.argv) > 1 else "cpu"
+    if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+        print(f"error: device={device} is not available here. Use device=cpu.", file=sys.stderr)
+        sys.exit(2)
+    name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
+    print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    return device
+
+
+def best_times(*functions: Callable[[], object], repeats: int = 3) -> list[float]:
+    """The least time of each. They take turns, so that a slow spell hits them alike."""
+    return [
+        min(times)
+        for times in zip(*([_time(f) for f in functions] for _ in range(repeats)), strict=True)
+    ]
+
+
+def _time(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
