@@ -53,7 +53,8 @@ def learning_curves(rows: pd.DataFrame) -> Figure:
     """Above, a panel for each d against n. Below, a panel for each method against log_d n."""
     dimensions = sorted(set(numbers(rows, "d")))
     figure = Figure(figsize=(7.0, 5.2), layout="constrained")
-    above, below = figure.subfigures(2, 1)
+    grid = figure.add_gridspec(2, 1)
+    above, below = (figure.add_subfigure(cell) for cell in (grid[0], grid[1]))
     top = above.subplots(1, len(dimensions), sharey=True, squeeze=False)[0]
     for axes, d in zip(top, dimensions, strict=True):
         _draw_methods(axes, rows, d)
@@ -94,7 +95,7 @@ def reconstruction(rows: pd.DataFrame) -> Figure:
     groups = list(rows.groupby([numbers(rows, "d"), numbers(rows, "n")]))
     figure, all_axes = panels(len(groups))
     for axes, ((d, n), seeds) in zip(all_axes, groups, strict=True):
-        true, rebuilt = json.loads(str(seeds.loc[numbers(seeds, "seed").idxmin(), "tuned.points"]))
+        true, rebuilt = json.loads(seeds["tuned.points"].iloc[numbers(seeds, "seed").argmin()])
         for i, pair in enumerate(zip(true, rebuilt, strict=True)):
             colour, marker = OTHER_COLOURS[i % len(OTHER_COLOURS)], MARKERS[i % len(MARKERS)]
             axes.plot(*pair, marker, color=colour, ms=2.5, mew=0, alpha=0.8, label=f"$i$ = {i + 1}")

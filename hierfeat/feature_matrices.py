@@ -67,7 +67,7 @@ def _orthonormalise(matrices: np.ndarray, data: Data) -> np.ndarray:
     sizes = np.linalg.norm(matrices, axis=(1, 2))
     means = np.einsum("rij,ij->r", matrices, covariance)
     matrices = matrices - means[:, None, None] * np.eye(d) / np.trace(covariance)
-    triangle = np.linalg.qr((root @ matrices @ root).reshape(r, -1).T, mode="r")
+    triangle = np.linalg.qr((root @ matrices @ root).reshape(r, -1).T).R
     if np.any(np.abs(triangle.diagonal()) <= 1e-6 * sizes):
         raise np.linalg.LinAlgError("dependent features")
     scale = np.sqrt(2 * d / (d + 2) if data.on_sphere else 2)

@@ -55,6 +55,7 @@ def _values(override: Override, argument: str) -> list[Any]:
     if not override.is_sweep_override():
         return [value]
     if isinstance(value, RangeSweep):
+        assert value.start is not None and value.stop is not None
         count = (value.stop - value.start) / value.step if value.step else 0
         if not 0 < count <= MAX_VALUES:
             raise InputError(f"{argument} must give from 1 to {MAX_VALUES:,} values.\nChange it.")

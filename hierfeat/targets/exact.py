@@ -89,7 +89,7 @@ def exact_energies(features: object, link: object, d: int) -> np.ndarray | None:
     energies = np.zeros(top + 1)
     for (first, second), values in correlations.items():
         if (first + second) % 2 == 0:
-            shared = np.arange(first % 2, min(first, second) + 1, 2)
+            shared = list(range(first % 2, min(first, second) + 1, 2))
             mix = np.stack([_correlation(k, first, second, d, rhos) for k in shared], axis=1)
             energies[shared] += np.linalg.lstsq(mix, values, rcond=None)[0]
     return energies
