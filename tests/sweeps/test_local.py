@@ -116,6 +116,7 @@ def test_a_looser_rule_in_the_queue_does_not_rob_a_stricter_one(lab):
     lab.wait_for(lambda: lab.counts() == {"done": 4, "skipped": 2})
 
 
+@pytest.mark.slow
 def test_a_detached_sweep_spreads_over_gpus_and_is_cancelled_alone(lab, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
     grid = ("sweep", *lab.SCRIPTED, "seed=0,1,2", "trainer.wait_at=all", "cluster.threads=1")
@@ -147,6 +148,7 @@ def test_two_launchers_run_each_cell_once(lab):
     assert len(lab.records()) == len(lab.calls()) == 20
 
 
+@pytest.mark.slow
 def test_hydras_multirun_writes_to_the_same_store(lab):
     grid = ("d=8", "n=128,256", *lab.REAL)
     lab.run("run", "-m", *grid)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -174,6 +175,15 @@ def test_a_dry_run_shows_the_jobs_without_torch_or_a_store(tmp_path):
     assert "1 job: d=8 timeout_min=5 mem_gb=2" in result.stdout
     assert "1 job: d=12 timeout_min=120 mem_gb=2" in result.stdout
     assert not (tmp_path / "results").exists()
+
+
+def test_the_files_in_the_docs_work_together(tmp_path, capsys):
+    (tmp_path / "site/cluster").mkdir(parents=True)
+    for page, path in [("sweeps.md", "mine.yaml"), ("cluster.md", "site/cluster/mysite.yaml")]:
+        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+        (tmp_path / path).write_text(text.partition("```yaml")[2].partition("```")[0])
+    assert main(["sweep", "mine.yaml", "--config-dir", "site", "cluster=mysite", "--dry-run"]) == 0
+    assert "d=16 timeout_min=94" in capsys.readouterr().out
 
 
 def test_a_site_file_lies_under_the_command_line(tmp_path):
