@@ -14,7 +14,7 @@ d: 16
 n: 4096  # every sample that the method sees: 4096, 1e5, or arithmetic such as 4*d**2 or 12*D
 seed: 0
 noise: 0.0  # standard deviation of the training labels' noise
-n_test: 32768
+n_test: 16384
 dtype: float32  # or float64
 device: auto  # or cpu, cuda
 store: results

@@ -16,7 +16,6 @@ blocks:
     target.power: 4
     d: [8, 12, 16]
     n: ladder(d**4/5, 4*d**4/5, 3)
-    n_test: 16384
     stop.rungs: 1
   - trainer: ntk_predicted
     d: [8, 12, 16, 24, 32, 48]

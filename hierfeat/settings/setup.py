@@ -17,7 +17,7 @@ class CellSettings(Settings):
     d: int = setting(16, whole(3, 4096))
     seed: int = setting(0, whole(0, 2**63 - 1))
     noise: float = setting(0.0, NON_NEGATIVE)
-    n_test: int = setting(32768, whole(16))
+    n_test: int = setting(16384, whole(16))
     dtype: str = setting("float32", one_of("float32", "float64"))
 
 

@@ -10,6 +10,7 @@ from hierfeat.targets import PowerSum
 from hierfeat.trainers import Layerwise, Ntk, NtkPredicted, Refined, Spectral, evaluate
 
 slow = pytest.mark.slow
+TRANSFER = "target.power=2 network.m2=inf trainer.n1=65536 trainer.n2=4096"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ slow = pytest.mark.slow
         ("trainer=random_features d=16 n=65536", 0.848),
         *(
             (
-                f"target.power=2 network.m2=inf trainer.n1=65536 trainer.n2=4096 trainer.transfer_power={p}",
+                f"{TRANSFER} trainer.transfer_power={p}",
                 error,
             )
             for p, error in [(4, 0.17), (6, 0.42), (8, 0.59)]

@@ -1,0 +1,114 @@
+"""The manual's links lead somewhere, and its examples run."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def shell(script, folder, bin_folder=None):
+    path = f"{bin_folder or Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-euo", "pipefail", "-c", script]
+    result = subprocess.run(
+        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+
+
+def test_the_python_example(tmp_path):
+    (code,) = blocks("docs/method.md", "python")
+    (tmp_path / "example.py").write_text(code)
+    assert float(re.search(r"'test_mse': ([\d.]+)", shell("python example.py", tmp_path))[1]) < 0.3
+
+
+def test_the_guide_to_adding_parts_works_from_outside_the_package(tmp_path):
+    guide = (ROOT / "docs/extending.md").read_text()
+    for name, text in re.findall(r"^`(mine/.*?)`:\n\n```\w+\n(.*?)^```", guide, re.M | re.S):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    shell(*blocks("docs/extending.md", "sh"), tmp_path)
+    rows = list(csv.DictReader(shell("hierfeat export results", tmp_path).splitlines()))
+    assert sorted((row["trainer"], row["trainer.k"]) for row in rows) == [
+        ("layerwise", ""),
+        ("neighbours", "1"),
+        ("neighbours", "5"),
+    ]
+    assert all(float(row["test_mse"]) < 0.5 for row in rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["docs/targets.md", "docs/beyond.md", "docs/baselines.md"])
+def test_the_pages_commands(tmp_path, page):
+    assert all(shell(script, tmp_path) for script in blocks(page, "sh"))
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A repository of the working tree's files, as a user would get it."""
+    (folder := tmp_path / "clone").mkdir()
+    files = "git ls-files -z --cached --others --exclude-standard"
+    shell(f"{files} | tar --null -T - -c | tar -x -C '{folder}'", ROOT)
+    author = "-c user.name=test -c user.email=test@example.org"
+    shell(f"git init -q && git add -A && git {author} commit -qm copy", folder)
+    return folder
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_in_a_fresh_clone(clone):
+    # `make test` is what is running this.
+    script = "".join(blocks("README.md", "sh")).replace("make test", "true")
+    output = shell(script, clone, bin_folder="/nonexistent")
+    assert 3 < float(re.search(r"^layerwise +([\d.]+)", output, re.M)[1]) < 4
+    assert (clone / "demo/learning_curves.png").stat().st_size > 10_000
+    assert shell("git status --porcelain", clone) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_works_from_any_folder_and_leaves_only_the_store(clone, tmp_path, source):
+    requirement = f"git+file://{clone}"
+    if source == "wheel":
+        shell("pip wheel -q --no-deps -w ../wheels ./", clone)
+        requirement = next((tmp_path / "wheels").glob("*.whl"))
+    shell(f"python -m venv env && env/bin/pip install -q --no-deps '{requirement}'", tmp_path)
+    # It borrows our dependencies. A folder on the path doesn't bring our editable install along.
+    packages = next(tmp_path.glob("env/lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    shell("rm -rf clone && mkdir elsewhere", tmp_path)
+    (tmp_path / "elsewhere/analysis.py").write_text("raise SystemExit('a file of the user')")
+    script = """
+        python -c 'import hierfeat; print(hierfeat.__file__)'
+        hierfeat sweep demo trainer=ntk_predicted
+        hierfeat sweep d=4 n=512 network.m1=32
+        hierfeat fit results --metric test_mse --threshold 0.3
+    """
+    output = shell(script, tmp_path / "elsewhere", bin_folder=tmp_path / "env/bin")
+    assert output.startswith(str(packages))
+    assert re.search(r"ntk_predicted.* 3\.\d\d ", output)
+    assert sorted(os.listdir(tmp_path / "elsewhere")) == ["analysis.py", "results"]
