@@ -20,7 +20,7 @@ EXTRA_COLUMNS = ("figure", "commit", "versions", "device")
 # The trainer, the metric, the threshold, and the k that theory gives for a link of degree p.
 CLAIMS = (
     ("layerwise", "test_mse", THRESHOLD, "4"),
-    ("layerwise", "subspace_overlap", 0.8, "4"),
+    ("layerwise", "subspace_overlap", 0.9, "4"),
     ("random_features", "test_mse", THRESHOLD, "2p"),
     ("ntk", "test_mse", THRESHOLD, "2p"),
     ("ntk_predicted", "test_mse", THRESHOLD, "2p"),

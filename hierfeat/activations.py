@@ -78,8 +78,8 @@ class Pair(PairSettings, Activation):
         if self.sigma2 != "gegenbauer":
             return FUNCTIONS[self.sigma2](z)
         # Q_k shrinks like d^(-k/2), and a trained layer needs outputs of order one.
-        size = math.sqrt(sum(c * c / dimension(d, k) for k, c in enumerate(self.series)))
-        return gegenbauer_series([c / size for c in self.series], z * math.sqrt(d), d)
+        size = math.sqrt(sum(c * c / dimension(d, k) for k, c in enumerate(self.coefficients)))
+        return gegenbauer_series([c / size for c in self.coefficients], z * math.sqrt(d), d)
 
     @lru_cache(maxsize=16)  # noqa: B019 (instances are a few small frozen values)
     def frozen_inner(self, d: int) -> Callable[[Tensor], Tensor]:

@@ -13,7 +13,7 @@ NUMERICS_VERSION = 1
 GROUPS = ("target", "data", "activation", "network", "trainer")
 
 # Columns that a run measures. So are those that start with TUNED_PREFIX. The rest are settings.
-METRICS = ("test_mse", "test_mse_se", "test_mae", "subspace_overlap", "feature_energy")
+METRICS = ("test_mse", "test_mse_se", "test_mae", "zero_mse", "subspace_overlap", "feature_energy")
 RISING_METRICS = ("subspace_overlap", "feature_energy")
 TUNED_PREFIX = "tuned."
 

@@ -91,7 +91,9 @@ class Composer:
         """
         configs = []
         applied: dict[str, bool] = {}
+        named: set[str] = set()
         for point in points:
+            named.update(key.partition(".")[0] for key in point)
             base = self._compose({group: point[group] for group in GROUPS if group in point})
             config = {key: _copy(value) for key, value in base.items() if key not in LAUNCH_KEYS}
             for key, value in point.items():
@@ -99,10 +101,18 @@ class Composer:
                     applied[key] = _assign(config, key, value) or applied.get(key, False)
             configs.append(config)
         for key in (key for key, found in applied.items() if not found):
-            known = {name for config in self._composed.values() for name in _dotted(config)}
-            raise unknown_key(key, known)
+            known = {name for config in configs for name in _dotted(config)}
+            raise unknown_key(key, known | set(LAUNCH_KEYS))
         builder = CellBuilder()
-        return [builder.build(_resolve(config)) for config in configs]
+        cells = [builder.build(_resolve(config)) for config in configs]
+        for group in sorted(named & set(GROUPS)):
+            if not any(group in cell.config for cell in cells):
+                print(
+                    f"warning: {group} has no effect on trainer={cells[0].trainer}, which has keys "
+                    "of its own. `hierfeat run --cfg job` shows them.",
+                    file=sys.stderr,
+                )
+        return cells
 
     def _compose(self, choices: Mapping[str, Any]) -> Config:
         key = tuple((group, str(option)) for group, option in choices.items())

@@ -13,6 +13,7 @@ from hierfeat.errors import TrainingError
 from hierfeat.streams import SampleStream, running_means
 
 RIDGES_PER_DECADE = 4
+LEAST_DIRECTIONS = 20
 
 
 def gram(z: Tensor) -> Tensor:
@@ -74,15 +75,20 @@ def choose_ridge(
     steps = np.arange(RIDGES_PER_DECADE * np.log10(100 * eigenvalues[-1] / least))
     ridges = 100 * eigenvalues[-1] * 10 ** (-steps / RIDGES_PER_DECADE)
 
+    n = primal[0] if primal else len(rhs)
+
     def score(ridge: float) -> float:
+        # Near n = m a tiny ridge leaves residuals in a few directions only, and may win by luck.
+        left = ridge / (eigenvalues + ridge)
+        spare = n - len(left)
+        if (spare + left.sum()) ** 2 < min(n / 2, LEAST_DIRECTIONS) * (spare + left @ left):
+            return np.inf
         bands = [np.append(0, off_diagonal), diagonal + ridge, np.append(off_diagonal, 0)]
         solution = linalg.solve_banded((1, 1), np.array(bands), rotated, check_finite=False)
         if primal is None:
             return float(solution @ solution / np.sum(1 / (eigenvalues + ridge)) ** 2)
-        n, mean_square = primal
-        residual = mean_square - rotated @ solution - ridge * solution @ solution
-        freedom = np.sum(eigenvalues / (eigenvalues + ridge))
-        return float(max(residual, 0) / (1 - freedom / n) ** 2)
+        residual = primal[1] - rotated @ solution - ridge * solution @ solution
+        return float(max(residual, 0) / (spare + left.sum()) ** 2)
 
     return float(min(ridges, key=score))
 

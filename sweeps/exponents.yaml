@@ -7,6 +7,9 @@ stop: {metric: test_mse, threshold: 0.3}
 blocks:
   - trainer: layerwise
     n: ladder(d**3/2, 32*d**3, 7)
+  - trainer: layerwise
+    n: ladder(d**3/2, 32*d**3, 7)
+    stop: {metric: subspace_overlap, threshold: 0.9, rungs: 1}
   - trainer: random_features
     d: [8, 12, 16]
     n: ladder(d**3, 16*d**3, 5)
@@ -27,11 +30,11 @@ blocks:
     trainer.max_steps: 6000
     trainer.patience: 5
     d: [8, 12, 16, 24]
-    n: ladder(4*D, 128*D, 6)
+    n: ladder(8*D, 64*D, 7)
     stop.rungs: 1
   - trainer: spectral
     n: ladder(4*D, 256*D, 7)
     stop.threshold: null
   - trainer: refined
-    n: ladder(3*D, 12*D, 5)
+    n: ladder(3*D, 9*D, 6)
     stop.threshold: 0.01

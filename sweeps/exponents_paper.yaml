@@ -8,6 +8,10 @@ blocks:
   - trainer: [layerwise, random_features]
     network.m1: 10000
     n: ladder(d**3/2, 128*d**3, 17)
+  - trainer: layerwise
+    network.m1: 10000
+    n: ladder(d**3/2, 128*d**3, 17)
+    stop: {metric: subspace_overlap, threshold: 0.9}
   - trainer: ntk
     trainer.memory_gb: 12
     d: [8, 12, 16, 20, 24]

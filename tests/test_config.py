@@ -153,3 +153,10 @@ def test_composing_does_not_import_torch():
         "c.cells({'trainer': t} for t in c.options('trainer')); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_group_that_no_trainer_uses_gets_a_warning(capsys):
+    COMPOSER.cells([{"trainer": name, "activation": "erf"} for name in ("ntk", "layerwise")])
+    assert capsys.readouterr().err == ""
+    cell(trainer="ntk", activation="erf")
+    assert "activation has no effect on trainer=ntk" in capsys.readouterr().err

@@ -47,6 +47,8 @@ def test_the_paper_scale_has_the_papers_widths_and_seeds(tmp_path, capsys, monke
         (["curves"], "learning_curves"),
         (["--from", "missing.csv"], "missing.csv"),
         (["--from", str(DOCS / "store.md")], "store.md"),
+        (["reconstruction", "target.power=2,4"], "hierfeat sweep"),
+        (["learning_curves", "trainer=single_feature"], "hierfeat sweep"),
         (["transfer", "d=10"], "multiple of 4"),
     ],
 )

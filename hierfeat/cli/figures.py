@@ -10,6 +10,7 @@ from hierfeat.analysis import paper_results
 from hierfeat.analysis.paper import DRAWINGS
 from hierfeat.analysis.style import print_style, save_figure
 from hierfeat.errors import InputError
+from hierfeat.overrides import parse_overrides
 from hierfeat.store import write_atomically
 from hierfeat.sweeps.plan import read_sweep
 from hierfeat.sweeps.sweep import run_sweep
@@ -26,6 +27,12 @@ def _sweep(name: str, scale: str, overrides: list[str]) -> tuple[str, list[str]]
 
 def _run(names: list[str], overrides: list[str], options: argparse.Namespace) -> pd.DataFrame | int:
     """Return the results, or else the exit status."""
+    for key, values in parse_overrides([o for o in overrides if not o.startswith("n=")]).items():
+        if key in ("trainer", "target") or (len(values) > 1 and key not in ("d", "seed")):
+            raise InputError(
+                f"a figure can't show {key}={','.join(map(str, values))}.\n"
+                "Use `hierfeat sweep`, then `hierfeat fit --figures`."
+            )
     requests = {name: _sweep(name, options.scale, overrides) for name in names}
     sweeps = {name: read_sweep(*requests[name], options.config_dir) for name in names}
     flags = {"dry_run": options.dry_run, "detach": options.detach}

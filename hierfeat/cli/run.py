@@ -65,8 +65,8 @@ def _check_arguments(arguments: list[str]) -> None:
         raise InputError(f"these values make {count:,} cells.\nUse `hierfeat sweep`.")
     if any(key.partition(".")[0] == "cluster" for key in overrides):
         raise InputError("cluster has no effect on `hierfeat run`.\nUse `hierfeat sweep`.")
-    if any(store in (None, "") for store in overrides.pop("store", [])):
-        raise InputError("store is empty.\nGive a folder, as in store=results.")
+    if not all(store and isinstance(store, str) for store in overrides.pop("store", [])):
+        raise InputError("store must be a path, as text.\nGive a folder, as in store=results.")
     devices = overrides.pop("device", [])
     points = itertools.product(*overrides.values())
     composer = Composer([options.config_dir] if options.config_dir else [])

@@ -9,9 +9,7 @@ from torch import Tensor
 from hierfeat.kernels.blocks import KernelFunction, cross_product, gram_matrix
 from hierfeat.kernels.iterative import solve_iteratively
 from hierfeat.ridge import choose_ridge, rounding_level, solve_ridge
-from hierfeat.settings.kernel_trainers import GCV_LIMIT, KernelSolverSettings
-
-VALIDATION_SAMPLES = 2048  # at most; and at most a tenth of n
+from hierfeat.settings.kernel_trainers import GCV_LIMIT, KernelSolverSettings, without_validation
 
 
 def fit_kernel(
@@ -55,7 +53,7 @@ def _validated_ridge(
     settings: KernelSolverSettings, kernel: KernelFunction, points: Tensor, y: Tensor
 ) -> float:
     """Try a ridge in each decade on held-out training samples, and interpolate around the best."""
-    kept = len(y) - min(len(y) // 10, VALIDATION_SAMPLES)
+    kept = without_validation(len(y))
     corner = gram_matrix(kernel, points[:512], torch.float64)
     ridges = corner.diagonal().mean().item() * 10.0 ** np.arange(-6, 4)
     level = rounding_level(corner, points.dtype) * len(y) / 512

@@ -151,7 +151,9 @@ class PolynomialFeatureSettings(SplitSettings, ReadoutSettings):
         require_finite_widths(setup)
 
     def cost(self, setup: Setup) -> Cost:
-        return ridge_cost(setup, setup.n, setup.network.widths[0]) + self.readout_cost(setup)
+        m2 = setup.network.widths[0]
+        recurrence = Cost(2 * (self.degree + 1) * BLOCK * m2 * setup.itemsize)
+        return recurrence + ridge_cost(setup, setup.n, m2) + self.readout_cost(setup)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +166,11 @@ class TwoLayerStepSettings(SplitSettings, ReadoutSettings):
 
     def check(self, setup: Setup) -> None:
         require_layers(setup, 2)
+        if self.rate * self.weight_decay >= 2:
+            raise InputError(
+                "trainer.rate times trainer.weight_decay is 2 or more, which diverges.\n"
+                "Lower one of them."
+            )
 
     def cost(self, setup: Setup) -> Cost:
         steps = Cost(8 * setup.n * setup.d, 60.0 * self.steps * setup.n * setup.network.m1)

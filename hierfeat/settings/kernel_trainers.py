@@ -23,6 +23,17 @@ from hierfeat.settings.trainers import (
 )
 
 GCV_LIMIT = 4096  # above this n, a validation split chooses the ridge
+VALIDATION_SAMPLES = 2048  # at most; and at most a tenth of n
+
+_KERNELS_WITH = {
+    **dict.fromkeys(("depth", "nonlinearity", "weight_std", "bias_std"), ("ntk", "nngp")),
+    "degree": ("polynomial",),
+    "bandwidth": ("laplace",),
+}
+
+
+def without_validation(n: int) -> int:
+    return n - min(n // 10, VALIDATION_SAMPLES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +47,15 @@ class KernelSettings(TrainerSettings):
     degree: int = setting(4, whole(1, 32))
     bandwidth: float = setting(1.0, POSITIVE)
     ridge: float | str = setting("auto", NON_NEGATIVE | AUTO)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, kernels in _KERNELS_WITH.items():
+            if self.kernel not in kernels and getattr(self, key) != getattr(KernelSettings, key):
+                raise InputError(
+                    f"trainer.{key} has no effect on trainer.kernel={self.kernel}.\n"
+                    f"Remove it, or use trainer.kernel={kernels[0]}."
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +77,8 @@ class KernelSolverSettings(TrainerSettings):
     def solver_cost(self, setup: Setup, per_entry: float) -> Cost:
         n = setup.n
         test = Cost(16 * (n + setup.n_test) * setup.d, per_entry * n * setup.n_test)
-        if self.solves_directly(n) or (self.ridge == "auto" and n <= GCV_LIMIT):
+        tunes_directly = n <= GCV_LIMIT or self.solves_directly(without_validation(n))
+        if self.solves_directly(n) or (self.ridge == "auto" and tunes_directly):
             solves = 6 if self.ridge == "auto" else 1
             return test + Cost(25 * n**2, per_entry * n**2 + solves * n**3)
         rank = self.landmarks(n)

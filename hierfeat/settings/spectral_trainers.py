@@ -58,7 +58,7 @@ class SpectralSettings(TrainerSettings):
         n, size = setup.n, setup.quadratics
         r, degree = self._largest(setup)
         terms = math.comb(r + max(degree, MAX_AUTO_DEGREE * (self.degree == "auto")), r)
-        data = Cost(8 * n * (2 * setup.d + 4 * min(terms, MAX_LINK_TERMS)))
+        data = Cost(8 * n * (2 * setup.d + 6 * min(terms, MAX_LINK_TERMS)))
         if size <= DENSE_LIMIT:
             return data + Cost(64 * size**2 + 16 * BLOCK * size, 3 * n * size**2 + 20 * size**3)
         return data + Cost(8 * 400 * r * size + 64 * r * BLOCK * setup.d, 500 * r * n * size)

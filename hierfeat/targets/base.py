@@ -18,6 +18,7 @@ from hierfeat.targets.exact import exact_moments
 Map = Callable[[Tensor], Tensor]
 
 STANDARDISING_SAMPLES = 2**20
+MAX_VARIANCE_ERROR = 0.03  # the relative standard error of a sampled variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,4 +72,10 @@ def _sampled(function: Map, d: int, data: Data) -> tuple[float, float]:
     rng = random_stream(0, "standardising")
     blocks = (data.draw(rng, BLOCK, d) for _ in range(STANDARDISING_SAMPLES // BLOCK))
     values = torch.cat([function(torch.from_numpy(x)) for x in blocks])
+    squares = (values - values.mean()).square()
+    if squares.std() > MAX_VARIANCE_ERROR * squares.mean() * math.sqrt(len(values)):
+        raise InputError(
+            "the target has no closed form, and its tails are too heavy to standardise on a "
+            "sample.\nUse a link of lower degree."
+        )
     return values.mean().item(), values.square().mean().item()

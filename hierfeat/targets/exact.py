@@ -13,13 +13,17 @@ from hierfeat.polynomials import Monomial, Polynomial
 from hierfeat.settings.data import Data
 from hierfeat.targets.features import CubicFeatures, Cumulant, HomogeneousFeatures
 
-MAX_WORK = 3e7  # steps of the recursion, roughly; a larger link is sampled
+MAX_STEPS = 500_000  # a few seconds of the recursion; a link that needs more is sampled
 MAX_EXACT_DEGREE = 24  # in x; above it, separating the degrees loses too many digits
+
+
+class TooLarge(Exception):
+    """The link needs more than MAX_STEPS."""
 
 
 def moment_function(cumulant: Cumulant) -> Callable[[Monomial], float]:
     """E ∏ p_i: a sum over which other factors share a cumulant with the first."""
-    cumulant = cache(cumulant)
+    cumulant, steps = cache(cumulant), itertools.count()
 
     @cache
     def moment(monomial: Monomial) -> float:
@@ -28,6 +32,8 @@ def moment_function(cumulant: Cumulant) -> Callable[[Monomial], float]:
         powers = Counter(monomial[1:])
         total = 0.0
         for taken in itertools.product(*(range(power + 1) for power in powers.values())):
+            if next(steps) > MAX_STEPS:
+                raise TooLarge
             joined = Counter(dict(zip(powers, taken, strict=True)))
             if value := cumulant((monomial[0], *joined.elements())):
                 ways = math.prod(map(math.comb, powers.values(), taken))
@@ -37,11 +43,6 @@ def moment_function(cumulant: Cumulant) -> Callable[[Monomial], float]:
     return moment
 
 
-def _affordable(link: Polynomial) -> bool:
-    work = sum(math.prod(p + 1 for p in Counter(m).values()) ** 2 for m, _ in link.terms)
-    return work**2 <= MAX_WORK
-
-
 def _to_sphere(degree: int, d: int) -> float:
     """The sphere's mean of a homogeneous polynomial, over the Gaussian's. Odd ones have none."""
     return math.prod(d / (d + j) for j in range(0, degree, 2))
@@ -49,7 +50,7 @@ def _to_sphere(degree: int, d: int) -> float:
 
 def exact_moments(features: object, link: object, d: int, data: Data) -> tuple[float, float] | None:
     """Return the mean and mean square of link(features(x)), or None without a closed form."""
-    if not isinstance(link, Polynomial) or not _affordable(link):
+    if not isinstance(link, Polynomial) or len(link.terms) ** 2 > MAX_STEPS:
         return None
     root = data.covariance_root(d)
     if isinstance(features, HomogeneousFeatures) and (data.on_sphere or data.gaussian):
@@ -63,8 +64,11 @@ def exact_moments(features: object, link: object, d: int, data: Data) -> tuple[f
         scale = _to_sphere(degree * len(monomial), d) if data.on_sphere else 1.0
         return scale * gaussian(tuple(sorted(monomial)))
 
-    mean = sum(a * moment(m) for m, a in link.terms)
-    return mean, sum(a * b * moment(m + k) for m, a in link.terms for k, b in link.terms)
+    try:
+        mean = sum(a * moment(m) for m, a in link.terms)
+        return mean, sum(a * b * moment(m + k) for m, a in link.terms for k, b in link.terms)
+    except TooLarge:
+        return None
 
 
 def exact_energies(features: object, link: object, d: int) -> np.ndarray | None:
@@ -76,7 +80,7 @@ def exact_energies(features: object, link: object, d: int) -> np.ndarray | None:
     if not (isinstance(link, Polynomial) and isinstance(features, HomogeneousFeatures)):
         return None
     top = features.degree * link.degree
-    if top > MAX_EXACT_DEGREE or not _affordable(link):
+    if top > MAX_EXACT_DEGREE or len(link.terms) ** 2 > MAX_STEPS:
         return None
     nodes = top // 2 + 1
     rhos = np.cos(np.pi * (np.arange(nodes) + 0.5) / (2 * nodes))
@@ -85,7 +89,10 @@ def exact_energies(features: object, link: object, d: int) -> np.ndarray | None:
         moment = moment_function(features.cumulant(np.eye(d), rho))
         for (m, a), (k, b) in itertools.product(link.terms, repeat=2):
             degrees = features.degree * len(m), features.degree * len(k)
-            correlations[degrees][node] += a * b * moment(m + tuple(i + features.r for i in k))
+            try:
+                correlations[degrees][node] += a * b * moment(m + tuple(i + features.r for i in k))
+            except TooLarge:
+                return None
     energies = np.zeros(top + 1)
     for (first, second), values in correlations.items():
         if (first + second) % 2 == 0:

@@ -64,6 +64,12 @@ def evaluate(problem: Problem, fit: Fit) -> dict[str, float]:
     metrics = {name: float(value) for name, value in fit.metrics.items()}
     if fit.model is not None:
         x, y = problem.test_set(fit.function or problem.function)
+        metrics["zero_mse"] = y.double().square().mean().item()
+        if not 1 / 3 < metrics["zero_mse"] < 3:
+            raise TrainingError(
+                "the target's tails are too heavy for this test set, on which its variance is far "
+                "from 1. Raise n_test."
+            )
         metrics |= prediction_errors(fit.model, x, y)
         _require_finite(metrics)
         if fit.hidden is not None:

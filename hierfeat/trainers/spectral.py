@@ -3,13 +3,20 @@
 import math
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from hierfeat.eigenfeatures import QuadraticEstimate, top_eigenfeatures
 from hierfeat.links import Link
 from hierfeat.polynomials import Polynomial
 from hierfeat.problem import Problem
-from hierfeat.settings.spectral_trainers import MAX_AUTO_DEGREE, MAX_AUTO_RANK, SpectralSettings
+from hierfeat.settings.setup import BLOCK
+from hierfeat.settings.spectral_trainers import (
+    MAX_AUTO_DEGREE,
+    MAX_AUTO_RANK,
+    MAX_LINK_TERMS,
+    SpectralSettings,
+)
 from hierfeat.trainers.base import Fit, Trainer
 
 VALIDATION_SHARE = 0.1
@@ -30,7 +37,11 @@ class Spectral(SpectralSettings, Trainer):
             r, degree = self._choose_sizes(x, y, r, degree, problem.data.on_sphere)
         start = top_eigenfeatures(x, y, r, problem.data.on_sphere)
         features, link = self.learn(x, y, start, degree)
-        return Fit(lambda x: link(features(x)), features, tuned={"r": r, "degree": degree})
+        # White features have no principal components, so each is scaled by how much it is used.
+        _, sizes, directions = torch.linalg.svd(link.gradient(features(x[:BLOCK])), False)
+        used = (directions.T * sizes).to(x)
+        tuned = {"r": r, "degree": degree}
+        return Fit(lambda x: link(features(x)), lambda x: features(x) @ used, tuned=tuned)
 
     def learn(
         self, x: Tensor, y: Tensor, start: Tensor, degree: int
@@ -51,7 +62,7 @@ class Spectral(SpectralSettings, Trainer):
         start = top_eigenfeatures(x[:kept], y[:kept], max(ranks), on_sphere)
         best, least = candidates[0][1:], math.inf
         for terms, k, p in candidates:
-            if terms > kept / 4 or least < 1e-8:  # too large to fit, or nothing left to gain
+            if terms > min(kept / 4, MAX_LINK_TERMS) or least < 1e-8:  # or nothing left to gain
                 break
             features, link = self.learn(x[:kept], y[:kept], start[:k], p)
             error = (link(features(x[kept:])) - y[kept:]).square().mean().item()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hierfeat.errors import TrainingError
 from hierfeat.problem import Problem
 from hierfeat.ridge import Regression
 from hierfeat.settings.data import Sphere
@@ -14,6 +15,8 @@ from hierfeat.settings.setup import BLOCK
 from hierfeat.trainers.base import Fit, Trainer
 from hierfeat.trainers.first_stage import paired
 from hierfeat.trainers.readout import Layer, fit_readout, uniform_biases, unit_scale
+
+MAX_GROWTH = 100  # of W over the later steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +47,15 @@ class TwoLayerStep(TwoLayerStepSettings, Trainer):
         first = _descent(problem, shared.repeat(2, 1), x, y) / m1
         eta1 = unit_scale(problem, lambda x: x @ first.T) if self.eta1 == "auto" else self.eta1
         W = float(eta1) * first
+        limit = MAX_GROWTH * (W.norm() + math.sqrt(self.temperature * self.steps * W.numel()))
         for step in range(self.steps):
             if step:
                 W = W + self.rate * (_descent(problem, W, x, y) - self.weight_decay * W)
             if self.temperature:
                 noise = problem.tensor(problem.rng("langevin", step).standard_normal((m1, d)))
                 W = W + math.sqrt(2 * self.rate * self.temperature) * noise
+            if not W.norm() < limit:
+                raise TrainingError("the steps diverged. Lower trainer.rate.")
         return W, float(eta1)
 
 

@@ -207,3 +207,10 @@ def test_errors_have_their_plain_values_even_for_a_column_of_predictions():
         "test_mae": 4 / 3,
     }
     assert prediction_errors(lambda x: x, x, y) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n", [59, 60, 61, 62])
+def test_the_ridge_stays_clear_of_the_peak_at_n_equal_to_m(n):
+    # The labels are pure noise, so |weights|² is the excess error. Ridgeless, it is unbounded.
+    draws = torch.from_numpy(np.random.default_rng(0).standard_normal((100, n, 61)))
+    assert max(Regression.of(a[:, 1:], a[:, 0]).solve().square().sum() for a in draws) < 3

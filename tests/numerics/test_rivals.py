@@ -181,3 +181,22 @@ def test_end_to_end_stops_early_and_fails_when_it_diverges():
     assert fit.tuned["best_step"] < fit.tuned["steps"] < 1000
     with pytest.raises(TrainingError, match="diverged"):
         EndToEnd(optimizer="sgd", lr=100).fit(tiny(), 200)
+
+
+def test_two_layer_steps_that_diverge_are_a_failure(run):
+    with pytest.raises(TrainingError, match="diverged"):
+        run(
+            "trainer=two_layer_step target=single_index d=8 n=512 trainer.steps=12 trainer.rate=100"
+        )
+
+
+def test_spare_features_do_not_lower_the_overlap(run):
+    result = run("trainer=refined trainer.r=5 d=8 target.power=2 n=1680")
+    assert result["subspace_overlap"] > 0.999
+
+
+def test_a_trained_inner_layer_keeps_its_low_degrees():
+    z = torch.tensor([0.0, 2.0])
+    size = (1 + 1 / 4 + 1 / 9) ** 0.5  # N(4,k) is 1, 4 and 9
+    expected = torch.tensor([1 - 1 / 3, 3]) / size
+    torch.testing.assert_close(Pair(coefficients=(1, 1, 1)).inner(z, 4), expected)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hierfeat import Gaussian, InputError, Problem, Sphere
+from hierfeat import Gaussian, InputError, Problem, Sphere, TrainingError
 from hierfeat.feature_matrices import feature_matrices
 from hierfeat.runner import build
 from hierfeat.targets import MultiIndex, PolynomialLink, PowerSum
@@ -127,3 +127,16 @@ def test_the_spike_has_the_stated_covariance():
     x = data.draw(np.random.default_rng(0), 200_000, 4)
     np.testing.assert_allclose(x.T @ x / len(x), np.eye(4) + 1, atol=0.03)
     np.testing.assert_allclose(data.covariance_root(4) @ data.covariance_root(4), np.eye(4) + 1)
+
+
+def test_a_product_of_high_powers_is_standardised_exactly():
+    # E z⁴ = 3 and E z⁸ = 105 for each of three independent Gaussians.
+    function = MultiIndex(link="z1**4*z2**4*z3**4").function(8, Gaussian(), 0)
+    assert (function.mean, function.std**2) == pytest.approx((3**3, 105**3 - 3**6))
+
+
+def test_tails_too_heavy_for_a_sample_are_never_a_result(run):
+    with pytest.raises(InputError, match="too heavy"):
+        standardise(lambda x: x[:, :1], lambda z: z[:, 0] ** 12, 4, Gaussian())
+    with pytest.raises(TrainingError, match="n_test"):
+        run("d=32 target=ball target.radius=0.5 n=64 network.m1=32 network.m2=64")
