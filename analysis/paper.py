@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.curves import Curves, read_curves
@@ -49,6 +50,13 @@ def _draw_methods(axes: Axes, rows: pd.DataFrame, d: float, *, log_d: bool = Fal
             draw_learning_curve(axes, curves, d, trainer_style(trainer), log_d=log_d)
 
 
+def _shade(colour: str, depth: float) -> str:
+    """A method's colour, from light at depth 0 to dark at depth 1."""
+    share = abs(depth - 0.5)
+    red, green, blue = ((1 - share) * part + share * (depth < 0.5) for part in to_rgb(colour))
+    return to_hex((red, green, blue))
+
+
 def learning_curves(rows: pd.DataFrame) -> Figure:
     """Above, a panel for each d against n. Below, a panel for each method against log_d n."""
     dimensions = sorted(set(numbers(rows, "d")))
@@ -60,13 +68,15 @@ def learning_curves(rows: pd.DataFrame) -> Figure:
         _draw_methods(axes, rows, d)
         axes.set_title(f"$d$ = {d:g}")
         axes.label_outer()
-    top[0].legend(loc="lower left")
+    top[-1].legend(loc="lower left")
     present = [(name, c) for name in METHODS if (c := method_curves(rows, name))]
     bottom = below.subplots(1, len(present), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (trainer, curves) in zip(bottom, present, strict=True):
         style = trainer_style(trainer)
         for index, d in enumerate(dimensions):
-            look = replace(style, label=f"$d$ = {d:g}", marker=MARKERS[index % len(MARKERS)])
+            shade = _shade(style.colour, index / max(len(dimensions) - 1, 1))
+            marker = MARKERS[index % len(MARKERS)]
+            look = replace(style, label=f"$d$ = {d:g}", colour=shade, marker=marker)
             draw_learning_curve(axes, curves, d, look, log_d=True)
         axes.set_title(style.label)
         axes.legend(loc="lower left")
@@ -123,7 +133,7 @@ def exponents(rows: pd.DataFrame) -> Figure:
         d = np.geomspace(dimensions[0], dimensions[-1])
         floor = numbers(part, "target.r").max() * (d + 2) * (d - 1) / 2
         axes.plot(d, floor, ":", color="#555555", label="$rD$, the number of unknowns")
-        axes.plot([], [], "o", color="#555555", mfc="white", label="lower or upper bound")
+        axes.plot([], [], "o", color="#555555", mfc="white", label="a bound, left out of the fit")
         mark_dimensions(axes, dimensions)
         axes.set_title(f"$p$ = {power:g}")
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15))

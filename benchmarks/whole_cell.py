@@ -29,7 +29,10 @@ def main(device: str) -> None:
 
     square = torch.randn(4096, 4096, device=device)
     product, cell, curve = best_times(
-        lambda: square @ square, lambda: run([N]), lambda: run([N >> k for k in range(8, -1, -1)])
+        lambda: square @ square,
+        lambda: run([N]),
+        lambda: run([N >> k for k in range(8, -1, -1)]),
+        repeats=7,
     )
     rate = 2 * 4096**3 / product
     least = unavoidable_flops(Problem(d=D)) / rate

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 import torch
-from scipy import linalg
 from torch import Tensor
 
 from hierfeat.quadratics import QuadraticMap, to_coordinates
@@ -41,23 +40,20 @@ def feature_recovery(hidden: Map, features: Map, x: Tensor, on_sphere: bool) -> 
         x = x[:FEATURE_SAMPLES]
         u, p = in_blocks(hidden, x), in_blocks(features, x.double())
         u, p = u - u.mean(0), p - p.mean(0)
+    # With a largest entry of 1, squares neither overflow nor sum to less than 1, unless u = 0.
     u = u / u.abs().max().clamp(min=torch.finfo(u.dtype).tiny)
     components = _principal_components(u, p.shape[1])
     overlap = (components.T @ p).square().sum(0) / p.square().sum(0)
     explained = (torch.linalg.qr(p).Q.T.to(u) @ u).square().sum()
     return {
         "subspace_overlap": overlap.mean().item(),
-        "feature_energy": (explained / u.square().sum()).item() if u.any() else 0.0,
+        "feature_energy": (explained / u.square().sum().clamp(min=1)).item(),
     }
 
 
 def _principal_components(u: Tensor, r: int) -> Tensor:
     """The top r left singular vectors, less those that are only rounding error."""
     tall = len(u) > u.shape[1]
-    products = gram(u if tall else u.T).double()
-    size = len(products)
-    top = [max(size - r, 0), size - 1]
-    values, vectors = linalg.eigh(products.cpu().numpy(), subset_by_index=top, check_finite=False)
-    kept = torch.as_tensor(vectors[:, values > 10 * torch.finfo(u.dtype).eps * values[-1]])
-    kept = kept.to(u.device)
-    return torch.linalg.qr((u @ kept.to(u)).double()).Q if tall else kept
+    values, vectors = torch.linalg.eigh(gram(u if tall else u.T))
+    kept = vectors[:, -r:][:, values[-r:] > 100 * torch.finfo(u.dtype).eps * values[-1]]
+    return torch.linalg.qr((u @ kept).double()).Q if tall else kept.double()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hierfeat.activations import Activation, Pair
+from hierfeat.allocation import reuse_freed_memory
 from hierfeat.settings.data import Data, Sphere
 from hierfeat.settings.networks import Network, ThreeLayer
 from hierfeat.settings.setup import BLOCK, CellSettings, Setup
@@ -27,6 +28,10 @@ class Problem(CellSettings):
     network: Network = field(default_factory=ThreeLayer)
     device: str = "cpu"
     checkpoint_path: Callable[[int], Path] | None = None  # where the cell with this n keeps one
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        reuse_freed_memory()
 
     @cached_property
     def function(self) -> TargetFunction:

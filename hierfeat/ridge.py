@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy import linalg
 from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from hierfeat.errors import TrainingError
@@ -14,12 +15,13 @@ from hierfeat.streams import SampleStream, running_means
 
 RIDGES_PER_DECADE = 4
 LEAST_DIRECTIONS = 20
+_SCIPY_THREADS = ThreadpoolController().select(internal_api="openblas")
 
 
 def gram(z: Tensor) -> Tensor:
     """zᵀz, in little over half the operations, by its symmetry."""
     m = z.shape[1]
-    step = max(128, -(-m // 8))
+    step = max(192, -(-m // 12))
     product = z.new_empty(m, m)
     for start in range(0, m, step):
         stop = start + step
@@ -105,7 +107,11 @@ def _tridiagonalise(matrix: Tensor, rhs: Tensor) -> tuple[np.ndarray, np.ndarray
     bordered = np.zeros((size, size), order="F")
     bordered[1:, 0], bordered[1:, 1:] = rhs.numpy(), matrix.numpy().T
     work = int(lapack.dsytrd_lwork(size, lower=1)[0])
-    _, diagonal, off_diagonal, _, _ = lapack.dsytrd(bordered, lower=1, lwork=work, overwrite_a=1)
+    # scipy's threads spin after a call, taking cores from torch's. Small jobs don't repay that.
+    with _SCIPY_THREADS.limit(limits=1 if size < 2000 else None):
+        _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
+            bordered, lower=1, lwork=work, overwrite_a=1
+        )
     return diagonal[1:], off_diagonal[1:], np.append(off_diagonal[0], np.zeros(size - 2))
 
 

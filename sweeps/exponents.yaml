@@ -12,7 +12,7 @@ blocks:
     stop: {metric: subspace_overlap, threshold: 0.9, rungs: 1}
   - trainer: random_features
     d: [8, 12, 16]
-    n: ladder(d**3, 16*d**3, 5)
+    n: ladder(d**3/2, 16*d**3, 6)
   - trainer: ntk
     trainer.ridge: 0
     trainer.memory_gb: 1

@@ -44,7 +44,7 @@ BAD = [
     ("trainer.transfer_link=z5", "trainer.transfer_link"),
     ("trainer=ntk trainer.degree=8", "trainer.kernel=polynomial"),
     ("trainer=two_layer_step trainer.weight_decay=20", "diverges"),
-    ("store=[a]", "store"),
+    ("store=null", "store"),
     ("trainer.T=5", "trainer.solver=gd"),
     ("trainer=refined target=ball", "trainer.degree"),
     ("network.m1=2000000", "GB of memory"),

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from hierfeat.allocation import large_empty
+
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -24,7 +26,7 @@ def _upper_blocks(kernel: KernelFunction, points: Tensor) -> Iterator[tuple[slic
 
 def gram_matrix(kernel: KernelFunction, points: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """K(points, points), computing each pair once."""
-    matrix = points.new_empty(len(points), len(points), dtype=dtype)
+    matrix = large_empty(points, len(points), len(points), dtype=dtype)
     for rows, columns, block in _upper_blocks(kernel, points):
         matrix[rows, columns] = block
         if rows != columns:

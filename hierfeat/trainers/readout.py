@@ -19,6 +19,7 @@ from hierfeat.streams import SampleStream
 from hierfeat.trainers.base import Fit, Map
 
 BIAS_RANGE = 3.0
+CACHE_ENTRIES = 2**18
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,13 @@ class Layer:
     def __call__(self, x: Tensor) -> Tensor:
         u = self.u(x)
         signs = u.new_tensor([[1.0], [-1.0]][: len(self.b) // u.shape[1]])
-        return self.sigma1(torch.addcmul(self.b.view(len(signs), -1), u[:, None], signs).flatten(1))
+        b = self.b.view(len(signs), -1)
+        z = u.new_empty(len(u), len(self.b))
+        # A few rows at a time keep the activation's temporary arrays in a CPU's cache.
+        step = len(u) if u.is_cuda else max(1, CACHE_ENTRIES // len(self.b))
+        for rows, part in zip(z.split(step), u.split(step), strict=True):
+            rows.copy_(self.sigma1(torch.addcmul(b, part[:, None], signs).flatten(1)))
+        return z
 
 
 def uniform_biases(problem: Problem, name: str = "biases") -> Tensor:
