@@ -54,12 +54,7 @@ def _validated_ridge(
 ) -> float:
     """Try a ridge in each decade on held-out training samples, and interpolate around the best."""
     kept = without_validation(len(y))
-    corner = gram_matrix(kernel, points[:512], torch.float64)
-    ridges = corner.diagonal().mean().item() * 10.0 ** np.arange(-6, 4)
-    level = rounding_level(corner, points.dtype) * len(y) / 512
-    # A ridge far below the kernel's own small eigenvalues changes nothing.
-    harmless = torch.linalg.eigvalsh(corner)[0].item() * 512 / len(y) / 100
-    ridges = ridges[ridges >= max(4 * level, harmless)]
+    ridges = _candidates(gram_matrix(kernel, points[:512], torch.float64), len(y), points.dtype)
     weights, _ = _solve(settings, kernel, points[:kept], y[:kept], ridges)
     predictions = cross_product(kernel, points[kept:], points[:kept], weights)
     errors = (predictions - y[kept:, None]).square().mean(0).cpu().numpy()
@@ -68,3 +63,14 @@ def _validated_ridge(
         return float(ridges[best])
     before, at, after = errors[best - 1 : best + 2]
     return float(ridges[best] * 10 ** ((before - after) / (2 * (before - 2 * at + after))))
+
+
+def _candidates(corner: Tensor, n: int, dtype: torch.dtype) -> np.ndarray:
+    """Ridges from as good as ridgeless up to far too large, judged by a corner of the matrix."""
+    growth = n / len(corner)
+    size = corner.diagonal().mean().item()
+    rounding = 4 * rounding_level(corner, dtype) * growth
+    smallest = torch.linalg.eigvalsh(corner)[0].item() / growth
+    # A kernel whose own eigenvalues are above rounding needs no ridge to be solvable.
+    least = max(smallest / 100 if smallest > rounding else rounding, 1e-6 * size)
+    return least * 10 ** np.arange(np.log10(1e3 * size / least))

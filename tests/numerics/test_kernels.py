@@ -156,3 +156,9 @@ def test_predictions_fall_with_n_up_to_1e15_at_d_512(settings):
 def test_the_prediction_for_least_squares_is_the_textbook_one():
     spectrum = KernelSpectrum(np.array([0.0, 1.0]), np.array([1.0, 20.0]), 0.0)
     assert spectrum.test_error(np.array([0, 1.0]), 100, 0, 0.5) == pytest.approx(0.25 * 20 / 80)
+
+
+def test_float32_does_not_force_a_large_ridge_on_the_ntk():
+    corner = gram_matrix(Kernel(Ntk(), True), Problem(d=16).unlabelled()[:512], torch.float64)
+    ridges = regression._candidates(corner, 32768, torch.float32)
+    assert ridges[0] < 1e-4 < 10 < ridges[-1]
