@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 
 import torch
+from scipy import linalg
 from torch import Tensor
 
 from hierfeat.quadratics import QuadraticMap, to_coordinates
-from hierfeat.ridge import gram
+from hierfeat.ridge import gram, scipy_threads
 from hierfeat.streams import in_blocks
 from hierfeat.targets.features import QuadraticFeatures
 
@@ -54,6 +55,11 @@ def feature_recovery(hidden: Map, features: Map, x: Tensor, on_sphere: bool) -> 
 def _principal_components(u: Tensor, r: int) -> Tensor:
     """The top r left singular vectors, less those that are only rounding error."""
     tall = len(u) > u.shape[1]
-    values, vectors = torch.linalg.eigh(gram(u if tall else u.T))
-    kept = vectors[:, -r:][:, values[-r:] > 100 * torch.finfo(u.dtype).eps * values[-1]]
-    return torch.linalg.qr((u @ kept).double()).Q if tall else kept.double()
+    products = gram(u if tall else u.T).double().cpu().numpy()
+    size = len(products)
+    # Not torch's eigh, which finds every vector and can fail to converge where u has low rank.
+    with scipy_threads(size):
+        values, vectors = linalg.eigh(products, subset_by_index=[max(size - r, 0), size - 1])
+    above_rounding = values > 100 * torch.finfo(u.dtype).eps * values[-1]
+    kept = torch.as_tensor(vectors[:, above_rounding], device=u.device)
+    return torch.linalg.qr((u @ kept.to(u)).double()).Q if tall else kept

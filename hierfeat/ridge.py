@@ -1,6 +1,7 @@
 """Ridge regression from a Gram matrix, with the ridge chosen by generalised cross-validation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,11 @@ from hierfeat.streams import SampleStream, running_means
 RIDGES_PER_DECADE = 4
 LEAST_DIRECTIONS = 20
 _SCIPY_THREADS = ThreadpoolController().select(internal_api="openblas")
+
+
+def scipy_threads(size: int) -> AbstractContextManager[object]:
+    """scipy's threads spin after a call, taking cores from torch's. Small jobs don't repay that."""
+    return _SCIPY_THREADS.limit(limits=1 if size < 2000 else None)
 
 
 def gram(z: Tensor) -> Tensor:
@@ -107,8 +113,7 @@ def _tridiagonalise(matrix: Tensor, rhs: Tensor) -> tuple[np.ndarray, np.ndarray
     bordered = np.zeros((size, size), order="F")
     bordered[1:, 0], bordered[1:, 1:] = rhs.numpy(), matrix.numpy().T
     work = int(lapack.dsytrd_lwork(size, lower=1)[0])
-    # scipy's threads spin after a call, taking cores from torch's. Small jobs don't repay that.
-    with _SCIPY_THREADS.limit(limits=1 if size < 2000 else None):
+    with scipy_threads(size):
         _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
             bordered, lower=1, lwork=work, overwrite_a=1
         )

@@ -200,3 +200,9 @@ def test_a_trained_inner_layer_keeps_its_low_degrees():
     size = (1 + 1 / 4 + 1 / 9) ** 0.5  # N(4,k) is 1, 4 and 9
     expected = torch.tensor([1 - 1 / 3, 3]) / size
     torch.testing.assert_close(Pair(coefficients=(1, 1, 1)).inner(z, 4), expected)
+
+
+@pytest.mark.parametrize("target", ["single_quadratic", "perturbed", "ball", "radial_relu"])
+def test_the_feature_metrics_of_a_wide_layer_of_rank_one(run, target):
+    result = run(f"trainer=single_feature target={target} d=8 n=600")
+    assert result["subspace_overlap"] == pytest.approx(result["feature_energy"], abs=1e-4)
