@@ -16,6 +16,7 @@ from hierfeat.streams import SampleStream, running_means
 
 RIDGES_PER_DECADE = 4
 LEAST_DIRECTIONS = 20
+EXACT_FIT = 1e-13  # a share of the labels' mean square
 _SCIPY_THREADS = ThreadpoolController().select(internal_api="openblas")
 
 
@@ -96,6 +97,8 @@ def choose_ridge(
         if primal is None:
             return float(solution @ solution / np.sum(1 / (eigenvalues + ridge)) ** 2)
         residual = primal[1] - rotated @ solution - ridge * solution @ solution
+        if abs(residual) < EXACT_FIT * primal[1]:
+            return -1 / ridge  # the residual is only rounding, so prefer the least ridge
         return float(max(residual, 0) / (spare + left.sum()) ** 2)
 
     return float(min(ridges, key=score))

@@ -88,11 +88,13 @@ def test_the_matrix_free_eigenvectors_are_the_dense_ones(data):
     assert torch.linalg.svdvals(dense.T @ free).min() > 0.999
 
 
-def test_a_link_recovers_a_polynomial_and_its_gradient():
-    z = torch.from_numpy(np.random.default_rng(0).standard_normal((500, 2)))
+@pytest.mark.parametrize("seed", range(10))
+def test_a_link_recovers_a_polynomial_and_its_gradient(seed):
+    z = torch.from_numpy(np.random.default_rng(seed).standard_normal((500, 2)))
     a, b = z.T
     link = Link.fit(z, a**3 * b - 2 * b, 4)
-    torch.testing.assert_close(link.gradient(z), torch.stack([3 * a**2 * b, a**3 - 2], dim=1))
+    expected = torch.stack([3 * a**2 * b, a**3 - 2], dim=1)
+    torch.testing.assert_close(link.gradient(z), expected, rtol=1e-9, atol=1e-9)
 
 
 def test_spectral_finds_the_features_beyond_the_dense_limit(run):
