@@ -132,8 +132,10 @@ def _launch_value(key: str, text: str) -> Any:
     if key == "store" or name in TEXT_KEYS or name.startswith("sbatch."):
         if quoted := re.fullmatch(r"""(['"])(.*)\1""", text):
             return quoted[2]
+        if text == "null":
+            return None
         if key != "store":
-            return {"null": None, "true": True, "false": False}.get(text, text)
+            return {"true": True, "false": False}.get(text, text)
         values = text.split(",")
     else:
         values = parse_overrides([f"{key}={text}"])[key]
