@@ -18,6 +18,7 @@ def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path)
     assert (tmp_path / "exponents.md").read_text() in (DOCS / "results.md").read_text()
 
 
+@pytest.mark.slow
 def test_it_runs_what_is_missing_then_only_redraws_and_keeps_other_figures_rows(cli, tmp_path):
     def records():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("results/records/*/*")}

@@ -89,6 +89,7 @@ def test_a_full_disk_is_named_and_spoils_nothing(lab):
     assert [record.config["n"] for record in lab.records()] == [10]
 
 
+@pytest.mark.slow
 def test_a_curve_stops_at_the_same_rung_after_an_interruption(lab):
     # The test MSE is about 101, 26, 7, 2.6, 1.4 and 1.1.
     grid = ("sweep", *lab.SCRIPTED, "d=8", "n=ladder(10,320,6)", "trainer.wait_at=80")
