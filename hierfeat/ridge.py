@@ -28,13 +28,13 @@ def scipy_threads(size: int) -> AbstractContextManager[object]:
 def gram(z: Tensor) -> Tensor:
     """zᵀz, in little over half the operations, by its symmetry."""
     m = z.shape[1]
-    step = max(192, -(-m // 12))
+    step = max(128, -(-m // 12))
     product = z.new_empty(m, m)
     for start in range(0, m, step):
         stop = start + step
-        strip = z[:, start:stop].T @ z[:, start:]
-        product[start:stop, start:] = strip
-        product[stop:, start:stop] = strip[:, step:].T
+        strip = z[:, start:].T @ z[:, start:stop]
+        product[start:, start:stop] = strip
+        product[start:stop, stop:] = strip[step:].T
     return product
 
 

@@ -20,6 +20,7 @@ from hierfeat.trainers.base import Fit, Map
 
 BIAS_RANGE = 3.0
 CACHE_ENTRIES = 2**18
+ROW_PADDING = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Layer:
         u = self.u(x)
         signs = u.new_tensor([[1.0], [-1.0]][: len(self.b) // u.shape[1]])
         b = self.b.view(len(signs), -1)
-        z = u.new_empty(len(u), len(self.b))
+        # Rows that lie a power of two apart would compete for the same cache lines.
+        z = u.new_empty(len(u), len(self.b) + ROW_PADDING)[:, :-ROW_PADDING]
         # A few rows at a time keep the activation's temporary arrays in a CPU's cache.
         step = len(u) if u.is_cuda else max(1, CACHE_ENTRIES // len(self.b))
         for rows, part in zip(z.split(step), u.split(step), strict=True):
