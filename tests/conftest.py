@@ -9,6 +9,7 @@ from hypothesis import settings
 from hierfeat.config.composer import Composer
 from hierfeat.config.overrides import parse_overrides
 from hierfeat.experiments.learning import build
+from hierfeat.numerics.deferred import torch
 from hierfeat.trainers import evaluate
 
 # Tests run side by side, so each takes one core. torch reads this when a test first imports it.
@@ -73,3 +74,12 @@ def run(cell):
         return evaluate(problem, fit) | fit.tuned
 
     return train
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    """The number of threads that torch has during the test."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)

@@ -14,9 +14,7 @@ import numpy as np
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import padded, send
 from hierfeat.numerics.quadratics import contrasts, product_scale
-from hierfeat.numerics.streams import Batch, SampleStream, running_means
-
-_NUMPY_LIMIT = 32  # up to this d, numpy's small steps cost less than torch's threads save
+from hierfeat.numerics.streams import SampleStream, running_means
 
 
 def label_moments(samples: SampleStream, counts: Sequence[int], d: int) -> Iterator[Tensor]:
@@ -37,7 +35,7 @@ def _right_start(k: int, d: int) -> int:
 
 def _bands(d: int, device: "torch.device") -> Iterator[tuple[int, int]]:
     """One j at a time does the fewest operations, but in products too thin to run at full speed."""
-    least_rows = min(48, 2 * d) if device.type == "cpu" else 4 * d
+    least_rows = max(32, min(48, d)) if device.type == "cpu" else 4 * d
     first = 0
     for last in range(1, d + 1):
         if last == d or _left_start(last) - _left_start(first) >= least_rows:
@@ -46,42 +44,45 @@ def _bands(d: int, device: "torch.device") -> Iterator[tuple[int, int]]:
 
 
 def _tensor_sum(x: Tensor, y: Tensor) -> Tensor:
-    d = x.shape[1]
-    bands = list(_bands(d, x.device))
-    pairs = (_gathered_pairs if x.is_cuda else _cached_pairs)(x, y, bands)
-    return torch.cat([(left @ right.T).flatten() for left, right in pairs])
+    bands = list(_bands(x.shape[1], x.device))
+    return (_gathered_products if x.is_cuda else _cached_products)(x, y, bands)
 
 
-def _gathered_pairs(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Iterator[Batch]:
-    """Yield each band's left and right pairs, in the few operations that a GPU wants."""
+def _gathered_products(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Tensor:
+    """Multiply each band's left and right pairs, in the few operations that a GPU wants."""
     d, columns = x.shape[1], x.T.contiguous()
     j, i = torch.tril_indices(d, d, device=x.device)
     left = (columns * y)[j].mul_(columns[i])
     k, m = torch.triu_indices(d, d, device=x.device)
     right = columns[k].mul_(columns[m])
-    for first, last in bands:
-        yield left[_left_start(first) : _left_start(last)], right[_right_start(first, d) :]
+    products = [
+        left[_left_start(first) : _left_start(last)] @ right[_right_start(first, d) :].T
+        for first, last in bands
+    ]
+    return torch.cat([product.flatten() for product in products])
 
 
-def _cached_pairs(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Iterator[Batch]:
+def _cached_products(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Tensor:
     """The same, with each band's left pairs made in a CPU's cache, over the last band's."""
     n, d = x.shape
-    library: Any = np if d <= _NUMPY_LIMIT else torch
+    # numpy's many small steps cost less than torch's, but only torch's can use more threads.
+    library: Any = np if torch.get_num_threads() == 1 else torch
     heights = [_left_start(last) - _left_start(first) for first, last in bands]
-    sizes = [d, d, _left_start(d), max(heights)]
-    tensors = padded(x, sum(sizes), n).split(sizes)
-    tensors[0].copy_(x.T)
-    columns, weighted, right, left = map(library.asarray, tensors)
+    space = library.asarray(padded(x, 2 * d + _left_start(d) + max(heights), n))
+    columns, weighted = space[:d], space[d : 2 * d]
+    right, left = space[2 * d : -max(heights)], space[-max(heights) :]
+    columns[:] = library.asarray(x).T
     library.multiply(columns, library.asarray(y), out=weighted)
     for k in range(d):
-        library.multiply(columns[k], columns[k:], out=right[: d - k])
-        right = right[d - k :]
+        start = _right_start(k, d)
+        library.multiply(columns[k], columns[k:], out=right[start : start + d - k])
+    products = []
     for (first, last), height in zip(bands, heights, strict=True):
-        rows = left
         for j in range(first, last):
-            library.multiply(weighted[j], columns[: j + 1], out=rows[: j + 1])
-            rows = rows[j + 1 :]
-        yield tensors[3][:height], tensors[2][_right_start(first, d) :]
+            start = _left_start(j) - _left_start(first)
+            library.multiply(weighted[j], columns[: j + 1], out=left[start : start + j + 1])
+        products.append((left[:height] @ right[_right_start(first, d) :].T).ravel())
+    return torch.as_tensor(library.concatenate(products))
 
 
 @lru_cache(maxsize=2)

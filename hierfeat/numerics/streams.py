@@ -3,14 +3,18 @@
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.devices import LARGE
+from hierfeat.numerics.threads import in_turn, side_by_side
 
 BLOCK = 4096  # samples are drawn this many at a time, and a CPU processes them so
 DEVICE_ENTRIES = 2**27  # a GPU takes as many blocks at once as keep an array within this
 MOST_BLOCKS = 16
+SIDE_BY_SIDE_WIDTH = 2**13  # of all the blocks that a CPU holds at once: 130 MB an array
 
 Batch = tuple[Tensor, Tensor]  # inputs (n, d) and labels (n,)
 Map = Callable[[Tensor], Tensor]
@@ -112,22 +116,27 @@ def running_means(
     """
     totals: list[Tensor] = []
     used, size = 0, min(samples.most, device_rows(width))
+    narrow = width < LARGE and width * torch.get_num_threads() <= SIDE_BY_SIDE_WIDTH
+    each = side_by_side if narrow and samples.joined is None else in_turn
     for n in counts:
         if n < used:
             totals, used = [], 0  # a smaller count starts the pass again
-        while used + size <= n:
-            totals = _add_into(totals, batch_sums(*samples.rows(used, used + size)))
-            used += size
+        if starts := range(used, n - size + 1, size):
+            batches = (samples.rows(start, start + size) for start in starts)
+            each(lambda batch: batch_sums(*batch), batches, partial(_add_into, totals))
+            used = starts[-1] + size
         means = [total.clone() for total in totals]
         if n > used:
-            means = _add_into(means, batch_sums(*samples.rows(used, n)))
+            _add_into(means, batch_sums(*samples.rows(used, n)))
         yield [mean.div_(n) for mean in means]
 
 
-def _add_into(totals: list[Tensor], sums: Sequence[Tensor]) -> list[Tensor]:
+def _add_into(totals: list[Tensor], sums: Sequence[Tensor]) -> None:
     if not totals:
-        return [part.double().contiguous() for part in sums]
-    return [total.add_(part) for total, part in zip(totals, sums, strict=True)]
+        totals.extend(part.double().contiguous() for part in sums)
+        return
+    for total, part in zip(totals, sums, strict=True):
+        total.add_(part)
 
 
 def in_blocks(function: Map, x: Tensor) -> Tensor:

@@ -33,7 +33,9 @@ class SingleFeature(StepTrainer, FrozenTrainer):
         initial_biases = uniform_biases(problem, "initial biases")[: m1 // 2]
         slopes = problem.activation.outer_slope(initial_biases)
         first, second = zip(*(self.split(n, problem.d) for n in ns), strict=True)
-        means = running_means(problem.first_stage(), first, lambda x, y: [y @ embedding(x)])
+        means = running_means(
+            problem.first_stage(), first, lambda x, y: [y @ embedding(x)], embedding.width
+        )
         for (mean,), n2 in zip(means, second, strict=True):
             descent = slopes[:, None] * problem.tensor(mean) / m1
             auto = self.eta1 == "auto"

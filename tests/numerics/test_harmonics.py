@@ -72,9 +72,9 @@ def test_coordinates_and_matrices_describe_the_same_functions():
 
 
 @pytest.mark.parametrize("d", [3, 8, 13, 24])
-def test_the_symmetric_moment_is_the_plain_one(d):
+def test_the_symmetric_moment_is_the_plain_one(d, threads):
     samples = Problem(d=d, dtype="float64", target=MultiIndex()).first_stage()
-    counts = [100, 4096, 5000]
+    counts = [100, 4096, 9000]
     for n, moment in zip(counts, label_moments(samples, counts, d), strict=True):
         x, y = samples.take(n)
         phi = quadratic_features(x)[:, :-1]

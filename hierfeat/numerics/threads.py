@@ -1,0 +1,56 @@
+"""Blocks of work side by side on a CPU, each on one thread.
+
+A block is many short operations. Sharing out each of them leaves threads waiting on one another,
+and the pools of torch and BLAS can't take turns. Sharing out whole blocks avoids both.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from hierfeat.numerics.deferred import torch
+from hierfeat.numerics.devices import scipy_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def side_by_side(
+    work: Callable[[Item], Result], items: Iterable[Item], collect: Callable[[Result], object]
+) -> None:
+    """Call `collect(work(item))` for each item, with `work` on as many threads as torch has.
+
+    The calling thread makes the items and collects the results, in order. So a sum is the same
+    to the bit however the threads were scheduled.
+    """
+    threads = torch.get_num_threads()
+    if threads == 1:
+        with scipy_threads(0):
+            return in_turn(work, items, collect)
+    inference, gradients = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+
+    def task(item: Item) -> Result:
+        with torch.inference_mode(inference), torch.set_grad_enabled(gradients):  # per thread
+            return work(item)
+
+    pending: deque[Future[Result]] = deque()
+    torch.set_num_threads(1)
+    try:
+        with scipy_threads(0), ThreadPoolExecutor(threads, "", torch.set_num_threads, (1,)) as pool:
+            for item in items:
+                pending.append(pool.submit(task, item))
+                if len(pending) > 2 * threads:
+                    collect(pending.popleft().result())
+            while pending:
+                collect(pending.popleft().result())
+    finally:
+        torch.set_num_threads(threads)
+
+
+def in_turn(
+    work: Callable[[Item], Result], items: Iterable[Item], collect: Callable[[Result], object]
+) -> None:
+    """The same, one item after another."""
+    for item in items:
+        collect(work(item))
