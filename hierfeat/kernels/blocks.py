@@ -1,12 +1,17 @@
 """Kernel matrices, a cache-sized block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.threads import in_turn, side_by_side
 
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
+Terms = list[tuple[Tensor, Tensor]]  # each a sum, and what to add to it
+
+LEAST_BLOCKS = 4  # that repay starting threads
 
 
 def _spans(points: Tensor) -> list[slice]:
@@ -15,12 +20,33 @@ def _spans(points: Tensor) -> list[slice]:
     return [slice(start, start + side) for start in range(0, len(points), side)]
 
 
-def _upper_blocks(kernel: KernelFunction, points: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    spans = _spans(points)
-    for index, rows in enumerate(spans):
-        a = points[rows]
-        for columns in spans[index:]:
-            yield rows, columns, kernel(a, a if rows == columns else points[columns])
+def _for_blocks(
+    kernel: KernelFunction,
+    a: Tensor,
+    b: Tensor,
+    places: list[tuple[slice, slice]],
+    use: Callable[[slice, slice, Tensor], Terms | None],
+) -> None:
+    """Call `use(rows, columns, block)` with each of these blocks of K(a, b), on several threads.
+
+    It may write to its block's own place. Sums that blocks share are added up here, in order.
+    """
+
+    def work(place: tuple[slice, slice]) -> Terms | None:
+        rows, columns = place
+        left = a[rows]
+        return use(rows, columns, kernel(left, left if a is b and rows == columns else b[columns]))
+
+    def collect(terms: Terms | None) -> None:
+        for total, term in terms or ():
+            total.add_(term)
+
+    each = in_turn if a.is_cuda or len(places) < LEAST_BLOCKS else side_by_side
+    each(work, places, collect)
+
+
+def _upper(points: Tensor) -> list[tuple[slice, slice]]:
+    return list(combinations_with_replacement(_spans(points), 2))
 
 
 def gram_matrix(
@@ -32,36 +58,46 @@ def gram_matrix(
         matrix = torch.from_numpy(np.empty(shape, dtype=str(dtype).removeprefix("torch.")))
     else:
         matrix = points.new_empty(shape, dtype=dtype)
-    for rows, columns, block in _upper_blocks(kernel, points):
+
+    def store(rows: slice, columns: slice, block: Tensor) -> None:
         matrix[rows, columns] = block
         if rows != columns:
             matrix[columns, rows] = block.T
+
+    _for_blocks(kernel, points, points, _upper(points), store)
     return matrix
 
 
 def fill_lower(matrix: Tensor, kernel: KernelFunction, points: Tensor) -> None:
     """Add the lower triangle of K(points, points) to `matrix`, which may have fewer columns."""
-    for columns, rows, block in _upper_blocks(kernel, points):
-        if columns.start >= matrix.shape[1]:
-            break
-        part = matrix[rows, columns].T
+
+    def add(rows: slice, columns: slice, block: Tensor) -> None:
+        part = matrix.T[rows, columns]
         part += (block.triu_() if rows == columns else block)[: len(part)]
+
+    places = [place for place in _upper(points) if place[0].start < matrix.shape[1]]
+    _for_blocks(kernel, points, points, places, add)
 
 
 def gram_product(kernel: KernelFunction, points: Tensor, vectors: Tensor) -> Tensor:
     """K(points, points) @ vectors, without storing K."""
     product, rounded = torch.zeros_like(vectors), vectors.to(points)
-    for rows, columns, block in _upper_blocks(kernel, points):
-        product[rows] += block @ rounded[columns]
-        if rows != columns:
-            product[columns] += block.T @ rounded[rows]
+
+    def multiply(rows: slice, columns: slice, block: Tensor) -> Terms:
+        terms = [(product[rows], block @ rounded[columns])]
+        return terms if rows == columns else [*terms, (product[columns], block.T @ rounded[rows])]
+
+    _for_blocks(kernel, points, points, _upper(points), multiply)
     return product
 
 
 def cross_product(kernel: KernelFunction, a: Tensor, b: Tensor, vectors: Tensor) -> Tensor:
     """K(a, b) @ vectors, without storing K."""
     product, rounded = vectors.new_zeros(len(a), *vectors.shape[1:]), vectors.to(a)
-    for rows in _spans(a):
-        for columns in _spans(b):
-            product[rows] += kernel(a[rows], b[columns]) @ rounded[columns]
+
+    def multiply(rows: slice, columns: slice, block: Tensor) -> Terms:
+        return [(product[rows], block @ rounded[columns])]
+
+    places = [(rows, columns) for rows in _spans(a) for columns in _spans(b)]
+    _for_blocks(kernel, a, b, places, multiply)
     return product

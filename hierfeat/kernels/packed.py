@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierfeat.kernels.blocks import KernelFunction, fill_lower, gram_matrix
+from hierfeat.kernels.blocks import KernelFunction, cross_product, fill_lower, gram_matrix
 from hierfeat.numerics.deferred import Tensor, lapack, torch
 from hierfeat.numerics.devices import scipy_threads
 
 PANEL = 256
+HEAD = 512  # the columns that `factorise_mixed` keeps in float64
 
 
 @dataclass(frozen=True)
@@ -35,25 +36,60 @@ class Factor:
         steps = [(*p.tensor_split([p.shape[1]]), x[len(x) - len(p) :]) for p in self.panels]
         for corner, below, tail in steps:
             here, rest = tail.tensor_split([len(corner)])
-            here.copy_(torch.linalg.solve_triangular(corner, here[:, None], upper=False)[:, 0])
-            rest -= below @ here
+            here.copy_(_solve_triangular(corner, here, upper=False))
+            rest -= below @ here.to(below)
         x[count:] = 0
         for corner, below, tail in reversed(steps):
             here, rest = tail.tensor_split([len(corner)])
-            here -= below.T @ rest
-            here.copy_(torch.linalg.solve_triangular(corner.T, here[:, None], upper=True)[:, 0])
+            here -= below.T @ rest.to(below)
+            here.copy_(_solve_triangular(corner.T, here, upper=True))
         return x.to(b)
 
 
-def factorise(kernel: KernelFunction, points: Tensor, ridge: float) -> Factor | None:
-    """Factorise in the points' dtype. None means that the matrix is singular to rounding."""
+def _solve_triangular(matrix: Tensor, b: Tensor, upper: bool) -> Tensor:
+    return torch.linalg.solve_triangular(matrix, b.to(matrix)[:, None], upper=upper)[:, 0]
+
+
+def factorise_mixed(
+    kernel: KernelFunction, points: Tensor, ridge: float, dtype: "torch.dtype"
+) -> Factor | None:
+    """Factorise the first columns in the points' dtype, and the others in `dtype`.
+
+    The first columns take away K's large eigenvalues, and rounding errors are in proportion to
+    what is left. So the factor has nearly float32's cost, and a few more digits.
+    """
+    if dtype == points.dtype or len(points) <= HEAD:
+        return factorise(kernel, points, ridge)
+    head, tail = points[:HEAD], points[HEAD:]
+    corner = gram_matrix(kernel, head)
+    corner.diagonal().add_(ridge)
+    L, failed = torch.linalg.cholesky_ex(corner)
+    if failed:
+        return None
+    inverse = torch.linalg.solve_triangular(L, torch.eye(HEAD).to(L), upper=False)
+    below = cross_product(kernel, tail, head, inverse.T)
+
+    def remainder(a: Tensor, b: Tensor) -> Tensor:
+        """The Schur complement, on points that begin with their row of `below`."""
+        first = a[:, HEAD:]
+        block = kernel(first, first if a is b else b[:, HEAD:])
+        return block.addmm_(a[:, :HEAD], b[:, :HEAD].T, alpha=-1)
+
+    rest = factorise(remainder, torch.cat([below, tail], dim=1), ridge, dtype)
+    return rest and Factor(Factor.of(torch.cat([L, below])).panels + rest.panels)
+
+
+def factorise(
+    kernel: KernelFunction, points: Tensor, ridge: float, dtype: "torch.dtype | None" = None
+) -> Factor | None:
+    """Factorise in `dtype`, or the points'. None means that the matrix is singular to rounding."""
     if points.device.type != "cpu":
-        return factorise_whole(kernel, points, ridge)
+        return factorise_whole(kernel, points, ridge, dtype)
     # LAPACK's rectangular full packed format: the first `half` columns of the lower triangle, and
     # the rest of it turned over into the corner that they leave empty.
     n = len(points)
     half, even = (n + 1) // 2, 1 - n % 2
-    array = np.zeros((n + even, half), points.numpy().dtype, order="F")
+    array = np.zeros((n + even, half), str(dtype or points.dtype).removeprefix("torch."), order="F")
     first = torch.from_numpy(array)[even:]
     rest = torch.from_numpy(array)[: n - half, 1 - even :].T
     for part, rows in ((first, points), (rest, points[half:])):
@@ -65,9 +101,11 @@ def factorise(kernel: KernelFunction, points: Tensor, ridge: float) -> Factor | 
     return None if failed else Factor.of(first, rest)
 
 
-def factorise_whole(kernel: KernelFunction, points: Tensor, ridge: float) -> Factor | None:
+def factorise_whole(
+    kernel: KernelFunction, points: Tensor, ridge: float, dtype: "torch.dtype | None" = None
+) -> Factor | None:
     """The same from the whole matrix, for devices that have no packed routines."""
-    matrix = gram_matrix(kernel, points)
+    matrix = gram_matrix(kernel, points, dtype)
     matrix.diagonal().add_(ridge)
     L, failed = torch.linalg.cholesky_ex(matrix)
     return None if failed else Factor.of(L)

@@ -5,8 +5,9 @@ import torch
 from hierfeat import Gaussian, InputError, Problem, Sphere, ThreeLayer
 from hierfeat.activations import Pair
 from hierfeat.kernels.blocks import gram_matrix
-from hierfeat.kernels.packed import factorise, factorise_whole
-from hierfeat.kernels.ridge_search import REACH, fit_kernel_ridge, shifted_solutions
+from hierfeat.kernels.krylov import Krylov
+from hierfeat.kernels.packed import factorise, factorise_mixed, factorise_whole
+from hierfeat.kernels.ridge_search import REACH, fit_kernel_ridge
 from hierfeat.kernels.wide_layer import WideLayerKernel
 from hierfeat.numerics.harmonics import gegenbauer_series, times_q2
 from hierfeat.targets import PowerSum
@@ -54,10 +55,46 @@ def test_a_factor_solves_as_the_plain_matrix_does(kernel, method, n):
 def test_one_factor_gives_the_solutions_at_nearby_ridges(kernel):
     points = kernel.points(z := normal(700, 6) / 2)
     y, matrix = z[:, 0] ** 4 + 0.1 * normal(700, seed=1), gram_matrix(kernel, points)
-    alphas = shifted_solutions(factorise(kernel, points, 0.01), y, 700, 0.01 * (REACH - 1))
-    for alpha, ridge in zip(alphas.T, 0.01 * REACH, strict=True):
-        exact = torch.linalg.solve(matrix + ridge * torch.eye(700).double(), y)
-        assert (alpha - exact).norm() < 2e-3 * exact.norm()
+    factor, shifts = factorise(kernel, points, 0.01), 0.01 * (REACH - 1)
+    for alpha, shift in zip(Krylov.of(factor, y, 700).solutions(shifts).T, shifts, strict=True):
+        exact = torch.linalg.solve(matrix + (0.01 + shift) * torch.eye(700).double(), y)
+        alone = Krylov.of(factor, y, 700, shift).solutions(np.array([shift]))[:, 0]
+        assert max((alpha - exact).norm(), (alone - exact).norm()) < 2e-3 * exact.norm()
+    assert len(Krylov.of(factor, y, 700, 0.0).basis) == 1
+
+
+@pytest.mark.parametrize(("n", "count"), [(300, 200), (513, 513), (1700, 400), (1700, 1500)])
+def test_a_mixed_factor_has_more_digits_than_a_float32_one(kernel, threads, n, count):
+    points, y = kernel.points(normal(n, 6) / 2), normal(n, seed=1)
+    matrix = gram_matrix(kernel, points[:count]) + 0.01 * torch.eye(count).double()
+    exact = torch.linalg.solve(matrix, y[:count])
+    mixed, plain = (
+        (method(kernel, points, 0.01, torch.float32).solve(y, count)[:count] - exact).norm()
+        for method in (factorise_mixed, factorise)
+    )
+    assert mixed < plain / 50
+    assert factorise_mixed(kernel, points, -100.0, torch.float32) is None
+
+
+@pytest.mark.parametrize(("width", "again"), [(8, False), (3, True)])
+def test_a_small_ridge_is_factorised_again_only_where_it_must_be(kernel, monkeypatch, width, again):
+    points = kernel.points(z := normal(2000, width) / width**0.5)
+    y, ridges = z[:, 0] * z[:, 1] + z[:, 2] ** 3, []
+
+    def counted(kernel, points, ridge, dtype):
+        ridges.append(ridge)
+        return factorise_mixed(kernel, points, ridge, dtype)
+
+    monkeypatch.setattr("hierfeat.kernels.ridge_search.factorise_mixed", counted)
+    alpha, found = fit_kernel_ridge(kernel, points[:1500], y[:1500], None, torch.float32)
+    assert found["ridge"] < REACH[0] * ridges[0] and (len(ridges) > 1) == again
+    matrix = gram_matrix(kernel, points)
+    square = matrix[:1500, :1500] + found["ridge"] * torch.eye(1500).double()
+    ours, exact = (
+        (matrix[1500:, :1500] @ weights - y[1500:]).square().mean().item()
+        for weights in (alpha, torch.linalg.solve(square, y[:1500]))
+    )
+    assert ours == pytest.approx(exact, rel=0.01 if again else 1e-3)
 
 
 @pytest.mark.parametrize("noise", [0, 0.3, 10])

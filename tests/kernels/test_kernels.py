@@ -49,8 +49,8 @@ def test_the_classical_kernels_are_their_formulas():
     torch.testing.assert_close(Kernel(KERNELS[4], False)(x, x), (1 + x @ x.T / 8) ** 4)
 
 
-def test_blocks_give_the_whole_matrix():
-    x = Problem(d=8, dtype="float64").unlabelled()[:1100]
+def test_blocks_give_the_whole_matrix(threads):
+    x = Problem(d=8, dtype="float64").unlabelled()[:1300]
     kernel = Kernel(Ntk(), True)
     whole = kernel(x, x)
     torch.testing.assert_close(gram_matrix(kernel, x), whole)
