@@ -1,5 +1,7 @@
 """The moment, features included, against one bare float32 product FᵀF of ready-made features."""
 
+import threadpoolctl
+import torch
 from timing import best_times, chosen_device
 
 from hierfeat import Problem
@@ -28,3 +30,8 @@ if __name__ == "__main__":
     device = chosen_device()
     for d in (16, 32, 64):
         compare(d, device)
+    if device == "cpu":
+        print("One thread, as each of a sweep's workers has:")
+        torch.set_num_threads(1)
+        with threadpoolctl.threadpool_limits(1):
+            compare(16, device)

@@ -16,11 +16,13 @@ from hierfeat.numerics.devices import padded, send
 from hierfeat.numerics.quadratics import contrasts, product_scale
 from hierfeat.numerics.streams import SampleStream, running_means
 
+BRIEF_D = 18  # up to here, a block takes about a millisecond
+
 
 def label_moments(samples: SampleStream, counts: Sequence[int], d: int) -> Iterator[Tensor]:
     """Yield M, of shape (D, D) in float64, for each increasing count, from one pass."""
     for (entries,) in running_means(
-        samples, counts, lambda x, y: (_tensor_sum(x, y),), _left_start(d)
+        samples, counts, lambda x, y: (_tensor_sum(x, y),), _left_start(d), brief=d <= BRIEF_D
     ):
         yield _to_harmonics(entries, d)
 
@@ -81,8 +83,9 @@ def _cached_products(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Tens
         for j in range(first, last):
             start = _left_start(j) - _left_start(first)
             library.multiply(weighted[j], columns[: j + 1], out=left[start : start + j + 1])
-        products.append((left[:height] @ right[_right_start(first, d) :].T).ravel())
-    return torch.as_tensor(library.concatenate(products))
+        pairs = torch.as_tensor(left[:height]), torch.as_tensor(right[_right_start(first, d) :].T)
+        products.append(torch.mm(*pairs).flatten())  # thin products are faster in torch
+    return torch.cat(products)
 
 
 @lru_cache(maxsize=2)

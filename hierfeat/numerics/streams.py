@@ -107,17 +107,19 @@ def running_means(
     counts: Sequence[int],
     batch_sums: Callable[[Tensor, Tensor], Sequence[Tensor]],
     width: int = 1,
+    brief: bool = False,
 ) -> Iterator[list[Tensor]]:
     """Yield the float64 means of a statistic over the first n samples, for each n in `counts`.
 
-    `width` is how many numbers `batch_sums` holds for each sample. A batch that a count cuts is
-    never added to the running totals. So the order of additions, and with it every bit of a mean,
-    is the same whichever other counts were asked for.
+    `width` is how many numbers `batch_sums` holds for each sample. `brief` says that it returns
+    too soon to repay a thread of its own. A batch that a count cuts is never added to the running
+    totals. So the order of additions, and with it every bit of a mean, is the same whichever
+    other counts were asked for.
     """
     totals: list[Tensor] = []
     used, size = 0, min(samples.most, device_rows(width))
     narrow = width < LARGE and width * torch.get_num_threads() <= SIDE_BY_SIDE_WIDTH
-    each = side_by_side if narrow and samples.joined is None else in_turn
+    each = side_by_side if narrow and not brief and samples.joined is None else in_turn
     for n in counts:
         if n < used:
             totals, used = [], 0  # a smaller count starts the pass again
