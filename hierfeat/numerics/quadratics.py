@@ -12,6 +12,7 @@ import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, linalg, torch
 from hierfeat.numerics.devices import padded, send
+from hierfeat.numerics.threads import large_product
 
 
 def product_scale(d: int) -> float:
@@ -78,7 +79,7 @@ class QuadraticMap:
     matrix: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
-        return quadratic_features(x) @ self.matrix.T
+        return large_product(quadratic_features(x), self.matrix.T)
 
 
 class CentredQuadratics:

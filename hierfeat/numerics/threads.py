@@ -4,16 +4,20 @@ A block is many short operations. Sharing out each of them leaves threads waitin
 and the pools of torch and BLAS can't take turns. Sharing out whole blocks avoids both.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from hierfeat.numerics.deferred import torch
+import numpy as np
+
+from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import scipy_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_thread = threading.local()
 
 
 def side_by_side(
@@ -25,15 +29,19 @@ def side_by_side(
     to the bit however the threads were scheduled.
     """
     threads = torch.get_num_threads()
-    if threads == 1:
-        with scipy_threads(0):
-            return in_turn(work, items, collect)
     inference, gradients = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
 
     def task(item: Item) -> Result:
-        with torch.inference_mode(inference), torch.set_grad_enabled(gradients):  # per thread
-            return work(item)
+        _thread.in_block = True
+        try:
+            with torch.inference_mode(inference), torch.set_grad_enabled(gradients):  # per thread
+                return work(item)
+        finally:
+            _thread.in_block = False
 
+    if threads == 1:
+        with scipy_threads(0):
+            return in_turn(task, items, collect)
     pending: deque[Future[Result]] = deque()
     torch.set_num_threads(1)
     try:
@@ -54,3 +62,11 @@ def in_turn(
     """The same, one item after another."""
     for item in items:
         collect(work(item))
+
+
+def large_product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b. Within a block that has a thread to itself, numpy's is up to a third faster."""
+    if not getattr(_thread, "in_block", False) or a.is_cuda or a.requires_grad or b.requires_grad:
+        return a @ b
+    with np.errstate(all="ignore"):  # as in torch, an overflow shows in the result
+        return torch.from_numpy(a.numpy() @ b.numpy())

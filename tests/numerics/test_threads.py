@@ -7,7 +7,7 @@ import torch
 
 from hierfeat import Problem, ThreeLayer
 from hierfeat.numerics.streams import BLOCK, SampleStream, running_means
-from hierfeat.numerics.threads import in_turn, side_by_side
+from hierfeat.numerics.threads import in_turn, large_product, side_by_side
 from hierfeat.trainers import Layerwise, evaluate
 
 
@@ -52,6 +52,19 @@ def test_the_work_has_the_callers_autograd_mode(threads, mode):
         seen = []
         side_by_side(modes, [0], seen.append)
         assert seen == [modes(0)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [1.0, 1e38])
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_product_within_a_block_is_torchs(threads, scale, gradients):
+    generator = torch.Generator().manual_seed(0)
+    a = (torch.rand(40, 50, generator=generator) * scale).T
+    b = torch.rand(40, 30, generator=generator).add_(1).requires_grad_(gradients)
+    products = []
+    side_by_side(lambda _: large_product(a, b), [0], products.append)
+    torch.testing.assert_close(products[0], a @ b)
+    assert products[0].requires_grad == gradients
 
 
 def test_a_users_samples_are_made_on_the_calling_thread(threads):
