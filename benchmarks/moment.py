@@ -13,8 +13,10 @@ N = 2**16
 
 
 def compare(d: int, device: str) -> None:
-    x, y = Problem(d=d, device=device).first_stage().take(N)
-    drawn = SampleStream(list(zip(x.split(BLOCK), y.split(BLOCK), strict=True)).__getitem__)
+    samples = Problem(d=d, device=device).first_stage()
+    x, y = samples.take(N)
+    blocks = list(zip(x.split(BLOCK), y.split(BLOCK), strict=True))
+    drawn = SampleStream(blocks.__getitem__, concurrent=samples.concurrent)
     features = quadratic_features(x)[:, :-1].contiguous()
     ours, bare = best_times(
         lambda: next(label_moments(drawn, [N], d)),

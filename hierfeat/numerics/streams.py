@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,7 @@ class SampleStream:
     block: Callable[[int], Batch]  # the BLOCK samples with this index
     joined: Callable[[range], Batch] | None = None  # several blocks in one go, for a GPU
     most: int = BLOCK  # the samples to ask of `joined` at once
+    concurrent: bool = False  # whether a pass may work on several of its blocks at once
 
     def rows(self, start: int, stop: int) -> Batch:
         """Return these samples. Without `joined`, they must lie in one block."""
@@ -90,7 +91,7 @@ class SampleStream:
         def joined(indices: range) -> Batch:
             return rows(indices.start * BLOCK, indices.stop * BLOCK)
 
-        return SampleStream(lambda i: joined(range(i, i + 1)), self.joined and joined, self.most)
+        return replace(self, block=lambda i: joined(range(i, i + 1)), joined=self.joined and joined)
 
 
 def interleave(even: SampleStream, odd: SampleStream) -> SampleStream:
@@ -119,7 +120,7 @@ def running_means(
     totals: list[Tensor] = []
     used, size = 0, min(samples.most, device_rows(width))
     narrow = width < LARGE and width * torch.get_num_threads() <= SIDE_BY_SIDE_WIDTH
-    each = side_by_side if narrow and not brief and samples.joined is None else in_turn
+    each = side_by_side if samples.concurrent and narrow and not brief else in_turn
     for n in counts:
         if n < used:
             totals, used = [], 0  # a smaller count starts the pass again

@@ -123,7 +123,9 @@ class Problem(CellKeys):
             return self.tensor(x), self.tensor(sum(errors, function(x.clone())))
 
         if self.device == "cpu":  # small cells ask for the first block again and again
-            return SampleStream(_cached(lambda index: label(draw(index))))
+            # A user's activation may keep state, such as a buffer, that threads would corrupt.
+            ours = type(self.activation).__module__.startswith("hierfeat.")
+            return SampleStream(_cached(lambda index: label(draw(index))), concurrent=ours)
         ahead = ReadAhead(draw, torch.get_num_threads())
         return SampleStream(
             lambda index: label(ahead(range(index, index + 1))),

@@ -6,6 +6,7 @@ import threadpoolctl
 import torch
 
 from hierfeat import Problem, ThreeLayer
+from hierfeat.activations import Pair
 from hierfeat.numerics.streams import BLOCK, SampleStream, running_means
 from hierfeat.numerics.threads import in_turn, large_product, side_by_side
 from hierfeat.trainers import Layerwise, evaluate
@@ -74,8 +75,24 @@ def test_a_users_samples_are_made_on_the_calling_thread(threads):
         callers.add(threading.current_thread())
         return torch.zeros(BLOCK, 1), torch.full((BLOCK,), float(index))
 
-    ((mean,),) = running_means(SampleStream(block), [9 * BLOCK], lambda x, y: [y.sum()])
+    samples = SampleStream(block, concurrent=True)
+    ((mean,),) = running_means(samples, [9 * BLOCK], lambda x, y: [y.sum()])
     assert mean == 4 and callers == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("threads", [3], indirect=True)
+def test_a_users_activation_stays_on_the_calling_thread(threads):
+    callers = set()
+
+    class Mine(Pair):
+        def outer(self, t):
+            callers.add(threading.current_thread())
+            return super().outer(t)
+
+    network = ThreeLayer(m1=32)
+    Layerwise().fit(Problem(d=8, activation=Mine(), network=network), 8 * BLOCK)
+    assert callers == {threading.current_thread()}
+    assert Problem(d=8, network=network).training().concurrent
 
 
 @pytest.mark.parametrize("threads", [3], indirect=True)
