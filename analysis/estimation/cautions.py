@@ -11,6 +11,7 @@ from hierfeat.analysis.tables.curves import Curves
 from hierfeat.options import catalogue
 
 MINIMUM_D = 3
+LONG_STEP = math.log(1.3)  # in log n
 
 
 def list_d(curves: Curves, values: Iterable[float]) -> str:
@@ -68,7 +69,7 @@ def list_cautions(
             f"its rows were run with different edits to hierfeat's own source "
             f"({', '.join(curves.changes)}). --by local_changes fits each apart."
         )
-    jumping = _jumping_d(curves, threshold)
+    jumping = _jumping_d(curves, threshold, _long_step(line))
     findings = {
         "n* is only a bound at {}, which k leaves out.": [
             p.d for p in points if p.censored and line
@@ -123,10 +124,19 @@ def _ends_flat(curves: Curves, d: float, threshold: float) -> bool:
     return bool(2 * short.sum() > len(last))
 
 
-def _jumping_d(curves: Curves, threshold: float) -> set[float]:
+def _long_step(line: Line | None) -> float:
+    """A step in log n is long, too, if placing n* anywhere in it can take k out of its interval."""
+    if line is None:
+        return LONG_STEP
+    slope = line.slope()
+    covered = (slope.high - slope.low) / np.abs(line.slope_weights).sum()
+    return float(np.clip(covered, MISFIT_AT_LEAST, LONG_STEP))
+
+
+def _jumping_d(curves: Curves, threshold: float, long_step: float) -> set[float]:
     """The d where most seeds make nearly their whole descent in one long step, at the crossing."""
     value, starts = curves.value, curves.starts
-    crosses = np.diff(value > threshold) & (curves.n[1:] > 1.3 * curves.n[:-1])
+    crosses = np.diff(value > threshold) & (np.diff(np.log(curves.n)) > long_step)
     steps = np.append(np.abs(np.diff(value)) * crosses, 0)
     steps[curves.ends] = 0
     extent = np.maximum.reduceat(value, starts) - np.minimum.reduceat(value, starts)

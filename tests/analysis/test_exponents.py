@@ -106,6 +106,21 @@ def test_a_jump_between_two_rungs_is_flagged(power_law):
     assert result.by_threshold[0].threshold > 0.01
 
 
+@pytest.mark.parametrize(
+    ("step", "spread", "flagged"), [(1.25, 1, True), (1.25, 2, False), (1.02, 1, False)]
+)
+def test_a_short_jump_is_flagged_where_the_interval_hides_it(step, spread, flagged):
+    rows = [
+        (d, round(1000 * d**2 * spread**seed * step**rung), seed, 0.9 if rung < 2 else 1e-12)
+        for d in (8, 16, 32, 64)
+        for seed in range(3)
+        for rung in range(4)
+    ]
+    result = fit_one(pd.DataFrame(rows, columns=["d", "n", "seed", "test_mse"]))
+    assert result.k == pytest.approx(2, abs=1e-3)
+    assert ("jump the threshold" in " ".join(result.warnings)) == flagged
+
+
 def test_too_few_d_give_no_k_and_the_cells_to_run(power_law):
     table = power_law(d=(8, 12, 16))
     result = fit_one(table[(table.n <= 1024) | (table.d < 16)])
