@@ -113,8 +113,8 @@ def test_a_cell_is_the_same_alone_as_within_a_curve():
 def test_a_cell_takes_few_operations_and_never_waits_within_a_pass(monkeypatch, d, n, most):
     waits = []
 
-    def watched(*arguments):
-        means = streams.running_means(*arguments)
+    def watched(*arguments, **keywords):
+        means = streams.running_means(*arguments, **keywords)
         while True:
             with gpu.counting() as counts:
                 mean = next(means, None)
