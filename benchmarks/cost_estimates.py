@@ -2,8 +2,7 @@
 
 import time
 
-import threadpoolctl
-import torch
+from timing import one_thread
 
 from hierfeat.config import Composer, parse_overrides
 from hierfeat.experiments.learning import build
@@ -48,14 +47,13 @@ CELLS = [
 
 def main() -> None:
     reuse_freed_memory()
-    torch.set_num_threads(1)
     composer, ratios = Composer(), []
     # The first two load the libraries.
     for index, line in enumerate([CELLS[0], f"trainer=end_to_end {STEPS}", *CELLS], start=-2):
         point = {key: value for key, (value,) in parse_overrides(line.split()).items()}
         (cell,) = composer.cells([point])
         started = time.process_time()
-        with threadpoolctl.threadpool_limits(1):
+        with one_thread():
             problem, trainer = build(cell)
             evaluate(problem, trainer.fit(problem, cell.n))
         taken = time.process_time() - started

@@ -1,8 +1,6 @@
 """The moment, features included, against one bare float32 product FᵀF of ready-made features."""
 
-import threadpoolctl
-import torch
-from timing import best_times, chosen_device
+from timing import best_times, chosen_device, one_thread
 
 from hierfeat import Problem
 from hierfeat.numerics.moment import label_moments
@@ -34,6 +32,5 @@ if __name__ == "__main__":
         compare(d, device)
     if device == "cpu":
         print("One thread, as each of a sweep's workers has:")
-        torch.set_num_threads(1)
-        with threadpoolctl.threadpool_limits(1):
+        with one_thread():
             compare(16, device)

@@ -1,9 +1,11 @@
-"""What the numerical benchmarks share: the device argument and a stopwatch."""
+"""What the numerical benchmarks share: the device, the threads and a stopwatch."""
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+import threadpoolctl
 import torch
 
 from hierfeat.host.process import reuse_freed_memory
@@ -19,6 +21,14 @@ def chosen_device() -> str:
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     return device
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold the libraries loaded so far to one thread, as in a worker. Torch stays so afterwards."""
+    torch.set_num_threads(1)
+    with threadpoolctl.threadpool_limits(1):
+        yield
 
 
 def best_times(*functions: Callable[[], object], repeats: int = 3) -> list[float]:

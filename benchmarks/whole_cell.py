@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 
-import threadpoolctl
 import torch
-from timing import best_times, chosen_device
+from timing import best_times, chosen_device, one_thread
 
 from hierfeat import Problem
 from hierfeat.trainers import Layerwise, evaluate
@@ -54,6 +53,5 @@ if __name__ == "__main__":
     main(device := chosen_device())
     if device == "cpu":
         print("One thread, as each of a sweep's workers has:")
-        torch.set_num_threads(1)
-        with threadpoolctl.threadpool_limits(1):
+        with one_thread():
             main(device)
