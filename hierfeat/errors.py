@@ -6,7 +6,11 @@ class InputError(ValueError):
 
 
 class TrainingError(RuntimeError):
-    """A run that diverged or didn't converge, and so has no result."""
+    """A run that couldn't be finished, and so has no result."""
+
+
+class DivergenceError(TrainingError):
+    """A run that blew up. That is a result: a sweep records it as not reaching any threshold."""
 
 
 class StoreError(OSError):
