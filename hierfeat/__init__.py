@@ -6,7 +6,7 @@ Names are imported on first use, so that a command loads only what it needs.
 from typing import TYPE_CHECKING
 
 from hierfeat import old_paths
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hierfeat.problems.problem import Problem
 
 __all__ = [
+    "DivergenceError",
     "Gaussian",
     "InputError",
     "Problem",

@@ -16,6 +16,7 @@ from hierfeat.sweeps.planning.definition import Sweep, read_sweep
 from hierfeat.sweeps.planning.request import named_sweeps
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.display import command_for, plural
+from hierfeat.sweeps.tracking.findings import report_findings
 from hierfeat.sweeps.tracking.follow import follow
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.plan import describe, headline, make_plan
@@ -136,6 +137,7 @@ def _conclude(sweep: Sweep, jobs: dict[str, Job], ours: set[str], on_damage: OnD
     stopping = (job for job in jobs.values() if job.alive and job.halted and job.slurm_id)
     cancel(list({job.launch.path: job.launch for job in stopping}.values()))
     fresh = [key for key in ours if key in jobs and key in jobs[key].journal.done]
+    fresh = [key for key in fresh if key not in jobs[key].journal.diverged]
     results = read_results(store, sweep.curves, on_damage, fresh)
     for message in filter(None, (curve.unreported(results) for curve in sweep.curves)):
         raise InputError(message)
@@ -147,19 +149,5 @@ def _conclude(sweep: Sweep, jobs: dict[str, Job], ours: set[str], on_damage: OnD
         log.info(
             f"{command_for('logs', store)} says more. The same command tries these cells again."
         )
-    capped = sum(
-        curve.rule is not None and curve.stop(results) is None and not curve.missing(results)
-        for curve in sweep.curves
-    )
-    if capped:
-        log.info(
-            f"{plural(capped, 'curve')} reached the top of the ladder before clearly crossing."
-        )
-    for tuning, cells in sweep.tunings.items():
-        best = "highest" if tuning.rising else "lowest"
-        log.info(
-            f"`hierfeat fit` will take the {' and '.join(tuning.over)} with the {best} {tuning.by}."
-        )
-        for warning in tuning.edges(cells, results):
-            log.warning(warning)
+    report_findings(sweep, results)
     return 0 if all(item.state in ("done", "skipped") for item in states) else 1

@@ -1,4 +1,4 @@
-"""Write the YAML files in conf/ and the manual's key reference from the keys' declarations.
+"""Write the YAML files in conf/, the catalogue and the manual's key reference from the code.
 
 With --check it writes nothing, and fails if any file is out of date.
 """
@@ -14,15 +14,18 @@ from typing import Any
 import yaml
 
 from hierfeat.config.keys import RunKeys
-from hierfeat.options.catalogue import metrics
-from hierfeat.options.keys import declared
+from hierfeat.experiments.learning_cells import option_class
+from hierfeat.metrics import MEASUREMENTS
+from hierfeat.options import catalogue
+from hierfeat.options.catalogue import GROUPS
+from hierfeat.options.keys import declared, later_keys
 from hierfeat.problems.setup import CellKeys
-from hierfeat.records.cell import GROUPS
 from hierfeat.sweeps.planning.cluster import KINDS
 from hierfeat.sweeps.planning.stopping import StopKeys
 from hierfeat.sweeps.planning.tuning import Tuning
 
 ROOT = Path(__file__).parents[1]
+METRICS = [metric for each in MEASUREMENTS for metric in each.metrics]
 INTRODUCTION = """# Keys and metrics
 
 `trainer=ntk trainer.depth=4` chooses an option, then sets one of its keys. `make generate` writes
@@ -62,8 +65,23 @@ def key_table(*options: Any) -> str:
     return table(["Key", "Default", "Meaning", "Values"], rows)
 
 
+def facts() -> str:
+    """What sweeps and analysis need to know of the built-in options, without importing them."""
+    classes = {(g, name): option_class(g, name) for g in GROUPS for name in catalogue.options(g)}
+    looks = {name: getattr(kind, "look", None) for (_, name), kind in classes.items()}
+    omitted = {"=".join(option): later_keys(kind) for option, kind in classes.items()}
+    content = {
+        "metrics": [vars(metric) for metric in METRICS],
+        "looks": {name: dict(vars(look)) for name, look in looks.items() if look},
+        "omitted": {option: keys for option, keys in omitted.items() if keys},
+    }
+    text = yaml.safe_dump(content, default_flow_style=None, sort_keys=False, width=100)
+    return f"# `make generate` writes this file from the code.\n{text}"
+
+
 def files() -> Iterator[tuple[Path, str]]:
     """Yield each generated file with its content. Hand-written `defaults` lists are kept."""
+    yield catalogue.FACTS, facts()
     path = ROOT / "conf/config.yaml"
     head, _, tail = path.read_text().split("\n\n", 2)
     yield path, f"{head}\n\n{yaml_keys(CellKeys, RunKeys)}\n{tail}"
@@ -97,9 +115,7 @@ def files() -> Iterator[tuple[Path, str]]:
         text = f"# {summary(option)}\nkind: {kind}\n{yaml_keys(option)}"
         yield ROOT / f"conf/cluster/{kind}.yaml", text
         page.append(f"### cluster={kind}\n\n{summary(option)}\n{key_table(option)}")
-    rows = [
-        [f"`{m.name}`", m.meaning, "higher" if m.rising else "lower"] for m in metrics().values()
-    ]
+    rows = [[f"`{m.name}`", m.meaning, "higher" if m.rising else "lower"] for m in METRICS]
     page.append("## Metrics\n" + table(["Metric", "Meaning", "Better"], rows))
     yield ROOT / "docs/keys.md", "\n".join(page)
 

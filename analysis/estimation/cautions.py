@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hierfeat import experiments
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line, tame_seeds
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.options import catalogue
+from hierfeat.goals.candidates import chosen_on_the_fitted_metric, doubts
 
 MINIMUM_D = 3
 LONG_STEP = math.log(1.3)  # in log n
@@ -21,7 +23,7 @@ def list_d(curves: Curves, values: Iterable[float]) -> str:
 def next_cells(curves: Curves, points: Sequence[Point]) -> list[str]:
     """Extend the cheapest censored ladders by two doublings, then add larger d."""
     needed = MINIMUM_D - sum(not point.censored for point in points)
-    if needed <= 0 or not points:
+    if needed <= 0 or np.isinf(curves.value).all():
         return []
     cells = []
     for point in [point for point in points if point.censored][:needed]:
@@ -31,7 +33,7 @@ def next_cells(curves: Curves, points: Sequence[Point]) -> list[str]:
         cells.append((point.d, smaller + larger))
     last = points[-1]
     around = last.n_star if math.isfinite(last.n_star) else curves.n.max()
-    d, step = last.d, catalogue.dimension_step(curves.settings) if curves.axis == "d" else 1
+    d, step = last.d, experiments.dimension_step(curves.settings) if curves.axis == "d" else 1
     while len(cells) < needed:
         d = step * math.ceil(1.25 * d / step)
         doublings = math.ceil(5 * math.log2(d / last.d))  # brackets any k from 0 to 5
@@ -47,6 +49,8 @@ def list_cautions(
 ) -> list[str]:
     if not points:
         return [f"no k: no row has a finite {curves.metric}."]
+    if (diverged := np.isinf(curves.value)).all():
+        return ["no k: every run diverged."]
     usable = [point for point in points if not point.censored]
     cautions = []
     if curves.ratio:
@@ -86,42 +90,45 @@ def list_cautions(
         "curves jump the threshold in one rung at {}: refine n there before trusting k.": [
             p.d for p in usable if p.d in jumping
         ],
+        "some runs diverged at {}, and count as not reaching the threshold.": np.unique(
+            curves.d[diverged]
+        ).tolist(),
         "every row is missing or non-finite at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
 
 
+def _crossings(curves: Curves, threshold: float) -> NDArray[np.bool_]:
+    """Mark the rows after which a curve changes sides."""
+    crosses = np.append(np.diff(curves.goal(threshold).reached(curves.value)), False)
+    crosses[curves.ends] = False
+    return crosses
+
+
 def _about_tuning(curves: Curves, threshold: float) -> Iterator[str]:
     if curves.tuned_by == curves.metric:
-        yield (
-            f"runs were chosen on {curves.metric}, the very metric that is fitted, which makes n* "
-            "too small. Choose on a validation metric."
-        )
+        yield chosen_on_the_fitted_metric(curves.metric)
+    if curves.choices is None:
+        return
     # The choice matters on the rungs beside a crossing, and on the last of a curve without one.
-    crosses = np.append(np.diff(curves.value > threshold), False)
-    crosses[curves.ends] = False
+    crosses = _crossings(curves, threshold)
     matters = crosses | np.roll(crosses, 1)
     matters[curves.ends[~np.logical_or.reduceat(crosses, curves.starts)]] = True
-    for name, edge in curves.edges.items():
-        for side, end in ((-1, "smallest"), (1, "largest")):
-            share = {
-                d: np.mean(edge[matters & (curves.d == d)] == side) for d in np.unique(curves.d)
-            }
-            if found := [d for d in share if share[d] >= 0.5]:
-                yield (
-                    f"the best {name} is at the grid's edge, its {end} value, at "
-                    f"{list_d(curves, found)}. Widen the grid."
-                )
+    choices = {
+        d: list(filter(None, curves.choices[matters & (curves.d == d)]))
+        for d in np.unique(curves.d)
+    }
+    yield from doubts(choices, lambda key, d: curves.diverging.get((key, d), ()), curves.axis)
 
 
 def _ends_flat(curves: Curves, d: float, threshold: float) -> bool:
     """Whether most seeds, at the pace of their last rung, need over 1,000 times the n."""
     here = (curves.d[curves.starts] == d) & (curves.ends - curves.starts >= 1)
-    last = curves.ends[here]
+    ends = curves.ends[here]
+    last = ends[np.isfinite(curves.value[ends]) & np.isfinite(curves.value[ends - 1])]
     gain = curves.value[last] - curves.value[last - 1]
     reach = curves.value[last] + gain * math.log(1000) / np.log(curves.n[last] / curves.n[last - 1])
-    short = reach < threshold if curves.rising else reach > threshold
-    return bool(2 * short.sum() > len(last))
+    return bool(2 * np.sum(~curves.goal(threshold).reached(reach)) > len(ends))
 
 
 def _long_step(line: Line | None) -> float:
@@ -135,11 +142,11 @@ def _long_step(line: Line | None) -> float:
 
 def _jumping_d(curves: Curves, threshold: float, long_step: float) -> set[float]:
     """The d where most seeds make nearly their whole descent in one long step, at the crossing."""
-    value, starts = curves.value, curves.starts
-    crosses = np.diff(value > threshold) & (np.diff(np.log(curves.n)) > long_step)
-    steps = np.append(np.abs(np.diff(value)) * crosses, 0)
-    steps[curves.ends] = 0
-    extent = np.maximum.reduceat(value, starts) - np.minimum.reduceat(value, starts)
+    starts, diverged = curves.starts, np.isinf(curves.value)
+    value = np.where(diverged, np.nan, curves.value)
+    crosses = _crossings(curves, threshold)[:-1] & (np.diff(np.log(curves.n)) > long_step)
+    steps = np.append(np.where(crosses, np.nan_to_num(np.abs(np.diff(value)), nan=np.inf), 0), 0)
+    extent = np.fmax.reduceat(value, starts) - np.fmin.reduceat(value, starts)
     jumps = np.maximum.reduceat(steps, starts) > 0.9 * extent
     d = curves.d[starts]
     return {float(each) for each in np.unique(d[jumps]) if jumps[d == each].mean() > 0.5}

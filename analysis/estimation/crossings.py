@@ -55,7 +55,7 @@ def _cross(curves: Curves, threshold: float) -> tuple[Floats, Integers, NDArray[
     """
     starts, ends, value = curves.starts, curves.ends, curves.value
     lengths = ends - starts + 1
-    beyond = value >= threshold if curves.rising else value <= threshold
+    beyond = curves.goal(threshold).reached(value)
     # Cutting after a row rather than before it adds one error if it is beyond, and else saves one.
     steps = np.where(beyond, 1, -1)
     errors = np.cumsum(steps)
@@ -73,7 +73,9 @@ def _cross(curves: Curves, threshold: float) -> tuple[Floats, Integers, NDArray[
         positive = levels[2] > 0
         levels[:, positive] = np.log(levels[:, positive])
     gap = levels[2] - levels[0]
-    share = np.divide(levels[1] - levels[0], gap, out=np.ones(len(left)), where=gap != 0)
+    # A run that diverged doesn't say how far short it was, so that crossing is put halfway.
+    share = np.where(np.isinf(gap), 0.5, 1.0)
+    np.divide(levels[1] - levels[0], gap, out=share, where=np.isfinite(gap) & (gap != 0))
     log_n[side == 0] = np.log(curves.n[left]) + share * np.log(curves.n[left + 1] / curves.n[left])
     return log_n, side, recrosses
 

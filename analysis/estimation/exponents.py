@@ -17,6 +17,7 @@ from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.reading import Source
 from hierfeat.analysis.tables.values import parse_label
 from hierfeat.errors import InputError
+from hierfeat.goals.goal import Goal
 
 OTHER_THRESHOLDS = 11
 
@@ -60,6 +61,10 @@ class Exponent:
     @property
     def group(self) -> dict[str, Any]:
         return self.curves.group
+
+    @property
+    def goal(self) -> Goal:
+        return self.curves.goal(self.threshold)
 
     @cached_property
     def points(self) -> list[Point]:
@@ -149,7 +154,9 @@ def _levels(curves: Curves, threshold: float) -> list[float]:
     d = curves.d[curves.starts]
     if len(distinct := np.unique(d)) < MINIMUM_D:
         return []
-    ends = curves.value[[curves.starts, curves.ends]]
+    if not (finite := curves.value[np.isfinite(curves.value)]).size:
+        return []
+    ends = curves.value[[curves.starts, curves.ends]].clip(finite.min(), finite.max())
     spans = np.sort([np.median(ends[:, d == each], axis=1) for each in distinct], axis=1)
     low, high = np.sort(spans[:, 0])[MINIMUM_D - 1], np.sort(spans[:, 1])[-MINIMUM_D]
     if high - low <= np.ptp(spans) / 10:  # curves that barely leave their plateau

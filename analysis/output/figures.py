@@ -83,6 +83,11 @@ def draw_learning_curve(
     axes.fill_between(rungs.index, rungs["min"], rungs["max"], color=style.colour, alpha=0.18, lw=0)
     rest = ~np.isin(x, rungs.index)
     axes.plot(x[rest], value[rest], ".", color=style.colour, markersize=3, alpha=0.6)
+    if (diverged := np.unique(x[np.isinf(value)])).size:
+        edge = np.full(len(diverged), 0.02 if curves.rising else 0.98)
+        along = axes.get_xaxis_transform()
+        axes.plot(diverged, edge, "x", color=style.colour, transform=along)
+        axes.plot([], [], "x", color="#555555", label="some runs diverged")
     axes.set_xlabel(
         r"$\log_d n$" if log_d else f"$n$ / {_symbol(curves)}$^k$" if k else "samples $n$"
     )
@@ -122,8 +127,9 @@ def draw_scaling(axes: Axes, fit: Exponent, style: Style) -> None:
             )
     axes.set(xscale="log", yscale="log", ymargin=0.1)
     axes.set_xlabel("dimension $d$" if fit.curves.axis == "d" else _symbol(fit.curves))
-    verb = "rises" if fit.curves.rising else "falls"
-    axes.set_ylabel(f"$n^*$, where {metric_label(fit.curves.metric)} {verb} to {fit.threshold:g}")
+    axes.set_ylabel(
+        f"$n^*$, where {metric_label(fit.curves.metric)} {fit.goal.verb} to {fit.threshold:g}"
+    )
 
 
 def mark_dimensions(axes: Axes, dimensions: Sequence[float]) -> None:
@@ -141,12 +147,16 @@ def _dimensions(fits: Sequence[Exponent]) -> list[float]:
     return sorted({point.d for fit in fits for point in fit.points})
 
 
+def _highest(curves: Curves) -> float:
+    return float(curves.value.max(where=np.isfinite(curves.value), initial=0))
+
+
 def _mark_threshold(axes: Axes, fits: Sequence[Exponent]) -> None:
     if not all(_on_log_axis(fit.curves) for fit in fits) or fits[0].threshold <= 0:
         axes.set_yscale("linear")
     elif axes.get_ylim()[0] < fits[0].threshold / 100 < axes.get_ylim()[1]:
         # An exact method falls to rounding error, which would flatten every other curve.
-        top = max(fits[0].threshold, *(fit.curves.value.max() for fit in fits))
+        top = max(fits[0].threshold, *(_highest(fit.curves) for fit in fits))
         axes.set_ylim(fits[0].threshold / 100, 1.5 * top)
     axes.axhline(fits[0].threshold, color="#555555", linestyle=":", lw=1, label="threshold")
 

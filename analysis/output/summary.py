@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.tables.export import as_text, write_csv
@@ -51,6 +53,7 @@ class Summary:
             ],
             "rows": len(curves.n),
             "rows_missing": curves.missing,
+            "rows_diverged": int(np.isinf(curves.value).sum()),
             "warnings": fit.warnings,
             "next_cells": fit.next_cells,
         }

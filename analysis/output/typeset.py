@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.output.summary import Summary
@@ -23,8 +25,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 
 def definition(fit: Exponent) -> str:
-    verb = "rises" if fit.curves.rising else "falls"
-    return f"n* is the n at which {fit.curves.metric} {verb} to {fit.threshold:g}"
+    return f"n* is the n at which {fit.curves.metric} {fit.goal.verb} to {fit.threshold:g}"
 
 
 def _size(n: float) -> str:
@@ -54,6 +55,8 @@ def _exponent(fit: Exponent) -> list[str]:
 def _remarks(fit: Exponent) -> str:
     censored = sum(point.censored for point in fit.points)
     remarks = {f"{censored} {fit.curves.symbol} censored": censored, "bad fit": fit.fits_badly}
+    diverged = int(np.isinf(fit.curves.value).sum())
+    remarks[f"{diverged:,} of {len(fit.curves.value):,} runs diverged"] = diverged
     return ", ".join(text for text, applies in remarks.items() if applies)
 
 

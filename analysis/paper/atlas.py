@@ -1,5 +1,6 @@
 """The atlas: every method's measured exponent beside its theory. atlas.yaml lists the entries."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -68,7 +69,7 @@ def rows_of(entry: Entry, records: Sequence[Record]) -> pd.DataFrame:
         chosen = [
             settings[k] if k in entry.grid else "" for k in ("trainer.lr", "trainer.batch_size")
         ]
-        value = f"{record.metrics[entry.metric]:.4g}"
+        value = f"{record.metrics.get(entry.metric, math.inf):.4g}"
         rows.append([entry.name, settings["d"], settings["n"], settings["seed"], value, *chosen])
     return pd.DataFrame(sorted(rows), columns=COLUMNS).astype(str)
 

@@ -23,7 +23,13 @@ from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.reading import Source, as_list, read_table
 from hierfeat.analysis.tables.selecting import select
-from hierfeat.analysis.tables.tuning import EDGE, choose, find_choice
+from hierfeat.analysis.tables.tuning import (
+    choose_rows,
+    describe_tunings,
+    find_tunings,
+    place_tunings,
+    without_tuned_settings,
+)
 from hierfeat.analysis.tables.values import (
     Label,
     decimal_mark,
@@ -32,7 +38,9 @@ from hierfeat.analysis.tables.values import (
     parse_numbers,
 )
 from hierfeat.errors import InputError
+from hierfeat.goals.goal import suggested_direction
 from hierfeat.options import catalogue
+from hierfeat.records.store import DIVERGED
 
 _SUMMARY_WORDS = ("mean", "avg", "average", "median", "std", "sd", "sem", "min", "max", "total")
 
@@ -101,6 +109,8 @@ def read_curves(
     n_names = [layout.n or "n", *re.findall(r"[^\W\d][\w.]*", layout.n or "")]
     wanted = [axis or layout.d or "d", *n_names, layout.seed or "seed", metric]
     table = trackers.expand_dicts(read_table(source, wanted, on_note, layout.name_pattern))
+    if DIVERGED in table and metric not in table and runs.marked_diverged(table).all():
+        table = table.assign(**{metric: np.nan})  # no run got far enough to report it
     table, factors = runs.with_computed_n(table, layout)
     names = list(table.columns)
     axis = axis and find_column(names, axis, "--axis")
@@ -110,9 +120,8 @@ def read_curves(
         [find_column(names, name, "--by") for name in as_list(by)],
         [find_column(names, name, "--ignore") for name in as_list(ignore)],
     )
-    choice = find_choice(
-        source, names, tune_over, tune_by, tune_rising, [roles.d, *roles.by], on_note
-    )
+    asked = [*roles.axes, roles.metric, *roles.by]
+    tunings = find_tunings(source, names, tune_over, tune_by, tune_rising, asked, on_note)
     table, mark = _select_runs(table, roles, layout, where or {}, on_note)
     if layout.last:
         last = find_column(names, layout.last, "--last")
@@ -120,18 +129,20 @@ def read_curves(
         table, changing = runs.last_rows(table, last, roles.axes, others, mark)
         roles = roles.ignoring([last, *changing])
     roles = roles.ignoring([*factors, *trackers.bookkeeping(names)])
-    if choice:
-        for name in {*choice.over} & {*roles.axes, roles.metric, *roles.by}:
-            raise InputError(f"column {name!r} has two roles.\nTune over another column.")
-        tuned = tuple(f"{name}." for name in choice.over)
-        roles = roles.ignoring([choice.by, *(x for x in names if f"{x}.".startswith(tuned))])
+    roles = roles.ignoring([tuning.by for tuning in tunings if tuning.by in names])
     rows = _parse_rows(table, roles, mark, bool(layout.decimal), on_note)
     table = table.loc[rows.index]
 
     fresh = runs.has_fresh_seeds(rows)
-    settings, labels, measured = _group(rows, table, roles, mark, fresh, on_note)
-    if choice:
-        rows = choose(rows, table, choice, mark, on_note)
+    tuned = place_tunings(table, tunings, mark, on_note)
+    if tune_by and not tuned:
+        raise InputError(f"no row has a finite {tune_by}.\nChoose another --tune-by.")
+    describe_tunings([] if tune_by else tuned, on_note)
+    untuned = without_tuned_settings(table, tuned)
+    settings, labels, measured = _group(rows, untuned, roles, mark, fresh, on_note)
+    diverging: dict[tuple[str, float], set[float]] = {}
+    if tuned:
+        rows, diverging = choose_rows(rows, table, tuned, mark)
     unused = table[[*dict.fromkeys(roles.ignore), *measured]]
     seeded, repeats = bool(roles.seed), layout.repeats
     rows = runs.one_row_each(rows, unused, seeded=seeded, repeats=repeats, on_note=on_note)
@@ -149,7 +160,7 @@ def read_curves(
     known = _known_settings(names)
     shared: dict[str, Any] = {
         "axis": roles.d if axis or (roles.d != "d" and "d" in names) else "d",
-        "tuned_by": choice.by if choice else None,
+        "diverging": diverging,
         "ratio": roles.n if runs.looks_like_a_ratio(roles.n, rows["n"], bool(factors)) else None,
     }
     groups = []
@@ -224,14 +235,15 @@ def _curves(
     metric: str,
     rising: bool,
 ) -> Curves:
-    finite = rows[rows["value"].notna()]
-    d, seed, n, value = (finite[name].to_numpy() for name in ("d", "seed", "n", "value"))
-    lost = tuple(np.setdiff1d(rows["d"].unique(), finite["d"].unique()).tolist())
+    done = rows[rows["value"].notna()]
+    d, seed, n, value = (done[name].to_numpy() for name in ("d", "seed", "n", "value"))
+    lost = tuple(np.setdiff1d(rows["d"].unique(), done["d"].unique()).tolist())
     predicted, missing = settings.get("predicted") in (True, "yes", "Yes"), len(rows) - len(d)
-    edges = {x.removeprefix(EDGE): finite[x].to_numpy() for x in rows.columns if x.startswith(EDGE)}
-    return Curves(
-        group, metric, rising, d, seed, n, value, predicted, missing, lost, settings, edges=edges
-    )
+    value = np.where(np.isinf(value), -np.inf if rising else np.inf, value)
+    curves = Curves(group, metric, rising, d, seed, n, value, predicted, missing, lost, settings)
+    if "choice" in done and (judges := done["tuned_by"].dropna()).size:
+        return replace(curves, choices=done["choice"].to_numpy(), tuned_by=judges.iloc[0])
+    return curves
 
 
 def _drop_summaries(table: pd.DataFrame, seed: str | None, on_note: OnNote) -> pd.DataFrame:
@@ -257,17 +269,20 @@ def _parse_rows(
     stated: bool,
     on_note: OnNote,
 ) -> pd.DataFrame:
-    """Return d, n, seed and value for the rows that have a d and an n."""
+    """Return d, n, seed and value for the rows that have a d and an n. Divergence is infinity."""
     d, n, seed, metric = roles.d, roles.n, roles.seed, roles.metric
     rows = pd.DataFrame(index=table.index)
     for role, name in (("d", d), ("n", n), ("value", metric)):
         numbers = parse_numbers(table[name], mark, stated=stated, count=role != "value")
-        rows[role] = np.where(np.isfinite(numbers), numbers, np.nan)
+        rows[role] = np.where(np.isinf(numbers), np.inf if role == "value" else np.nan, numbers)
         if role != "value" and (wrong := rows.index[rows[role] <= 0]).size:
             raise InputError(
                 f"{rows.index.name} {wrong[0]} has {name}={rows[role][wrong[0]]:g}, which has no "
                 "logarithm.\nRemove the rows where it isn't positive."
             )
+    rows["diverged"] = runs.marked_diverged(table)
+    rows.loc[rows["diverged"] & rows["value"].isna(), "value"] = np.inf
+    rows["diverged"] |= np.isinf(rows["value"])
     rows["seed"] = parse_labels(table[seed], mark)[0] if seed else 0
     placed = rows["d"].notna() & rows["n"].notna()
     for what, lost in ((f"{d} or {n}", ~placed), (metric, placed & rows["value"].isna())):
@@ -283,6 +298,8 @@ def _parse_rows(
 
 def _rises(rows: pd.DataFrame, metric: str) -> bool:
     # In ranks, so that neither one wild value nor many flat curves decide.
+    if (rows := rows[np.isfinite(rows["value"])]).empty:  # every run diverged
+        return bool(suggested_direction(metric))
     ranks = rows["value"].rank().groupby([rows["group"], rows["d"], rows["seed"]])
     changes = (ranks.last() - ranks.first()).dropna()
     if abs(changes.sum()) <= changes.abs().sum() / 2:

@@ -13,6 +13,7 @@ from hierfeat.analysis.tables.names import METRIC_PREFIX, bare_name, normal_name
 from hierfeat.errors import InputError
 from hierfeat.options import catalogue
 from hierfeat.records.cell import TUNED_PREFIX
+from hierfeat.records.store import DIVERGED
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def is_outcome(name: str) -> bool:
     """Whether hierfeat, or a tracker, measures a column of this name."""
     if METRIC_PREFIX.match(name):
         return True
-    return name in catalogue.metrics() or name in COSTS or name.startswith(TUNED_PREFIX)
+    return (
+        name in catalogue.metrics() or name in (*COSTS, DIVERGED) or name.startswith(TUNED_PREFIX)
+    )
 
 
 def find_column(names: Sequence[str], name: str, option: str, *, stated: bool = True) -> str:

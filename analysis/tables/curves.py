@@ -1,10 +1,12 @@
 """One group's learning curves."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hierfeat.analysis.tables.export import as_text
 from hierfeat.analysis.tables.values import (
@@ -12,11 +14,12 @@ from hierfeat.analysis.tables.values import (
     Integers,
     Label,
 )
+from hierfeat.goals.goal import Goal
 
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """One group's finite measurements, sorted by d, seed and n. A curve is one seed at one d."""
+    """One group's measurements, sorted by d, seed and n. A curve is one seed at one d."""
 
     group: dict[str, Label]
     metric: str
@@ -24,20 +27,26 @@ class Curves:
     d: Floats
     seed: Integers  # equal numbers are the same seed, in every group of one table
     n: Floats
-    value: Floats
+    value: Floats  # where a run diverged, the infinity that is furthest from any goal
     predicted: bool = False
-    missing: int = 0  # rows left out, for a missing or non-finite metric
+    missing: int = 0  # rows left out, for a missing metric
     missing_d: tuple[float, ...] = ()  # the d that have only such rows
     settings: dict[str, Label] = field(default_factory=dict)  # `group`, and those that all share
     axis: str = "d"  # the column that the array `d` holds
-    edges: dict[str, Integers] = field(default_factory=dict)  # for each tuned key; see `tuning`
+    choices: NDArray[Any] | None = None  # under tuning, the `Choice` that took each row
     tuned_by: str | None = None
     changes: tuple[str, ...] = ()  # the versions of hierfeat's source among its rows
     ratio: str | None = None  # the column of n, if it seems not to count samples
     fixed_d: Label = None  # the true d, where another column is the axis
 
+    # For each tuned key and d, the values at which some run diverged.
+    diverging: Mapping[tuple[str, float], Collection[float]] = field(default_factory=dict)
+
     def __repr__(self) -> str:
         return f"<Curves {self.name}: {len(self.starts)} curves of {self.metric}>"
+
+    def goal(self, threshold: float) -> Goal:
+        return Goal(self.metric, threshold, self.rising)
 
     @property
     def symbol(self) -> str:

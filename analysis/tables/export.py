@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any, TextIO
 
 from hierfeat.options import catalogue
-from hierfeat.records.cell import CHOICES, TUNED_PREFIX
+from hierfeat.options.catalogue import CHOICES
+from hierfeat.records.cell import TUNED_PREFIX
 from hierfeat.records.store import OnDamage, Record, Store
 from hierfeat.records.summaries import remembered
 

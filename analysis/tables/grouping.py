@@ -8,7 +8,8 @@ import pandas as pd
 from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.values import Integers, Label
 from hierfeat.errors import InputError
-from hierfeat.records.cell import CHOICES, SOURCE_KEY, TRAINER_GROUPS
+from hierfeat.options.catalogue import CHOICES, TRAINER_GROUPS
+from hierfeat.records.cell import SOURCE_KEY
 
 # A column as each row's position in the distinct values, and those values.
 Coded = tuple[Integers, list[Label]]

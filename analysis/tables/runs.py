@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hierfeat.analysis.tables import grouping
 from hierfeat.analysis.tables.columns import Layout, find_column
@@ -14,6 +15,7 @@ from hierfeat.analysis.tables.names import bare_name
 from hierfeat.analysis.tables.values import decimal_mark, parse_labels, parse_numbers
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import MISTAKES, evaluate_formula
+from hierfeat.records.store import DIVERGED
 
 CELL = ["group", "d", "n", "seed"]
 _DOT = "\u00b7"  # stands for the dot of a name such as cfg.alpha, as Python admits it in a name
@@ -48,6 +50,13 @@ def with_computed_n(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, 
             "Write it as in --n-column 'alpha*d**2'."
         ) from None
     return table.assign(**{layout.n: n}), used
+
+
+def marked_diverged(table: pd.DataFrame) -> NDArray[np.bool_]:
+    if DIVERGED not in table:
+        return np.zeros(len(table), bool)
+    codes, labels = parse_labels(table[DIVERGED], None)
+    return np.array([label in (True, "yes", "Yes") for label in labels], bool)[codes]
 
 
 def looks_like_a_ratio(name: str, n: pd.Series, computed: bool) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.export import CHANGES, as_text
@@ -17,21 +18,25 @@ from hierfeat.records.store import Failure, Record
 Entry = TypeVar("Entry", bound=Record | Failure)
 
 
+def among(column: pd.Series, wanted: Sequence[Any], mark: str | None) -> NDArray[np.bool_]:
+    """Mark the cells that have one of the wanted values, however it is spelled."""
+    codes, values = parse_labels(column, mark)
+    keys = {label_order(parse_label(value)) for value in wanted}
+    return np.array([label_order(value) in keys for value in values], bool)[codes]
+
+
 def select(table: pd.DataFrame, where: Mapping[str, Any], mark: str | None) -> pd.DataFrame:
     """Keep the rows that have one of the wanted values in each column."""
     for name, wanted in where.items():
         column = find_column(list(table.columns), name, "--where")
-        codes, values = parse_labels(table[column], mark)
-        keys = [label_order(value) for value in values]
-        keep = []
+        values = parse_labels(table[column], mark)[1]
         for value in as_list(wanted) or [None]:
-            if (key := label_order(parse_label(value))) not in keys:
+            if label_order(parse_label(value)) not in map(label_order, values):
                 raise InputError(
                     f"no row has {column}={as_text(value)}.\n"
                     f"Give --where one of: {', '.join(map(as_text, values[:20]))}."
                 )
-            keep.append(keys.index(key))
-        table = table[np.isin(codes, keep)]
+        table = table[among(table[column], as_list(wanted) or [None], mark)]
     return table
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from hierfeat import experiments
 from hierfeat.analysis.tables.selecting import select_entries
 from hierfeat.errors import InputError
 from hierfeat.host.process import importing_from
 from hierfeat.messages import log
-from hierfeat.options import catalogue
 from hierfeat.records.cell import Cell
 from hierfeat.records.kept import Arrays, load_arrays
 from hierfeat.records.store import Record, Store
@@ -55,9 +55,7 @@ class Run:
     @cached_property
     def _restored(self) -> tuple[Callable[[Any], Any], Callable[[], dict[str, float]]]:
         with importing_from(self.config_dirs):
-            model, test = catalogue.experiment(self.record.config).restore(
-                self.record, self.weights
-            )
+            model, test = experiments.runner(self.record.config).restore(self.record, self.weights)
         return model, test
 
     def _kept(self, kind: str) -> Arrays:

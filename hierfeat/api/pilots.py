@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from hierfeat.options import catalogue
+from hierfeat.goals.goal import suggested_direction
 from hierfeat.records.cell import config_columns
 from hierfeat.records.store import Record
 
@@ -23,8 +23,8 @@ def best_settings(
     rows = [config_columns(record.config) | record.metrics for record in records]
     table = pd.DataFrame(rows, columns=["d", *keys, metric])
     value = table[metric].clip(0, 1)
-    # A cell that diverged has no record, and so adds nothing.
-    table["gain"] = value if catalogue.seems_to_rise(metric) else 1 - value
+    # A cell that diverged has no value, and so adds nothing.
+    table["gain"] = value if suggested_direction(metric) else 1 - value
     areas = table.groupby(["d", *keys], as_index=False)["gain"].sum()
     best = areas.loc[areas.groupby("d")["gain"].idxmax()].to_dict("records")
     return {row["d"]: {key: row[key] for key in keys} for row in best}

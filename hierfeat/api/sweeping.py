@@ -48,7 +48,7 @@ def sweep(
         with contextlib.redirect_stdout(io.StringIO()):  # the table of counts
             launch(defined)
     table = as_frame([record for key in defined.cells if (record := defined.store.record(key))])
-    table.attrs["tuning"] = [vars(tuning) for tuning in defined.tunings]
+    table.attrs["tuning"] = [vars(tuning.stored(cells)) for tuning, cells in defined.tunings]
     return table
 
 

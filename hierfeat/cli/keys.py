@@ -7,10 +7,11 @@ import yaml
 
 from hierfeat.config.composer import Composer
 from hierfeat.config.keys import RunKeys
+from hierfeat.experiments.learning_cells import option_class
 from hierfeat.options import catalogue
+from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.keys import declared
 from hierfeat.problems.setup import CellKeys
-from hierfeat.records.cell import GROUPS
 from hierfeat.sweeps.planning.cluster import KINDS
 from hierfeat.sweeps.planning.stopping import StopKeys
 from hierfeat.sweeps.planning.tuning import Tuning
@@ -27,7 +28,7 @@ def general_keys() -> dict[str, str]:
 
 
 def option_keys(group: str, choice: str) -> dict[str, str]:
-    kind = KINDS.get(choice) if group == "cluster" else catalogue.option_class(group, choice)
+    kind = KINDS.get(choice) if group == "cluster" else option_class(group, choice)
     return {f"{group}.{key[0]}": key[3] for key in declared(kind)} if kind else {}
 
 

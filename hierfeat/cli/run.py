@@ -14,12 +14,13 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
+from hierfeat import experiments
 from hierfeat.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
-from hierfeat.config.components import CellBuilder
-from hierfeat.config.functions import AXES
+from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import RunKeys
 from hierfeat.config.overrides import SWEEP_FUNCTION, parse_overrides, quote_arithmetic, spell
 from hierfeat.errors import InputError, StoreError, TrainingError
+from hierfeat.experiments.function_cells import AXES
 from hierfeat.host.machine import (
     available_cores,
     check_device,
@@ -28,8 +29,7 @@ from hierfeat.host.machine import (
     threads_within,
 )
 from hierfeat.messages import log, note
-from hierfeat.options import catalogue
-from hierfeat.records.cell import GROUPS
+from hierfeat.options.catalogue import GROUPS
 from hierfeat.records.code import save_modules, use_saved_modules
 from hierfeat.records.store import Failure, Store
 from hierfeat.records.versions import Versions
@@ -61,7 +61,7 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     versions.save()
     record = store.result(cell, log.error)
     if record is None:
-        catalogue.experiment(cell.config).start_worker(threads_within(available_cores()))
+        experiments.runner(cell.config).start_worker(threads_within(available_cores()))
         save_modules(store, [cell])
         use_saved_modules(store, cell)
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result
@@ -71,6 +71,8 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
                 f"{cell} failed with {outcome.cause}\n`hierfeat logs {values['store']}` says more."
             )
         record = outcome
+    if record.diverged:
+        log.warning(record.provenance.get("divergence", "the run diverged: a metric isn't finite."))
     result = {"d": cell.d, "n": cell.n, "seed": cell.seed, cell.method_key: cell.trainer}
     result |= {"predicted": record.predicted} | record.outcomes()
     print(json.dumps(result), flush=True)

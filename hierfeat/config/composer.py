@@ -13,16 +13,17 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from hierfeat.config.components import CellBuilder
-from hierfeat.config.functions import AXES, Function
+from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import LAUNCH_KEYS
 from hierfeat.config.overrides import refuse_hydra_habits
 from hierfeat.errors import InputError
+from hierfeat.experiments.function_cells import AXES, Function
 from hierfeat.host.process import importing_from
 from hierfeat.messages import log
 from hierfeat.options import catalogue
+from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.keys import unknown_key
-from hierfeat.records.cell import GROUPS, Cell
+from hierfeat.records.cell import Cell
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 Config = dict[str, Any]

@@ -1,1 +1,29 @@
-"""The kinds of experiment. Each module has `start_worker`, `run_cells` and `restore`."""
+"""The kinds of experiment: a user's `function`, and `learning` with the built-in options.
+
+KIND_cells.py plans a kind's cells. KIND.py has `start_worker`, `run_cells` and `restore`.
+They are imported by name, so that a function's sweep loads none of the science.
+"""
+
+import importlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+
+def _kind(config: Mapping[str, Any]) -> str:
+    return "function" if config.get("function") else "learning"
+
+
+def planner(config: Mapping[str, Any]) -> ModuleType:
+    """The module whose `make_cell` checks this config."""
+    return importlib.import_module(f"{__name__}.{_kind(config)}_cells")
+
+
+def runner(config: Mapping[str, Any]) -> ModuleType:
+    """The module that runs cells of this config."""
+    return importlib.import_module(f"{__name__}.{_kind(config)}")
+
+
+def dimension_step(settings: Mapping[str, Any]) -> int:
+    """The number that d must be a multiple of, given the columns of a table's row."""
+    return int(planner(settings).dimension_step(settings)) if settings.get("target") else 1

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import math
-import os
 import reprlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ from hierfeat.host.machine import peak_memory, visible_gpus
 from hierfeat.options.signatures import parameters_of, plain_defaults
 from hierfeat.records.cell import KEPT, Cell
 from hierfeat.records.provenance import provenance
-from hierfeat.records.store import Record, Store
+from hierfeat.records.store import DIVERGED, Record, Store
 
 _TAKEN = {"seconds", "memory_mb", "predicted", "numerics", "id", "function", "d", "n", "seed"}
 
@@ -52,7 +51,6 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             from hierfeat.records.kept import keep  # it imports numpy
 
             keep(store, cell, **kept)
-        threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
         yield Record(
             id=cell.id,
             config=cell.config,
@@ -60,7 +58,7 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             tuned=cell.values,
             seconds=seconds,
             memory_mb=peak_memory() / 1e6,
-            provenance=provenance(device, threads),
+            provenance=provenance(device),
         )
 
 
@@ -73,21 +71,25 @@ def _has_gpu() -> bool:
 
 
 def _metrics(returned: Mapping[Any, Any], cell: Cell) -> dict[str, float]:
-    metrics = {}
+    metrics, diverged = {}, False
     for name, value in returned.items():
-        number = math.nan
+        number = None
         if isinstance(name, str) and not isinstance(value, str | bytes):
             with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
                 number = float(value.item() if hasattr(value, "item") else value)
-        if not math.isfinite(number):
+        if number is None:
             what = reprlib.repr(value) + f" as {name!r}" * (name != "value")
             raise TrainingError(
-                f"{cell.trainer} returned {what}. A result is a finite number, or a dict of them."
+                f"{cell.trainer} returned {what}. A result is a number, or a dict of them."
             )
-        if name not in _TAKEN and not name.startswith(("args.", "function.")):
+        if not math.isfinite(number):
+            diverged = True
+        elif name not in _TAKEN and not name.startswith(("args.", "function.")):
             metrics[name] = number
         elif number != cell.config.get(name):  # it must not pass for one of our columns
             metrics[f"returned.{name}"] = number
+    if diverged:
+        metrics[DIVERGED] = 1.0
     if not metrics:
         raise TrainingError(
             f"{cell.trainer} returned no metric. Return a number, or a dict of them."

@@ -1,101 +1,35 @@
 """The built-in kind of experiment: a trainer learns a target from n samples."""
 
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from hierfeat.activations import Activation
-from hierfeat.data import Data
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
 from hierfeat.host.process import reuse_freed_memory
 from hierfeat.messages import log
-from hierfeat.metrics import evaluate, reported
-from hierfeat.networks import ThreeLayer
+from hierfeat.metrics import evaluate
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.streams import BLOCK, Map, in_blocks
-from hierfeat.options.arithmetic import evaluate_count
-from hierfeat.options.formulas import is_arithmetic, make_option
-from hierfeat.options.keys import Option, unknown_key
+from hierfeat.numerics.streams import Map, in_blocks
+from hierfeat.options.catalogue import GROUPS
+from hierfeat.options.formulas import is_arithmetic
 from hierfeat.problems import Problem
-from hierfeat.problems.setup import CellKeys, Setup
 from hierfeat.records import kept
-from hierfeat.records.cell import GROUPS, Cell, file_digest, instantiate
+from hierfeat.records.cell import Cell, file_digest, instantiate
 from hierfeat.records.provenance import provenance
 from hierfeat.records.store import Record, Store
-from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
-
-VALIDATION = 0.1  # the share of n that `validation=auto` holds out
-# What planning assumes of a user's class that it couldn't make, or that isn't based on ours.
-_PLAIN = dict(zip(GROUPS, (Target, Data, Activation, ThreeLayer, Trainer), strict=True))
 
 
 def start_worker(threads: int) -> None:
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # some containers set it
     torch.set_num_threads(threads)
     reuse_freed_memory()
-
-
-def make_cell(config: dict[str, Any], parts: Mapping[str, Any], keep: list[str]) -> Cell:
-    """Check a whole config, given the checked `Component` of each group, and estimate its cost."""
-    names = [item.name for item in fields(CellKeys)]
-    known = {*names, "n", "choices", *GROUPS}
-    for key in config.keys() - known:
-        raise unknown_key(key, known | {"store", "device", "cluster"})
-    d = CellKeys(d=config["d"], seed=config["seed"]).d
-    top, formulas = make_option(
-        CellKeys, {name: config[name] for name in names if name in config}, d
-    )
-    values = {name: getattr(top, name) for name in formulas}
-    options: dict[str, Any] = {
-        group: parts[group].option if isinstance(parts[group].option, Option) else plain()
-        for group, plain in _PLAIN.items()
-    }
-    trainer, schema = options.pop("trainer"), parts["trainer"].schema
-    asked = evaluate_count("n", config["n"], d)
-    share = top.validation
-    if share == "auto":
-        share = (
-            0.0 if trainer.validates or (trainer.look and trainer.look.predicted) else VALIDATION
-        )
-    if held := math.ceil(share * asked):
-        values["validation_samples"] = held
-    if held >= asked:
-        raise InputError(f"validation={share} leaves none of n={asked} to train on.\nRaise n.")
-    n = trainer.samples(asked - held, d)
-    setup = Setup(top.d, n, top.n_test, np.dtype(top.dtype).itemsize, **options)
-    setup.target.check(top.d, setup.data)
-    try:
-        trainer.check(setup)
-    except InputError as error:
-        name = f"trainer={config['choices']['trainer']}"
-        raise InputError(str(error).replace("this trainer", name)) from None
-    cost, r = trainer.cost(setup), setup.target.rank or 1
-    data = 8 * (6 * r * d**2 + 3 * BLOCK * r * d) + setup.n_test * (2 * d + 8) * setup.itemsize
-    # A user's subclass may use more groups and report more metrics than the class it is based on.
-    used = [group for group in GROUPS if not (schema and group in schema.ignores)]
-    keys = vars(top) | {"validation": share} | formulas
-    if not keys["validation"]:  # as in the cells from before this key
-        del keys["validation"]
-    validated = reported("validation") if held or trainer.validates else ()
-    return Cell(
-        config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
-        | {group: parts[group].config for group in used},
-        memory=float(cost.memory + data),
-        flops=float(cost.flops and cost.flops + 1e8),
-        metrics=[*schema.metrics, *validated] if schema and schema.metrics else [],
-        files={path: sha for group in used for path, sha in parts[group].files.items()},
-        modules={name: file for group in used for name, file in parts[group].modules.items()},
-        values=values | {key: value for g in used for key, value in parts[g].values.items()},
-        keep=keep,
-    )
 
 
 def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
@@ -106,7 +40,7 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
     config = cell.evaluated()
     parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
     trainer = parts.pop("trainer")
-    top = {key: value for key, value in config.items() if key not in (*GROUPS, "choices", "n")}
+    top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", "revision")}
     return Problem(**top, **parts, **options), trainer
 
 

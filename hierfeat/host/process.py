@@ -1,4 +1,4 @@
-"""Changes to the whole process. Commands and workers make them, and the library does not."""
+"""Changes to the whole process. Only commands and workers make those that last."""
 
 import ctypes
 import gc

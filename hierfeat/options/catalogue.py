@@ -1,25 +1,22 @@
 """What sweeps and analysis may ask about the methods and metrics that come with hierfeat.
 
-They import none of those. Each answer is found by name, from conf/ or from a package's `__all__`.
+They import none of those. The answers are in catalogue.yaml, which `make generate` writes.
 """
 
-import contextlib
-import importlib
-import pkgutil
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import yaml
 
-from hierfeat.errors import InputError
-from hierfeat.options.keys import later_keys
-
 CONF = Path(__file__).parents[1] / "conf"
+FACTS = Path(__file__).with_suffix(".yaml")
+
+GROUPS = ("target", "data", "activation", "network", "trainer")
+TRAINER_GROUPS = ("activation", "network")  # a trainer may choose these itself, or not use them
+CHOICES = ("function", *GROUPS)
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Metric:
     meaning: str
     label: str = ""  # in figures
     rising: bool = False  # whether it improves upwards
-    needs: tuple[str, Any] | None = None  # the key and value that make cells report it
+    needs: Sequence[Any] | None = None  # the key and value that make cells report it
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,14 @@ class Look:
 
 
 @cache
+def _facts() -> Any:
+    return yaml.load(FACTS.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+@cache
 def metrics() -> dict[str, Metric]:
     """The built-in metrics by name, in the order of a table's columns. The first is the default."""
-    measurements = importlib.import_module("hierfeat.metrics").MEASUREMENTS
-    return {metric.name: metric for each in measurements for metric in each.metrics}
+    return {entry["name"]: Metric(**entry) for entry in _facts()["metrics"]}
 
 
 def default_metric() -> str:
@@ -56,15 +57,6 @@ def default_metric() -> str:
 def rises(metric: str) -> bool | None:
     """Whether a metric improves upwards, or None if it isn't one of ours."""
     return metrics()[metric].rising if metric in metrics() else None
-
-
-def seems_to_rise(metric: str) -> bool:
-    """The same, with a guess from the name for a user's metric. By default it falls."""
-    if (known := rises(metric)) is not None:
-        return known
-    words = set(re.split(r"[^a-z0-9]+", metric.lower()))
-    rising = {"acc", "accuracy", "auc", "r2", "overlap", "correlation", "alignment", "cosine"}
-    return bool(words & rising) and not words & {"loss", "error", "err", "gap", "distance"}
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> list[str]:
@@ -78,38 +70,11 @@ def options(group: str, folders: Sequence[Path] = ()) -> list[str]:
     )
 
 
-@cache
-def option_class(group: str, choice: str) -> Any:
-    """The class of a built-in option such as trainer=ntk, or None if there is no such option."""
-    path = next((path for path in (CONF / group).glob("*.yaml") if path.stem == choice), None)
-    if path is None:
-        return None
-    content = yaml.safe_load(path.read_text(encoding="utf-8"))
-    if "_target_" not in content:  # a variation on another option
-        return option_class(group, content["defaults"][0])
-    return pkgutil.resolve_name(content["_target_"])
-
-
 def look(trainer: str) -> Look | None:
-    return getattr(option_class("trainer", trainer), "look", None)
+    entry = _facts()["looks"].get(trainer)
+    return Look(**entry) if entry else None
 
 
-@cache
 def omitted_keys(group: str, choice: str) -> dict[str, Any]:
     """The keys that cells of a built-in option may leave out, with the values that this means."""
-    return later_keys(option_class(group, choice))
-
-
-def dimension_step(settings: Mapping[str, Any]) -> int:
-    """The number that d must be a multiple of, given the columns of a table's row."""
-    if target := option_class("target", str(settings.get("target"))):
-        keys = {item.name: settings.get(f"target.{item.name}") for item in fields(target)}
-        with contextlib.suppress(InputError):
-            return int(target(**{k: v for k, v in keys.items() if v is not None}).dimension_step)
-    return 1
-
-
-def experiment(config: Mapping[str, Any]) -> ModuleType:
-    """The module of `hierfeat.experiments` that plans and runs cells of this config."""
-    kind = "function" if config.get("function") else "learning"
-    return importlib.import_module(f"hierfeat.experiments.{kind}")
+    return dict(_facts()["omitted"].get(f"{group}={choice}", {}))

@@ -12,12 +12,9 @@ from typing import Any
 from hierfeat.options import catalogue
 from hierfeat.options.keys import later_keys
 
-# Raise this when a change to the code changes results, so that stores don't reuse the old ones.
+# Raising this gives every cell a new ID. For a correction to some cells, see `Trainer.revision`.
 NUMERICS_VERSION = 1
 
-GROUPS = ("target", "data", "activation", "network", "trainer")
-TRAINER_GROUPS = ("activation", "network")  # a trainer may choose these itself, or not use them
-CHOICES = ("function", *GROUPS)
 KEPT = ("weights", "history")
 
 TUNED_PREFIX = "tuned."  # of the columns that say what `auto` settings and formulas came out as
@@ -103,7 +100,7 @@ def config_columns(config: Mapping[str, Any]) -> dict[str, Any]:
     choices = config["choices"]
     columns = {key: config[key] for key in ("d", "n", "seed")} | dict(choices)
     for key, value in config.items():
-        if key in choices and key in GROUPS:
+        if key in choices:
             value = catalogue.omitted_keys(key, choices[key]) | value
         if key != "choices":
             _flatten(key, value, columns)

@@ -63,7 +63,9 @@ def _uses_tf32(torch: Any) -> bool:
     )
 
 
-def provenance(device: str, threads: int) -> dict[str, Any]:
+def provenance(device: str, threads: int = 0) -> dict[str, Any]:
+    """Without `threads`, it gives those that the environment allows."""
+    threads = threads or int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
     return {
         "versions": _versions(),
         "commit": git_commit(),

@@ -4,14 +4,13 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hierfeat.errors import InputError, StoreError
 from hierfeat.records.cell import (
-    CHOICES,
     KEPT,
     NUMERICS_VERSION,
     TUNED_PREFIX,
@@ -20,6 +19,8 @@ from hierfeat.records.cell import (
 )
 
 FORMAT_VERSION = 1
+# A metric that is 1 in a run that diverged. Its record lacks the metrics that were not finite.
+DIVERGED = "diverged"
 WORTH_SYNCING = 0.1  # seconds. A quicker cell is cheaper to run again after a power cut.
 
 
@@ -37,6 +38,10 @@ class Record:
     provenance: dict[str, Any] = field(default_factory=dict)
     numerics: int = NUMERICS_VERSION
     format: int = FORMAT_VERSION
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.metrics.get(DIVERGED))
 
     def settings(self) -> dict[str, Any]:
         """The columns that say which experiment this was."""
@@ -155,12 +160,16 @@ class Store:
         kept = all(self.kept_path(cell.id, kind).exists() for kind in cell.keep)
         return self.record(cell.id, on_damage) if kept else None
 
-    def notes(self, folder: str, keys: set[str]) -> list[dict[str, Any]]:
+    def notes(
+        self, folder: str, keys: set[str], optional: Collection[str] = ()
+    ) -> list[dict[str, Any]]:
         """Read the small JSON files in a folder of the store. Each must have these keys."""
         entries = []
         for path in sorted(self.path.glob(f"{folder}/[!.]*.json")):
             try:
-                entries.append({key: json.loads(path.read_bytes())[key] for key in keys})
+                content = json.loads(path.read_bytes())
+                present = (key for key in optional if key in content)
+                entries.append({key: content[key] for key in (*keys, *present)})
             except (OSError, ValueError, TypeError, KeyError) as error:
                 raise InputError(f"{path} is damaged ({error!r}).\nDelete it.") from None
         return entries
@@ -232,7 +241,7 @@ def _load(path: Path) -> Any:
 def _check_shape(entry: Record | Failure, cell_id: str) -> None:
     if entry.id != cell_id:
         raise ValueError("its name isn't its id, so it is a stray copy")
-    if not {"d", "n", "seed"} <= set(entry.config) or set(entry.config["choices"]) - set(CHOICES):
+    if not {"d", "n", "seed"} <= set(entry.config) or not isinstance(entry.config["choices"], dict):
         raise ValueError("its config is incomplete")
     if isinstance(entry, Record) and not isinstance(entry.metrics, dict):
         raise ValueError("it has no metrics")

@@ -11,13 +11,13 @@ from functools import cache
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from hierfeat import experiments
 from hierfeat.errors import StoreError
 from hierfeat.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.messages import log
-from hierfeat.options import catalogue
 from hierfeat.records.cell import Cell
 from hierfeat.records.code import use_saved_modules
-from hierfeat.records.store import Failure, Record, Store
+from hierfeat.records.store import DIVERGED, Failure, Record, Store
 from hierfeat.sweeps.execution.rivals import Rival, rivals_of
 from hierfeat.sweeps.execution.runner import run_curve
 from hierfeat.sweeps.planning.ladder import Curve
@@ -59,7 +59,7 @@ def serve(
         while True:
             curve = connection.recv()
             curve = curves[curve] if isinstance(curve, int) else curve
-            start(catalogue.experiment(curve.cells[0].config))
+            start(experiments.runner(curve.cells[0].config))
             sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
             for message in _climb(curve, store, device, rivals):
                 tell(message)
@@ -137,7 +137,7 @@ def _climb(curve: Curve, store: Store, device: str, rivals: Sequence[Rival]) -> 
                     raise _BrokenDeviceError
         del left[cell.id]
         if cell.id in results:
-            yield Message("done", cell.id)
+            yield Message("diverged" if results[cell.id].get(DIVERGED) else "done", cell.id)
         if message := curve.unreported(results):
             yield Message("halt", cause=message)
     for cell_id in left:

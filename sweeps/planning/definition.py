@@ -28,7 +28,7 @@ class Sweep:
     cluster: Cluster
     config_dirs: list[str]
     versions: Versions
-    tunings: dict[Tuning, list[Cell]]
+    tunings: list[tuple[Tuning, list[Cell]]]
 
     @cached_property
     def cells(self) -> dict[str, Cell]:
@@ -39,8 +39,8 @@ class Sweep:
         self.store.create()
         save_modules(self.store, self.cells.values())
         self.versions.save()
-        for tuning in self.tunings:
-            tuning.save(self.store)
+        for tuning, cells in self.tunings:
+            tuning.stored(cells).save(self.store)
 
 
 def read_sweep(

@@ -11,6 +11,7 @@ from typing import Any
 
 from hierfeat.config import Composer
 from hierfeat.errors import InputError
+from hierfeat.goals.candidates import chosen_on_the_fitted_metric
 from hierfeat.messages import log
 from hierfeat.options import catalogue, whole
 from hierfeat.options.arithmetic import evaluate_count, split_arguments
@@ -27,8 +28,8 @@ MAX_CELLS = 100_000
 
 def expand(
     blocks: Sequence[Block], composer: Composer, versions: Versions
-) -> tuple[list[Curve], dict[Tuning, list[Cell]]]:
-    """Return the sweep's curves, and the cells that each of its tunings chooses among."""
+) -> tuple[list[Curve], list[tuple[Tuning, list[Cell]]]]:
+    """Return the sweep's curves, and each tuned block's cells for each of its methods."""
     rules = [(_stop_keys(block), _keys(Tuning, block)) for block in blocks]
     size = sum(
         _size(block) * 2**stop.refine for block, (stop, _) in zip(blocks, rules, strict=True)
@@ -50,12 +51,12 @@ def expand(
     plans = cache(lambda index, kind: _rule(*rules[index], kind))
     ladders: dict[tuple[str, StoppingRule | None], dict[str, Cell]] = {}
     wanted: dict[tuple[str, StoppingRule | None], dict[str, str]] = {}
-    tuned: dict[Tuning, list[Cell]] = {}
+    tuned: dict[tuple[int, str], list[Cell]] = {}
     for cell, (index, spare) in zip(composer.cells(points), places, strict=True):
         cell = versions.apply(replace(cell, spare=True) if spare else cell)
         tuning, (rule, metrics) = rules[index][1], plans(index, cell.method_key)
         if tuning.over:
-            tuned.setdefault(tuning, []).append(cell)
+            tuned.setdefault((index, cell.method), []).append(cell)
         if cell.metrics:
             metrics = _reported(cell, metrics, tuning)
         key = tuning.family(cell) if rule and tuning.over else cell.curve_id, rule
@@ -66,7 +67,7 @@ def expand(
         Curve(sorted(cells.values(), key=lambda cell: cell.n), key[1], metrics=wanted[key])
         for key, cells in ladders.items()
     ]
-    return curves, tuned
+    return curves, [(rules[index][1], cells) for (index, _), cells in tuned.items()]
 
 
 def _keys(option: Any, block: Block) -> Any:
@@ -106,12 +107,11 @@ def _rule(stop: StopKeys, tuning: Tuning, kind: str) -> tuple[StoppingRule | Non
     metrics = {"stop.metric": rule.metric} if rule else {}
     if tuning.by:
         metrics["tune.by"] = tuning.by
-        rule = rule and replace(rule, tune_by=tuning.by, tune_rising=bool(tuning.rising))
+        rule = rule and replace(
+            rule, tune_by=tuning.by, tune_rising=bool(tuning.rising), tune_over=tuning.over
+        )
         if tuning.by == (rule.metric if rule else catalogue.default_metric()):
-            log.warning(
-                f"tune.by={tuning.by} chooses on the very metric that is fitted, which makes n* "
-                "too small. Choose on a validation metric."
-            )
+            log.warning(chosen_on_the_fitted_metric(tuning.by))
     return rule, metrics
 
 

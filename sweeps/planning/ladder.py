@@ -1,28 +1,34 @@
 """A curve: the cells that differ only in n, which one worker runs in one pass."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
 
-from hierfeat.records.cell import TUNED_PREFIX, Cell
+from hierfeat.goals.candidates import Candidate, candidate_name, choose
+from hierfeat.goals.goal import Goal
+from hierfeat.records.cell import TUNED_PREFIX, Cell, config_columns
+from hierfeat.records.store import DIVERGED
 from hierfeat.sweeps.planning.stopping import StoppingRule
 
 Results = Mapping[str, Mapping[str, float]]  # the metrics of finished cells, by id
 
 
 def number(results: Results, cell: Cell, metric: str) -> float | None:
-    """Return a cell's metric, or its tuned value of that name, or None if it has neither."""
+    """Return a cell's metric, or its tuned value of that name. Else NaN if it diverged, or None."""
     found = results.get(cell.id, {})
-    return found.get(metric, found.get(TUNED_PREFIX + metric))
+    absent = math.nan if found.get(DIVERGED) else None
+    return found.get(metric, found.get(TUNED_PREFIX + metric, absent))
 
 
-def best_cells(cells: Sequence[Cell], results: Results, by: str, rising: bool) -> list[Cell]:
-    """Return the finished cells that tie for the best value of a metric."""
-    scores = {c.id: score for c in cells if (score := number(results, c, by)) is not None}
-    best = (max if rising else min)(scores.values(), default=None)
-    return [cell for cell in cells if cell.id in scores and scores[cell.id] == best]
+def as_candidate(cell: Cell, over: Sequence[str]) -> Candidate:
+    """The cell as one of those that a tuning chooses among, as yet without a score."""
+    columns = config_columns(cell.config)
+    settings = {key: columns[key] for key in over if columns.get(key) is not None}
+    values = {key: cell.values.get(key, value) for key, value in settings.items()}
+    return Candidate(candidate_name(settings), values, None)
 
 
 @dataclass(frozen=True)
@@ -63,20 +69,30 @@ class Curve:
     def _rungs(self) -> list[list[Cell]]:
         return [list(rung) for _, rung in groupby(self.cells, key=lambda cell: cell.n)]
 
+    @cached_property
+    def _candidates(self) -> dict[str, Candidate]:
+        over = self.rule.tune_over if self.rule else ()
+        return {cell.id: as_candidate(cell, over) for cell in self.cells}
+
     def _value(self, rung: list[Cell], results: Results) -> float | None:
-        """The rule's metric on a rung. Of candidates that tie, the worst counts."""
+        """The rule's metric on a rung, from the candidate that `fit` will take."""
         assert self.rule is not None
-        if self.rule.tune_by and len(rung) > 1:
-            rung = best_cells(rung, results, self.rule.tune_by, self.rule.tune_rising)
-        values = [x for c in rung if (x := number(results, c, self.rule.metric)) is not None]
-        return (min if self.rule.rising else max)(values, default=None)
+        best: int | None = 0
+        if (by := self.rule.tune_by) and len(rung) > 1:
+            scored = [self._candidates[c.id]._replace(score=number(results, c, by)) for c in rung]
+            best = choose(scored, self.rule.tune_rising).best
+        return None if best is None else number(results, rung[best], self.rule.metric)
+
+    def _values(self, results: Results) -> list[float | None]:
+        return [self._value(rung, results) for rung in self._rungs if not rung[0].spare]
 
     def stop(self, results: Results) -> int | None:
         """How many of the ladder's rungs the rule lets it run, or None where it hasn't stopped."""
-        ladder = (rung for rung in self._rungs if not rung[0].spare)
-        if self.rule is None:
-            return None
-        return self.rule.rungs_needed([self._value(rung, results) for rung in ladder])
+        return self.rule.rungs_needed(self._values(results)) if self.rule else None
+
+    def goal(self, results: Results) -> Goal | None:
+        """The rule's goal, in the direction that the results show, if they do."""
+        return self.rule.directed(self._values(results)) if self.rule else None
 
     def needed(self, results: Results) -> list[Cell]:
         """The cells that the results so far call for, in the order in which to run them."""
@@ -89,8 +105,10 @@ class Curve:
     def _bisect(self, ladder: list[list[Cell]], results: Results) -> Iterator[Cell]:
         """Yield the spare rungs that close in on the last crossing, as far as results tell."""
         assert self.rule is not None
+        if (goal := self.goal(results)) is None:
+            return
         measured = [(x[0].n, v) for x in ladder if (v := self._value(x, results)) is not None]
-        sides = [(n, self.rule.is_beyond(value)) for n, value in measured]
+        sides = [(n, goal.reached(value)) for n, value in measured]
         gaps = [(low, high) for (low, was), (high, now) in pairwise(sides) if now and not was]
         low, high = gaps[-1] if gaps else (0, 0)
         between = [rung for rung in self._rungs if rung[0].spare and low < rung[0].n < high]
@@ -101,7 +119,7 @@ class Curve:
             yield from between[middle]
             if (value := self._value(between[middle], results)) is None:
                 return
-            between = between[:middle] if self.rule.is_beyond(value) else between[middle + 1 :]
+            between = between[:middle] if goal.reached(value) else between[middle + 1 :]
 
     def missing(self, results: Results) -> list[Cell]:
         """The cells without a result that it may yet need."""
@@ -114,6 +132,7 @@ class Curve:
     def unreported(self, results: Results) -> str | None:
         """Return an error message if its finished cells lack a metric that the sweep goes by."""
         done = [cell for cell in self.cells if cell.id in results] if self.metrics else []
+        done = [cell for cell in done if not results[cell.id].get(DIVERGED)]
         for key, metric in self.metrics.items() if len(done) >= min(2, len(self.cells)) else ():
             if all(number(results, cell, metric) is None for cell in done):
                 names = ", ".join(x for x in results[done[0].id] if not x.startswith(TUNED_PREFIX))
@@ -123,11 +142,12 @@ class Curve:
     def to_json(self) -> dict[str, Any]:
         names = Cell.__dataclass_fields__
         cells = [{k: v for k, v in vars(c).items() if v and k in names} for c in self.cells]
-        content = {"cells": cells, "rule": self.rule and vars(self.rule), "metrics": self.metrics}
+        content = {"cells": cells, "rule": self.rule and asdict(self.rule), "metrics": self.metrics}
         return content | {"assigned": sorted(self.assigned)}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Curve":
-        rule = content["rule"] and StoppingRule(**content["rule"])
+        if rule := content["rule"]:
+            rule = StoppingRule(**rule | {"tune_over": tuple(rule.get("tune_over", ()))})
         cells = [Cell(**cell) for cell in content["cells"]]
         return cls(cells, rule, frozenset(content["assigned"]), content.get("metrics", {}))

@@ -10,8 +10,8 @@ from hierfeat.config import Composer, parse_overrides
 from hierfeat.config.overrides import MAX_VALUES, SWEEP_FUNCTION, Options, refuse_hydra_habits
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import split_arguments
+from hierfeat.options.catalogue import CHOICES, GROUPS
 from hierfeat.options.rules import unquote
-from hierfeat.records.cell import CHOICES, GROUPS
 from hierfeat.sweeps.planning.cluster import PER_D_KEYS, TEXT_KEYS
 from hierfeat.sweeps.planning.interpolation import resolve
 from hierfeat.sweeps.planning.sweep_file import read_sweep_file

@@ -1,17 +1,19 @@
 """Choose among a key's values at each d, n and seed, by a validation metric."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from hierfeat.errors import InputError
-from hierfeat.options import BOOLEAN, NULL, TEXT, Option, Rule, catalogue, setting
+from hierfeat.goals.candidates import Choice, choose, doubts
+from hierfeat.goals.goal import suggested_direction
+from hierfeat.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
 from hierfeat.options.rules import is_number
 from hierfeat.records.cell import Cell, config_columns
-from hierfeat.records.store import Store, write_atomically
-from hierfeat.sweeps.planning.ladder import Results, best_cells
+from hierfeat.records.store import Store
+from hierfeat.records.tunings import StoredTuning, grid_of
+from hierfeat.sweeps.planning.ladder import Results, as_candidate, number
 
 _KEYS = Rule(
     "a key, or a list of keys",
@@ -43,7 +45,7 @@ class Tuning(Option):
         for key in {"d", "n", "seed"} & set(self.over):
             raise InputError(f"tune.over={key} would pick the luckiest run.\nTune another key.")
         if self.by and self.rising is None:
-            object.__setattr__(self, "rising", catalogue.seems_to_rise(self.by))
+            object.__setattr__(self, "rising", bool(suggested_direction(self.by)))
 
     def family(self, cell: Cell) -> str:
         """The same for cells that differ only in n and the tuned keys."""
@@ -53,39 +55,38 @@ class Tuning(Option):
             sorted((key, value) for key, value in columns if not f"{key}.".startswith(tuned))
         )
 
-    def save(self, store: Store) -> None:
-        """Leave it in the store, so that `fit` makes the same choices."""
-        content = json.dumps(vars(self))
-        path = store.path / "tuning" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.json"
-        if not path.exists():
-            write_atomically(path, content)
+    def stored(self, cells: Sequence[Cell]) -> StoredTuning:
+        """What `fit` needs to make the same choices among these cells, which form one grid."""
+        return StoredTuning(self.over, str(self.by), bool(self.rising), grid_of(cells))
 
-    def edges(self, cells: Sequence[Cell], results: Results) -> Iterator[str]:
-        """Yield a warning for each key whose best value is mostly its smallest or its largest.
+    def doubts(self, cells: Sequence[Cell], results: Results, store: Store) -> Iterator[str]:
+        """Yield the warnings about one method's choices.
 
         It looks at each curve's largest finished n, which is the nearest to the crossing.
         """
         rungs: dict[str, dict[int, list[Cell]]] = {}
-        for cell in (cell for cell in cells if cell.id in results):
+        for cell in cells:
             rungs.setdefault(self.family(cell), {}).setdefault(cell.n, []).append(cell)
-        for key in self.over:
-            ends = [self._best_end(key, by_n[max(by_n)], results) for by_n in rungs.values()]
-            ends = [end for end in ends if end]
-            for end in ("smallest", "largest"):
-                if ends and 2 * ends.count(end) >= len(ends):
-                    yield (
-                        f"the best {key} is at the grid's edge, its {end} value, on "
-                        f"{ends.count(end)} of {len(ends)} curves. Widen the grid."
+        choices: dict[float, list[Choice]] = {}
+        for by_n in rungs.values():
+            if begun := [n for n, rung in by_n.items() if any(c.id in results for c in rung)]:
+                rung = by_n[max(begun)]
+                scored = [
+                    as_candidate(cell, self.over)._replace(
+                        score=number(results, cell, str(self.by))
                     )
+                    for cell in rung
+                ]
+                choices.setdefault(rung[0].d, []).append(choose(scored, bool(self.rising)))
 
-    def _best_end(self, key: str, rung: Sequence[Cell], results: Results) -> str | None:
-        """Where in its grid the key's best value lies, or None if the grid has no order."""
-        values: dict[str, Any] = {
-            cell.id: (config_columns(cell.config) | cell.values).get(key) for cell in rung
-        }
-        best = {values[c.id] for c in best_cells(rung, results, str(self.by), bool(self.rising))}
-        if not best or not all(map(is_number, values.values())) or len(set(values.values())) < 2:
-            return None
-        if best == {min(values.values())}:
-            return "smallest"
-        return "largest" if best == {max(values.values())} else "inside"
+        @cache
+        def diverged() -> list[Cell]:
+            records = (record for record in store.records(lambda _: None) if record.diverged)
+            return [Cell(record.config, values=record.tuned) for record in records]
+
+        def diverging(key: str, d: float) -> list[float]:
+            alike = (c for c in diverged() if (c.method, c.d) == (cells[0].method, d))
+            values: list[Any] = [as_candidate(cell, [key]).values.get(key) for cell in alike]
+            return list(filter(is_number, values))
+
+        return doubts(choices, diverging)

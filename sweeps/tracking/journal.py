@@ -24,6 +24,7 @@ class Journal:
     first: set[str] = field(default_factory=set)  # begun before this attempt had finished any
     progressed: bool = False  # in this attempt
     done: set[str] = field(default_factory=set)
+    diverged: set[str] = field(default_factory=set)  # they are done too
     skipped: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # to the cause
     lost: dict[str, str] = field(default_factory=dict)  # to the way that its worker died
@@ -46,6 +47,9 @@ class Journal:
             self.started = self.started or entry["time"]
             self.running, self.ended, self.reason = set(), False, None
             self.first, self.progressed = set(), False
+        elif event == "diverged":
+            self.diverged.add(cell)
+            self.apply(entry | {"event": "done"})
         elif event in ("running", "done", "skipped"):
             getattr(self, event).add(cell)
             self.progressed |= event == "done"

@@ -107,7 +107,8 @@ def test_missing_values_are_counted(power_law):
     table.loc[4, "n"] = None
     notes = []
     (curves,) = read_curves(table, "test_mse", on_note=notes.append)
-    assert (curves.missing, len(curves.n)) == (4, len(table) - 5)
+    assert (curves.missing, len(curves.n)) == (3, len(table) - 4)
+    assert np.isinf(curves.value).sum() == 1  # infinity is a run that diverged
     assert "d or n: 1 of 108" in notes[0]
     assert "test_mse: 4 of 108" in notes[1]
 

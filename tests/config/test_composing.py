@@ -11,9 +11,9 @@ from hierfeat import InputError
 from hierfeat.config import Composer, parse_overrides
 from hierfeat.experiments.learning import build
 from hierfeat.options.arithmetic import evaluate_count
+from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.keys import later_keys
 from hierfeat.problems.setup import CellKeys
-from hierfeat.records.cell import GROUPS
 from hierfeat.sweeps.sweep import named_sweeps, sweep_cells
 from hierfeat.targets.links import parse_link
 

@@ -11,11 +11,12 @@ import pytest
 from hierfeat import InputError, ThreeLayerNetwork
 from hierfeat.analysis import read_curves
 from hierfeat.config import Composer
-from hierfeat.config.components import CellBuilder
+from hierfeat.config.builder import CellBuilder
 from hierfeat.experiments.learning import build
+from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.keys import setting
 from hierfeat.options.rules import whole
-from hierfeat.records.cell import GROUPS, Cell
+from hierfeat.records.cell import Cell
 from hierfeat.records.store import Store
 from hierfeat.sweeps.execution.runner import run_curve
 from hierfeat.trainers import Layerwise

@@ -78,7 +78,7 @@ def test_points_that_are_one_cell_are_run_once():
 def test_an_overlap_rises_and_an_error_falls():
     (curve,) = read_sweep(None, ["stop.metric=subspace_overlap", "stop.threshold=0.9"], []).curves
     assert curve.rule.rungs_needed([0.1, 0.95, 0.2, 0.95, 0.96, 0.97]) == 5
-    assert StoppingRule("test_mse", 0.3).rungs_needed([1, 0.2, None, 0.2, 0.3]) is None
+    assert StoppingRule("test_mse", 0.3).rungs_needed([1, 0.2, None, 0.2, 0.31]) is None
 
 
 @given(st.lists(st.none() | st.floats(0, 1)), st.lists(st.none() | st.floats(0, 1)))

@@ -1,7 +1,5 @@
-"""Check a user's plain function, and its arguments, against its signature."""
+"""Plan the cells of a user's function: check it, and its arguments against its signature."""
 
-import importlib
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,6 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from hierfeat.errors import InputError
+from hierfeat.experiments.checks import Once, as_json, require_module
+from hierfeat.options import TABLE, whole
+from hierfeat.options.arithmetic import evaluate_count
 from hierfeat.options.formulas import mentions_d
 from hierfeat.options.rules import NUMBER, is_number
 from hierfeat.options.signatures import (
@@ -17,14 +18,17 @@ from hierfeat.options.signatures import (
     parameters_of,
     plain_defaults,
 )
-from hierfeat.records.cell import SOURCE_KEY
-from hierfeat.records.code import Modules, find_modules, import_afresh, version
+from hierfeat.records.cell import SOURCE_KEY, Cell
+from hierfeat.records.code import Modules, import_afresh, version
 
 AXES = ("d", "n", "seed")
 SUPPLIED = (*AXES, "device", "checkpoint_path")  # passed to a function that names them
 
 
-@dataclass(frozen=True)
+_D, _SEED = whole(), whole(0, 2**63 - 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Function:
     name: str
     call: Callable[..., Any]
@@ -107,22 +111,10 @@ class Function:
         return as_json(args | formulas, "args"), {f"args.{key}": args[key] for key in formulas}
 
 
-def require_module(key: str, name: str) -> Modules:
-    """Return the modules behind `module.attribute`, without importing them."""
-    root = name.rpartition(".")[0]
-    importlib.invalidate_caches()  # a notebook may have just written the file
-    if root not in (modules := find_modules(root)):
-        raise InputError(
-            f"{key}={name} names a module that can't be found.\n"
-            "Put it in the current folder or the --config-dir, or install it."
-        )
-    return modules
-
-
-def as_json(values: Any, what: str) -> Any:
-    try:
-        return json.loads(json.dumps(values, allow_nan=False))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{what} holds a value that JSON can't, such as inf or nan.\nGive it as text."
-        ) from None
+def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:
+    function = once(Function.find, str(top["function"]))
+    d, seed = _D.check("d", top["d"]), _SEED.check("seed", top["seed"])
+    args, values = once(function.arguments, TABLE.check("args", top.get("args", {})), d)
+    config = {"d": d, "n": evaluate_count("n", top["n"], d), "seed": seed, "args": args}
+    config |= {"function": function.config, "choices": {"function": function.name}}
+    return Cell(config, modules=function.modules, values=values, keep=keep)

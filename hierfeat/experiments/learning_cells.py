@@ -1,0 +1,114 @@
+"""Plan the cells in which a trainer learns a target: check them, and estimate their cost."""
+
+import contextlib
+import math
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import yaml
+
+from hierfeat.activations import Activation
+from hierfeat.data import Data
+from hierfeat.errors import InputError
+from hierfeat.experiments.checks import Once
+from hierfeat.experiments.components import check_component
+from hierfeat.metrics import reported
+from hierfeat.networks import ThreeLayer
+from hierfeat.numerics.streams import BLOCK
+from hierfeat.options import catalogue
+from hierfeat.options.arithmetic import evaluate_count
+from hierfeat.options.catalogue import GROUPS
+from hierfeat.options.formulas import make_option
+from hierfeat.options.keys import Option, unknown_key
+from hierfeat.options.rules import is_number
+from hierfeat.problems.setup import CellKeys, Setup
+from hierfeat.records.cell import Cell
+from hierfeat.targets.base import Target
+from hierfeat.trainers.base import Trainer
+
+VALIDATION = 0.1  # the share of n that `validation=auto` holds out
+# What planning assumes of a user's class that it couldn't make, or that isn't based on ours.
+_PLAIN = dict(zip(GROUPS, (Target, Data, Activation, ThreeLayer, Trainer), strict=True))
+
+
+def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
+    config.pop("function", None)
+    if config.pop("args", None):
+        raise InputError("args has no effect without a function.\nAdd function=MODULE.NAME.")
+    d = int(config["d"]) if is_number(config["d"]) else 1  # it is checked below
+    parts = {group: once(check_component, group, config[group], d, once) for group in GROUPS}
+    names = [item.name for item in fields(CellKeys)]
+    known = {*names, "n", "choices", *GROUPS}
+    for key in config.keys() - known:
+        raise unknown_key(key, known | {"store", "device", "cluster"})
+    d = CellKeys(d=config["d"], seed=config["seed"]).d
+    top, formulas = make_option(
+        CellKeys, {name: config[name] for name in names if name in config}, d
+    )
+    values = {name: getattr(top, name) for name in formulas}
+    options: dict[str, Any] = {
+        group: parts[group].option if isinstance(parts[group].option, Option) else plain()
+        for group, plain in _PLAIN.items()
+    }
+    trainer, schema = options.pop("trainer"), parts["trainer"].schema
+    asked = evaluate_count("n", config["n"], d)
+    share = top.validation
+    if share == "auto":
+        share = (
+            0.0 if trainer.validates or (trainer.look and trainer.look.predicted) else VALIDATION
+        )
+    if held := math.ceil(share * asked):
+        values["validation_samples"] = held
+    if held >= asked:
+        raise InputError(f"validation={share} leaves none of n={asked} to train on.\nRaise n.")
+    n = trainer.samples(asked - held, d)
+    setup = Setup(top.d, n, top.n_test, np.dtype(top.dtype).itemsize, **options)
+    setup.target.check(top.d, setup.data)
+    try:
+        trainer.check(setup)
+    except InputError as error:
+        name = f"trainer={config['choices']['trainer']}"
+        raise InputError(str(error).replace("this trainer", name)) from None
+    cost, r = trainer.cost(setup), setup.target.rank or 1
+    data = 8 * (6 * r * d**2 + 3 * BLOCK * r * d) + setup.n_test * (2 * d + 8) * setup.itemsize
+    # A user's subclass may use more groups and report more metrics than the class it is based on.
+    used = [group for group in GROUPS if not (schema and group in schema.ignores)]
+    keys = vars(top) | {"validation": share} | formulas
+    if not keys["validation"]:  # as in the cells from before this key
+        del keys["validation"]
+    if revision := trainer.revision(setup):
+        keys["revision"] = revision
+    validated = reported("validation") if held or trainer.validates else ()
+    return Cell(
+        config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
+        | {group: parts[group].config for group in used},
+        memory=float(cost.memory + data),
+        flops=float(cost.flops and cost.flops + 1e8),
+        metrics=[*schema.metrics, *validated] if schema and schema.metrics else [],
+        files={path: sha for group in used for path, sha in parts[group].files.items()},
+        modules={name: file for group in used for name, file in parts[group].modules.items()},
+        values=values | {key: value for g in used for key, value in parts[g].values.items()},
+        keep=keep,
+    )
+
+
+def option_class(group: str, choice: str) -> Any:
+    """The class of a built-in option such as trainer=ntk, or None if there is no such option."""
+    if choice not in catalogue.options(group):
+        return None
+    content = yaml.safe_load((catalogue.CONF / group / f"{choice}.yaml").read_bytes())
+    if "_target_" not in content:  # a variation on another option
+        return option_class(group, content["defaults"][0])
+    return pkgutil.resolve_name(content["_target_"])
+
+
+def dimension_step(settings: Mapping[str, Any]) -> int:
+    """The number that d must be a multiple of, given the columns of a table's row."""
+    if target := option_class("target", str(settings.get("target"))):
+        keys = {item.name: settings.get(f"target.{item.name}") for item in fields(target)}
+        with contextlib.suppress(InputError):
+            return int(target(**{k: v for k, v in keys.items() if v is not None}).dimension_step)
+    return 1
