@@ -25,6 +25,8 @@ MODULES = {
     "settings.trainers": "trainers",
     "store": "records.store",
     "sweeps.stopping": "sweeps.planning.stopping",
+    "trainers.stages.mean_field": "models.mean_field",
+    "trainers.stages.single_neuron": "models.single_neuron",
 }
 # An option's settings were once a class of their own. Any other NameSettings is now Name.
 RENAMED = {

@@ -1,4 +1,7 @@
-"""Networks as torch modules. They are imported on first use, so that planning loads no torch."""
+"""The networks that trainers train.
+
+The torch modules among them are imported on first use, so that planning loads no torch.
+"""
 
 from typing import TYPE_CHECKING
 

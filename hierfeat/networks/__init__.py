@@ -1,4 +1,4 @@
-"""The options of `network`. The torch modules themselves are in `hierfeat.models`."""
+"""The options of `network`, which are widths. The networks themselves are in `hierfeat.models`."""
 
 from hierfeat.networks.widths import Network, Neuron, ThreeLayer, TwoLayer
 

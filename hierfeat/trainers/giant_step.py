@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 
 from hierfeat.data import Sphere
 from hierfeat.errors import TrainingError
+from hierfeat.models.layer import Layer
+from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.options import BOOLEAN, NON_NEGATIVE, POSITIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.stages.first_stage import paired
-from hierfeat.trainers.stages.readout import Layer, ReadoutTrainer, fit_readout
+from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout
 from hierfeat.trainers.stages.split import TwoStageTrainer
 
 
@@ -41,9 +43,9 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         n1, n2 = self.split(n, problem.d)
         W, a = self.start(problem)
         rate = self.lr * float(n1) ** min(self.alpha, 10)
-        batches, slope = problem.first_stage().batches(n1), problem.activation.outer_slope
-        correlations = sum(slope(x @ W.T).T @ (x * y[:, None]) for x, y in batches)
-        W = W + rate / n1 * a[:, None] * correlations
+        batches = problem.first_stage().batches(n1)
+        total = sum(correlations(problem.activation, x @ W.T, x, y) for x, y in batches)
+        W = W + rate / n1 * a[:, None] * total
         if not W.abs().max() < 1e12:
             raise TrainingError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
         layer = self._layer(problem, W)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
+from hierfeat.models.mean_field import MeanField
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.streams import BLOCK, in_blocks
 from hierfeat.options import AUTO, POSITIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import Trainer
-from hierfeat.trainers.stages.mean_field import MeanField
 
 CHECKS = 20
 

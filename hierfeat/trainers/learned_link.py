@@ -7,13 +7,14 @@ import numpy as np
 
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.ridge import Regression
 from hierfeat.options import POSITIVE, Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.base import Trainer
-from hierfeat.trainers.stages.readout import Layer, uniform_biases
+from hierfeat.trainers.stages.readout import uniform_biases
 
 
 @dataclass(frozen=True, kw_only=True)

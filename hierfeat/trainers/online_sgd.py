@@ -8,6 +8,8 @@ import numpy as np
 from hierfeat.activations import Matched
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.metrics import reported
+from hierfeat.models import single_neuron
+from hierfeat.models.mean_field import MeanField
 from hierfeat.networks import Neuron
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import scipy_threads
@@ -16,8 +18,6 @@ from hierfeat.numerics.streams import BLOCK
 from hierfeat.options import AUTO, NON_NEGATIVE, NUMBER, POSITIVE, Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import CurveTrainer
-from hierfeat.trainers.stages import single_neuron
-from hierfeat.trainers.stages.mean_field import MeanField
 
 _FOR_A_NEURON = ("smoothing", "start", "normalise")
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hierfeat import models
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.links import hermite
 from hierfeat.numerics.ridge import regressions
@@ -12,7 +13,6 @@ from hierfeat.numerics.streams import BLOCK, Map
 from hierfeat.options import Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.readout import (
-    Layer,
     ReadoutTrainer,
     fit_readout,
     ridge_cost,

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from hierfeat.data import Sphere
 from hierfeat.errors import InputError, TrainingError
+from hierfeat.models.layer import Layer
+from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.ridge import Regression
 from hierfeat.numerics.streams import BLOCK
@@ -13,7 +15,6 @@ from hierfeat.options import NON_NEGATIVE, POSITIVE, Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.first_stage import paired
 from hierfeat.trainers.stages.readout import (
-    Layer,
     ReadoutTrainer,
     fit_readout,
     uniform_biases,
@@ -99,5 +100,5 @@ def _descent(problem: Problem, W: Tensor, x: Tensor, y: Tensor) -> Tensor:
     for block, labels in zip(x.split(BLOCK), y.split(BLOCK), strict=True):
         u = block @ W.T
         residual = labels - problem.activation.outer(u) @ signs / len(W)
-        total += problem.activation.outer_slope(u).T @ (block * residual[:, None])
+        total += correlations(problem.activation, u, block, residual)
     return signs[:, None] * total / len(y)

@@ -11,10 +11,10 @@ from hierfeat.kernels import regression
 from hierfeat.kernels.blocks import cross_product, gram_matrix, gram_product
 from hierfeat.kernels.functions import Kernel
 from hierfeat.kernels.theory import KernelSpectrum
+from hierfeat.models.tangent import Tangent
 from hierfeat.numerics.harmonics import gegenbauer_coefficients
 from hierfeat.targets import PowerSum
 from hierfeat.trainers import Linearized, Ntk, NtkPredicted, evaluate
-from hierfeat.trainers.linearized import Tangent
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "data/neural_tangents.json").read_text())
 KERNELS = [

@@ -8,10 +8,10 @@ import torch
 
 from hierfeat import InputError, TrainingError
 from hierfeat.experiments.learning import build
+from hierfeat.models import single_neuron
+from hierfeat.models.mean_field import MeanField
 from hierfeat.numerics.neuron import smoothed_slope
 from hierfeat.trainers import evaluate
-from hierfeat.trainers.stages import single_neuron
-from hierfeat.trainers.stages.mean_field import MeanField
 
 NEURON = "trainer=online_sgd target=single_index data=gaussian n_test=8192"
 STAIRS = "trainer=online_sgd target=staircase network=slim n_test=2048"

@@ -10,7 +10,7 @@ from scipy import special
 
 from hierfeat import TrainingError
 from hierfeat.experiments.learning import build
-from hierfeat.trainers.stages.mean_field import MeanField
+from hierfeat.models.mean_field import MeanField
 
 PRODUCT = "target=multi_index target.link=z1*z2 data=gaussian d=32 n=512"
 TINY = "target=multi_index data=gaussian d=5 dtype=float64"

@@ -8,12 +8,13 @@ from hierfeat.errors import InputError
 from hierfeat.kernels.blocks import cross_product
 from hierfeat.kernels.ridge_search import fit_kernel_ridge
 from hierfeat.kernels.wide_layer import WideLayerKernel
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.quadratics import QuadraticMap
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream, in_blocks
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import CurveTrainer
-from hierfeat.trainers.stages.readout import Layer, ReadoutTrainer, fit_readout, uniform_biases
+from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout, uniform_biases
 
 
 def wide_readout_cost(setup: Setup, samples: int, width: float) -> Cost:

@@ -9,17 +9,14 @@ import numpy as np
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.kernels.wide_layer import BIAS_RANGE
 from hierfeat.metrics import reported
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.devices import Constant, padded
 from hierfeat.numerics.quadratics import QuadraticMap
 from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream
 from hierfeat.options import AUTO, NON_NEGATIVE, POSITIVE, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import Trainer
-
-CACHE_ENTRIES = 2**18
-_SIGNS = Constant(np.array([[1.0], [-1.0]]))
 
 
 def ridge_cost(setup: Setup, samples: float, width: float) -> Cost:
@@ -54,31 +51,6 @@ class ReadoutTrainer(Trainer):
         m1 = setup.network.neurons
         descent = Cost(flops=20.0 * self.T * m1**2 if self.solver == "gd" else 0)
         return ridge_cost(setup, setup.n, m1) + descent
-
-
-@dataclass(frozen=True)
-class Layer:
-    """σ₁(u(x) + b). With twice as many biases as u has outputs, the other half is σ₁(-u + b)."""
-
-    u: Map
-    b: Tensor
-    sigma1: Map
-
-    def __call__(self, x: Tensor) -> Tensor:
-        u = self.u(x)
-        signs = _SIGNS.like(u)[: len(self.b) // u.shape[1]]
-        b = self.b.view(len(signs), -1)
-        z = padded(u, len(u), len(self.b))
-        # A few rows at a time keep the activation's temporary arrays in a CPU's cache.
-        step = len(u) if u.is_cuda else max(1, CACHE_ENTRIES // len(self.b))
-        for rows, part in zip(z.split(step), u.split(step), strict=True):
-            rows.copy_(self.sigma1(torch.addcmul(b, part[:, None], signs).flatten(1)))
-        return z
-
-    def fit(self, a: Tensor) -> Fit:
-        """Return the model a·layer(x)/m₁."""
-        weights = a / len(self.b)
-        return Fit(lambda x: self(x) @ weights, self.u, weights={"b": self.b, "a": a})
 
 
 def uniform_biases(problem: Problem, name: str = "biases") -> Tensor:

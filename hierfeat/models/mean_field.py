@@ -16,6 +16,15 @@ from hierfeat.targets.features import LinearFeatures
 LARGEST_WEIGHT = 1e4
 
 
+def correlations(activation: Activation, u: Tensor, x: Tensor, residual: Tensor) -> Tensor:
+    """Σ residual·σ₁′(u_j)·x over the samples, with a row for each neuron j.
+
+    For f = Σ a_j·σ₁(u_j) with u_j = w_j·x, a_j times row j is minus the gradient in w_j of
+    Σ (y - f)²/2. Every two-layer trainer steps along it, in its own scaling.
+    """
+    return activation.outer_slope(u).T @ (x * residual[:, None])
+
+
 @dataclass(frozen=True)
 class MeanField:
     """f(x) = the mean of a_j·σ₁(w_j·x + b_j). Row j of `neurons` is w_j, b_j and a_j."""
@@ -48,8 +57,8 @@ class MeanField:
         u = torch.addmm(b, x, W.T)
         h = self.activation.outer(u)
         residual = torch.addmv(y, h, a, beta=1 / len(y), alpha=-1 / (len(a) * len(y)))
-        pulls = torch.cat([x * residual[:, None], residual[:, None]], dim=1)
-        inner = (self.activation.outer_slope(u).T @ pulls).mul_(a[:, None])
+        inputs = torch.nn.functional.pad(x, (0, 1), value=1)  # a bias is the weight of a 1
+        inner = correlations(self.activation, u, inputs, residual).mul_(a[:, None])
         return torch.cat([inner, (residual @ h)[:, None]], dim=1)
 
     def moved(self, velocity: Tensor, rate: float) -> "MeanField":
