@@ -2,7 +2,7 @@
 
 import math
 
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.metrics.base import Measurement
 from hierfeat.metrics.errors import PredictionErrors, ValidationError
 from hierfeat.metrics.features import FeatureRecovery
@@ -33,5 +33,5 @@ def evaluate(problem: Problem, fit: Fit) -> dict[str, float]:
 def _finite(metrics: dict[str, float]) -> dict[str, float]:
     for name, value in metrics.items():
         if not math.isfinite(value):
-            raise TrainingError(f"the run diverged: {name} is {value}.")
+            raise DivergenceError(f"the run diverged: {name} is {value}.")
     return metrics

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hierfeat.activations import Activation
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Fit, Problem
@@ -66,7 +66,7 @@ class MeanField:
 
     def check(self, rate: float) -> None:
         if not self.neurons.abs().max() < LARGEST_WEIGHT:
-            raise TrainingError(f"training diverged at trainer.lr={rate:g}. Lower it.")
+            raise DivergenceError(f"training diverged at trainer.lr={rate:g}. Lower it.")
 
     def fit(self) -> Fit:
         hidden = LinearFeatures(self.neurons[:, :-2].double().cpu().numpy())

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError, TrainingError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.gram import from_strips, gram, gram_strips
 from hierfeat.numerics.reductions import Banded, Tridiagonal
@@ -21,9 +21,10 @@ EXACT_FIT = 1e-13  # a share of the labels' mean square
 def rounding_level(matrix: Tensor, dtype: "torch.dtype") -> float:
     """The eigenvalue below which a Gram matrix that was computed in `dtype` is only rounding."""
     level = max(0.25 * torch.finfo(dtype).eps, 1e-14) * torch.linalg.matrix_norm(matrix).item()
-    if not 0 < level < np.inf:
-        cause = "are all zero" if level == 0 else "or labels overflowed"
-        raise TrainingError(f"the features {cause}, so there is nothing to fit.")
+    if not np.isfinite(level):
+        raise DivergenceError("the features or labels overflowed, so there is nothing to fit.")
+    if level == 0:
+        raise TrainingError("the features are all zero, so there is nothing to fit.")
     return level
 
 
@@ -62,7 +63,7 @@ def choose_ridge(
 
 def _reduce(matrix: Tensor, rhs: Tensor, dtype: "torch.dtype") -> Tridiagonal | Banded:
     if not rhs.isfinite().all():
-        raise TrainingError("the labels overflowed, so there is nothing to fit.")
+        raise DivergenceError("the labels overflowed, so there is nothing to fit.")
     banded = len(matrix) >= BANDED_FROM and not matrix.is_cuda
     return Banded(matrix, rhs, dtype) if banded else Tridiagonal(matrix, rhs)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hierfeat.data import Sphere
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.models.layer import Layer
 from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
@@ -47,7 +47,7 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         total = sum(correlations(problem.activation, x @ W.T, x, y) for x, y in batches)
         W = W + rate / n1 * a[:, None] * total
         if not W.abs().max() < 1e12:
-            raise TrainingError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
+            raise DivergenceError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
         layer = self._layer(problem, W)
         _, fit = next(fit_readout(self, layer, problem.second_stage(), [n2]))
         tuned = {"eta1": rate} | fit.tuned

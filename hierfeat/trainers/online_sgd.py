@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hierfeat.activations import Matched
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.errors import DivergenceError, InputError
 from hierfeat.metrics import reported
 from hierfeat.models import single_neuron
 from hierfeat.models.mean_field import MeanField
@@ -94,7 +94,7 @@ class OnlineSgd(CurveTrainer):
                 with np.errstate(all="ignore"), scipy_threads(0):
                     w = neuron_steps(w, x, y, slope, self.lr, lookaheads, covariance)
                 if not 0 < w @ w < np.inf:
-                    raise TrainingError(f"training diverged at trainer.lr={self.lr:g}. Lower it.")
+                    raise DivergenceError(f"training diverged at trainer.lr={self.lr:g}. Lower it.")
             yield single_neuron.neuron_fit(problem, torch.from_numpy(w))
 
     def _layers(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:

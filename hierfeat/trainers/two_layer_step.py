@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hierfeat.data import Sphere
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.errors import DivergenceError, InputError
 from hierfeat.models.layer import Layer
 from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
@@ -85,7 +85,7 @@ class TwoLayerStep(StepTrainer, ReadoutTrainer):
                 noise = problem.tensor(problem.rng("langevin", step).standard_normal((m1, d)))
                 W = W + math.sqrt(2 * self.rate * self.temperature) * noise
             if not W.norm() < limit:
-                raise TrainingError("the steps diverged. Lower trainer.rate.")
+                raise DivergenceError("the steps diverged. Lower trainer.rate.")
         return W, float(eta1)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hierfeat import models
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.metrics import reported
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks
@@ -80,7 +80,7 @@ class DescentTrainer(Trainer):
             with torch.no_grad():
                 loss = (in_blocks(network, held_x) - held_y).square().mean().item()
             if not loss <= 1e6 * y.square().mean().item():
-                raise TrainingError(f"training diverged at trainer.lr={rate:g}. Lower it.")
+                raise DivergenceError(f"training diverged at trainer.lr={rate:g}. Lower it.")
             progress.history.append([progress.step, training_loss, loss])
             progress.stalled += 1
             if loss < progress.best_loss:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.kernels.wide_layer import BIAS_RANGE
 from hierfeat.metrics import reported
 from hierfeat.models.layer import Layer
@@ -74,8 +74,10 @@ def mean_products(problem: Problem, *maps: Map) -> np.ndarray:
 def unit_scale(problem: Problem, u: Map) -> float:
     """The factor that gives pre-activations a root mean square of 1."""
     square = mean_products(problem, u).item()
-    if not 0 < square < math.inf:
-        raise TrainingError("the first stage's pre-activations vanished or overflowed.")
+    if not math.isfinite(square):
+        raise DivergenceError("the first stage's pre-activations overflowed.")
+    if square == 0:
+        raise TrainingError("the first stage's pre-activations vanished.")
     return 1 / math.sqrt(square)
 
 
@@ -119,7 +121,7 @@ def descend(
     curvature = torch.linalg.eigvalsh(hessian)[-1].item()
     rate = 1 / curvature if eta2 == "auto" else float(eta2)
     if rate * curvature >= 2:
-        raise TrainingError(f"gradient descent diverges at trainer.eta2={rate:g}. Lower it.")
+        raise DivergenceError(f"gradient descent diverges at trainer.eta2={rate:g}. Lower it.")
     a = torch.ones_like(correlations)
     a[m1 // 2 :] = -1
     for step in range(1, steps + 1):
