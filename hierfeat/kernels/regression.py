@@ -46,13 +46,15 @@ class SolverKeys(Option):
 
 
 def fit_kernel(
-    settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor
+    settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor, leave_one_out: bool
 ) -> tuple[Tensor, dict[str, Any]]:
     """Return α = (K + δI)⁻¹y, and how it was found."""
     if settings.ridge != "auto":
         ridge = float(settings.ridge)
     elif len(y) <= GCV_LIMIT:
-        ridge = choose_ridge(gram_matrix(kernel, points, torch.float64), y.double(), points.dtype)
+        ridge = choose_ridge(
+            gram_matrix(kernel, points, torch.float64), y.double(), points.dtype, leave_one_out
+        )
     else:
         ridge = _validated_ridge(settings, kernel, points, y)
     weights, tuned = _solve(settings, kernel, points, y, np.array([ridge]))

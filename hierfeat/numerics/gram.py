@@ -1,11 +1,13 @@
 """zᵀz, in about half the operations of a plain product, by its symmetry."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, blas, torch
 from hierfeat.numerics.devices import LARGE, scipy_threads
+from hierfeat.numerics.streams import BLOCK
 
 LEAST_STRIP = 128
 
@@ -17,14 +19,33 @@ def gram(z: Tensor) -> Tensor:
 
 def gram_strips(z: Tensor) -> list[Tensor]:
     """Return strips of its columns, each from its diagonal down. What lies above is undefined."""
-    m = z.shape[1]
-    step = max(LEAST_STRIP, -(-m // (4 if z.is_cuda else 12)))
+    m, step = z.shape[1], _strip_width(z)
     # BLAS's symmetric product is the fastest, unless its threads must take turns with torch's.
     if z.is_cuda or m <= LEAST_STRIP or (m < LARGE and torch.get_num_threads() > 1):
         return [z[:, i:].T @ z[:, i : i + step] for i in range(0, m, step)]
     with scipy_threads(m):
         lower = torch.from_numpy(_syrk(z.detach().numpy()))
     return [lower[i:, i : i + step] for i in range(0, m, step)]
+
+
+def normal_sums(z: Tensor, y: Tensor) -> list[Tensor]:
+    """Return zᵀy and then the strips of zᵀz, with no more than BLOCK rows summed in z's dtype.
+
+    A CPU brings one block at a time. A GPU brings many, and one float32 product over them all
+    would have more rounding error than the least ridge allows for.
+    """
+    if len(z) <= BLOCK:
+        return [y @ z, *gram_strips(z)]
+    m, step = z.shape[1], _strip_width(z)
+    if missing := -len(z) % BLOCK:
+        z, y = torch.cat([z, z.new_zeros(missing, m)]), torch.cat([y, y.new_zeros(missing)])
+    z, y = z.unflatten(0, (-1, BLOCK)), y.reshape(-1, 1, BLOCK)
+    strips = (z[:, :, i:].mT @ z[:, :, i : i + step] for i in range(0, m, step))
+    return [part.sum(0, dtype=torch.float64) for part in chain([(y @ z)[:, 0]], strips)]
+
+
+def _strip_width(z: Tensor) -> int:
+    return max(LEAST_STRIP, -(-z.shape[1] // (4 if z.is_cuda else 12)))
 
 
 def _syrk(z: np.ndarray) -> np.ndarray:

@@ -43,9 +43,9 @@ class Link:
     coefficients: Tensor
 
     @classmethod
-    def fit(cls, z: Tensor, y: Tensor, degree: int) -> "Link":
+    def fit(cls, z: Tensor, y: Tensor, degree: int, leave_one_out: bool = False) -> "Link":
         """Ridge regression in float64, as high powers span many orders of magnitude."""
-        return cls(degree, Regression.of(link_basis(z.double(), degree), y).solve())
+        return cls(degree, Regression.of(link_basis(z.double(), degree), y, leave_one_out).solve())
 
     def __call__(self, z: Tensor) -> Tensor:
         return link_basis(z.double(), self.degree) @ self.coefficients

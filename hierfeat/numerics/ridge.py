@@ -1,21 +1,31 @@
-"""Ridge regression from a Gram matrix, with the ridge chosen by generalised cross-validation."""
+"""Ridge regression from a Gram matrix, with the ridge chosen by cross-validation.
 
-from collections.abc import Iterator, Sequence
+Sample i's leave-one-out residual is its own residual over 1 - h_i, where h_i is its leverage.
+Generalised cross-validation (Golub, Heath and Wahba 1979) puts the mean leverage for each h_i, and
+so needs neither eigenvectors nor a second pass over the samples. That serves on the sphere. Off it
+a few samples have h_i near 1, and only their exact residuals show that a ridge is too small.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from hierfeat.errors import DivergenceError, TrainingError
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.gram import from_strips, gram, gram_strips
+from hierfeat.numerics.gram import from_strips, gram, normal_sums
 from hierfeat.numerics.reductions import Banded, Tridiagonal
-from hierfeat.numerics.streams import Map, SampleStream, running_means
+from hierfeat.numerics.streams import BLOCK, Map, SampleStream, running_means
 
 RIDGES_PER_DECADE = 4
+MARGIN = 3  # in steps of that grid
 LEAST_DIRECTIONS = 20
 BANDED_FROM = 2000  # the size of the matrix
 EXACT_FIT = 1e-13  # a share of the labels' mean square
+
+# Takes a function that sums over a batch's features and labels, and gives its mean over samples.
+Mean = Callable[[Callable[[Tensor, Tensor], Tensor]], Tensor]
 
 
 def rounding_level(matrix: Tensor, dtype: "torch.dtype") -> float:
@@ -49,33 +59,69 @@ def solve_ridge(matrix: Tensor, rhs: Tensor, ridge: float, dtype: "torch.dtype")
     )
 
 
-def choose_ridge(
-    matrix: Tensor, rhs: Tensor, dtype: "torch.dtype", primal: tuple[int, float] | None = None
-) -> float:
-    """Minimise generalised cross-validation (Golub, Heath and Wahba 1979) over a grid.
+def choose_ridge(matrix: Tensor, y: Tensor, dtype: "torch.dtype", leave_one_out: bool) -> float:
+    """Cross-validate a kernel matrix's ridge, by exact leave-one-out or its generalised form."""
+    level = _checked_level(matrix, y, dtype)
+    if leave_one_out:
+        return _leave_one_out_ridge(matrix, y, level, dtype, None)
+    return _generalised_ridge(_reduce(matrix, y, dtype), level, None)
 
-    `matrix` and `rhs` are a kernel matrix and y. Or they are ZᵀZ/n and Zᵀy/n, and `primal` holds n
-    and mean(y²).
-    """
+
+def _checked_level(matrix: Tensor, rhs: Tensor, dtype: "torch.dtype") -> float:
     level = rounding_level(matrix, dtype)
-    return _best_ridge(_reduce(matrix, rhs, dtype), level, primal)
+    if not rhs.isfinite().all():
+        raise DivergenceError("the labels overflowed, so there is nothing to fit.")
+    return level
+
+
+def _candidates(top: float, level: float, is_positive: Callable[[float], bool]) -> np.ndarray:
+    # From the top down, so that float32 and float64 try the same ridges.
+    steps = np.arange(RIDGES_PER_DECADE * np.log10(100 * top / level))
+    ridges = 100 * top * 10 ** (-steps / RIDGES_PER_DECADE)
+    while not is_positive(ridges[-1] / 4):  # rounding can make an eigenvalue negative
+        ridges = ridges[:-1]
+    return ridges
+
+
+def _leave_one_out_ridge(
+    matrix: Tensor, rhs: Tensor, level: float, dtype: "torch.dtype", primal: tuple[int, Mean] | None
+) -> float:
+    """`matrix` and `rhs` are a kernel matrix and y, or with `primal` they are ZᵀZ/n and Zᵀy/n."""
+    values, vectors = torch.linalg.eigh(matrix)
+    least, top = values[0].item(), values[-1].item()
+    ridges = _candidates(top, level, lambda ridge: least + ridge > 0)
+    inverses = 1 / (values[:, None] + values.new_tensor(ridges))  # a column for each ridge
+    solutions = (rhs @ vectors)[:, None] * inverses
+    if primal is None:
+        alphas = vectors @ solutions
+        errors = (alphas / (vectors.square_() @ inverses)).square().mean(0)
+    else:
+        (n, mean), rotation = primal, vectors.to(dtype)
+
+        def squares(z: Tensor, y: Tensor) -> Tensor:
+            rotated = (z @ rotation).double()
+            residuals = y[:, None] - rotated @ solutions
+            leverages = rotated.square_() @ inverses / n
+            # The matrix's rounding can take a leverage past 1, which must count against a ridge.
+            return (residuals / (1 - leverages).clamp_(min=1e-15)).square_().sum(0)
+
+        errors = mean(squares)
+    # Errors soar below some ridge, and do so sooner on inputs further out than any sample. So a
+    # ridge is judged by the worst of itself and the next few below it.
+    scores = errors.cpu().numpy()
+    return float(ridges[np.argmin([scores[i : i + MARGIN + 1].max() for i in range(len(ridges))])])
 
 
 def _reduce(matrix: Tensor, rhs: Tensor, dtype: "torch.dtype") -> Tridiagonal | Banded:
-    if not rhs.isfinite().all():
-        raise DivergenceError("the labels overflowed, so there is nothing to fit.")
     banded = len(matrix) >= BANDED_FROM and not matrix.is_cuda
     return Banded(matrix, rhs, dtype) if banded else Tridiagonal(matrix, rhs)
 
 
-def _best_ridge(
+def _generalised_ridge(
     system: Tridiagonal | Banded, level: float, primal: tuple[int, float] | None
 ) -> float:
-    # From the top down, so that float32 and float64 try the same ridges.
-    steps = np.arange(RIDGES_PER_DECADE * np.log10(100 * system.top / level))
-    ridges = 100 * system.top * 10 ** (-steps / RIDGES_PER_DECADE)
-    while not system.is_positive(ridges[-1] / 4):  # rounding can make an eigenvalue negative
-        ridges = ridges[:-1]
+    """`primal` holds n and mean(y²), where the system is ZᵀZ/n and Zᵀy/n."""
+    ridges = _candidates(system.top, level, system.is_positive)
     n = primal[0] if primal else len(system.rhs)
     spare = n - len(system.rhs)
 
@@ -98,6 +144,7 @@ class Regression:
     """Least squares on features Z, in whichever form has the smaller matrix.
 
     The primal form holds ZᵀZ/n and Zᵀy/n. The dual form holds ZZᵀ/n and y, and keeps Z.
+    With `leave_one_out` the best ridge is by exact cross-validation, and else by generalised.
     """
 
     matrix: Tensor
@@ -105,23 +152,32 @@ class Regression:
     n: int
     mean_square: float
     dtype: "torch.dtype"
+    leave_one_out: bool
+    mean: Mean  # a further pass over the samples
     features: Tensor | None = None
 
     @classmethod
-    def of(cls, z: Tensor, y: Tensor) -> "Regression":
+    def of(cls, z: Tensor, y: Tensor, leave_one_out: bool = False) -> "Regression":
         n, y = len(y), y.double()
         square = (y @ y).item() / n
+
+        def mean(sums: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+            return torch.stack(list(map(sums, z.split(BLOCK), y.split(BLOCK)))).sum(0) / n
+
+        common = n, square, z.dtype, leave_one_out, mean
         if n <= z.shape[1]:
-            return cls(gram(z.T).double().div_(n), y, n, square, z.dtype, z)
-        return cls(gram(z).double().div_(n), y @ z.double() / n, n, square, z.dtype)
+            return cls(gram(z.T).double().div_(n), y, *common, z)
+        return cls(gram(z).double().div_(n), y @ z.double() / n, *common)
 
     @cached_property
     def _choice(self) -> tuple[float, Tensor | None]:
         """The best ridge, and its solution where the search gives that for little more."""
-        primal = (self.n, self.mean_square) if self.features is None else None
-        level = rounding_level(self.matrix, self.dtype)
+        dual, level = self.features is not None, _checked_level(self.matrix, self.rhs, self.dtype)
+        if self.leave_one_out:
+            primal = None if dual else (self.n, self.mean)
+            return _leave_one_out_ridge(self.matrix, self.rhs, level, self.dtype, primal), None
         system = _reduce(self.matrix, self.rhs, self.dtype)
-        ridge = _best_ridge(system, level, primal)
+        ridge = _generalised_ridge(system, level, None if dual else (self.n, self.mean_square))
         return ridge, system.solve(ridge) if isinstance(system, Banded) else None
 
     def best_ridge(self) -> float:
@@ -145,20 +201,32 @@ class Regression:
 
 
 def regressions(
-    features: Map, samples: SampleStream, counts: Sequence[int], width: int = 1
+    features: Map,
+    samples: SampleStream,
+    counts: Sequence[int],
+    width: int = 1,
+    leave_one_out: bool = False,
 ) -> Iterator[Regression]:
-    """Yield the regression on the first n samples for each increasing n, from one pass."""
+    """Yield the regression on the first n samples for each increasing n, from one pass.
+
+    Choosing a ridge by `leave_one_out` takes another pass over those n.
+    """
     probe = features(samples.block(0)[0][:1])
+    width = max(width, probe.shape[1])
 
     def batch_sums(x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
-        z = features(x)
-        return y @ z, y.double().square().sum(), *gram_strips(z)
+        rhs, *strips = normal_sums(features(x), y)
+        return rhs, y.double().square().sum(), *strips
+
+    def mean(n: int, sums: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        return next(running_means(samples, [n], lambda x, y: [sums(features(x), y)], width))[0]
 
     few = [n for n in counts if n <= probe.shape[1]]
     for n in few:
         zs, ys = zip(*((features(x), y) for x, y in samples.batches(n)), strict=True)
-        yield Regression.of(torch.cat(zs), torch.cat(ys))
+        yield Regression.of(torch.cat(zs), torch.cat(ys), leave_one_out)
     many = counts[len(few) :]
-    means = running_means(samples, many, batch_sums, max(width, probe.shape[1]))
+    means = running_means(samples, many, batch_sums, width)
     for n, (rhs, square, *strips) in zip(many, means, strict=True):
-        yield Regression(from_strips(strips), rhs, n, square.item(), probe.dtype)
+        common = n, square.item(), probe.dtype, leave_one_out, partial(mean, n)
+        yield Regression(from_strips(strips), rhs, *common)

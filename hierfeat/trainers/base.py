@@ -32,6 +32,14 @@ class Trainer(Option):
         """Estimate the cell's peak memory and operations. The default says that they're unknown."""
         return Cost()
 
+    def revision(self, setup: Setup) -> int:
+        """Return how many corrections have changed this cell's result. It is part of the cell's ID.
+
+        Raise it for just those cells whose results a correction changes. They are then run again,
+        and all others keep their stored results.
+        """
+        return 0
+
     def fit(self, problem: Problem, n: int) -> Fit:
         """Learn from the first n of the problem's training samples."""
         raise NotImplementedError

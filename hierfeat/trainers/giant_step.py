@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hierfeat.data import Sphere
+from hierfeat.data import Data, Sphere
 from hierfeat.errors import DivergenceError
 from hierfeat.models.layer import Layer
 from hierfeat.models.mean_field import correlations
@@ -35,6 +35,10 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         setup.require_layers(2)
         setup.require_finite_m1()
 
+    def leaves_one_out(self, data: Data) -> bool:
+        """On Gaussian and binary inputs, the generalised form does as well for these features."""
+        return not (data.on_sphere or data.gaussian or data.binary)
+
     def cost(self, setup: Setup) -> Cost:
         step = Cost(16 * setup.n * setup.d, 8.0 * setup.n * setup.network.neurons * setup.d)
         return step + self.readout_cost(setup)
@@ -49,7 +53,7 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         if not W.abs().max() < 1e12:
             raise DivergenceError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
         layer = self._layer(problem, W)
-        _, fit = next(fit_readout(self, layer, problem.second_stage(), [n2]))
+        _, fit = next(fit_readout(self, problem.data, layer, problem.second_stage(), [n2]))
         tuned = {"eta1": rate} | fit.tuned
         if self.spectra:
             features = layer(problem.unlabelled())

@@ -34,7 +34,9 @@ class Linearized(KernelTrainer):
         tangent = Tangent(problem, self.bias_std)
         inputs, y = problem.training().take(n)
         points = in_blocks(tangent.factors, inputs)
-        alpha, tuned = fit_kernel(self, tangent.kernel, points, y)
+        alpha, tuned = fit_kernel(
+            self, tangent.kernel, points, y, self.leaves_one_out(problem.data)
+        )
         changes = [(slope.T * alpha.to(h)) @ h for slope, h in tangent.layers(points)]
         weights = {f"change{layer}": change for layer, change in enumerate(changes)}
         return Fit(partial(tangent.predict, changes), tuned=tuned, weights=weights)

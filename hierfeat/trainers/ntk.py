@@ -24,7 +24,8 @@ class Ntk(KernelKeys, KernelTrainer):
 
     def fit(self, problem: Problem, n: int) -> Fit:
         points, y = problem.training().take(n)
-        alpha, tuned = fit_kernel(self, Kernel(self, problem.data.on_sphere), points, y)
+        kernel = Kernel(self, problem.data.on_sphere)
+        alpha, tuned = fit_kernel(self, kernel, points, y, self.leaves_one_out(problem.data))
         return replace(self.restore(problem, {"points": points, "alpha": alpha}), tuned=tuned)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hierfeat.data import Data
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.eigenfeatures import QuadraticEstimate
 from hierfeat.numerics.gauss_newton import DirectSteps, IterativeSteps, gauss_newton
@@ -30,6 +31,10 @@ class Refined(Spectral):
         formerly=None,
     )
 
+    def leaves_one_out(self, data: Data) -> bool:
+        """The features are fitted to every sample, so leaving one out of the link gains nothing."""
+        return False
+
     def cost(self, setup: Setup) -> Cost:
         unknowns = self._largest(setup)[0] * setup.quadratics
         if self.cg_steps:
@@ -41,7 +46,7 @@ class Refined(Spectral):
         return super().cost(setup) + Cost(memory + features, flops)
 
     def learn(
-        self, x: Tensor, y: Tensor, start: Tensor, degree: int
+        self, x: Tensor, y: Tensor, start: Tensor, degree: int, leave_one_out: bool = False
     ) -> tuple[QuadraticEstimate, Link]:
         steps = IterativeSteps(x, self.cg_steps) if self.cg_steps else DirectSteps(x)
         # A few huge labels dominate the loss and create local minima. So warm up on compressed
@@ -51,7 +56,7 @@ class Refined(Spectral):
         if degree > 2 and not best.exact:  # the warm-up loses what only higher degrees show
             cold = gauss_newton(steps, y, start, degree, self.max_iterations)
             best = min(best, cold, key=lambda point: point.loss)
-        return super().learn(x, y, best.coordinates, degree)
+        return super().learn(x, y, best.coordinates, degree, leave_one_out)
 
 
 def _tamed(y: Tensor) -> Tensor:

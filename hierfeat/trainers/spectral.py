@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
 from hierfeat.numerics.deferred import Tensor, torch
@@ -13,7 +14,7 @@ from hierfeat.numerics.polynomials import Polynomial
 from hierfeat.numerics.streams import BLOCK, hold_out
 from hierfeat.options import Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
-from hierfeat.trainers.base import Trainer
+from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 
 MAX_AUTO_RANK = 6
 MAX_AUTO_DEGREE = 6
@@ -23,7 +24,7 @@ CLEARLY_BETTER = 0.9  # a larger model must cut the validation error to this sha
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spectral(Trainer):
+class Spectral(CrossValidatedTrainer):
     """The top r eigenvectors of the label-weighted moment, and a link from the same samples."""
 
     look = Look("Spectral", "#E69F00", "P")
@@ -84,9 +85,9 @@ class Spectral(Trainer):
         true_degree = true.link.degree if isinstance(true.link, Polynomial) else None
         r, degree = self.sizes(true.features(x[:1].double()).shape[1], true_degree)
         if r is None or degree is None:
-            r, degree = self._choose_sizes(x, y, r, degree, problem.data.on_sphere)
+            r, degree = self._choose_sizes(x, y, r, degree, problem.data)
         start = top_eigenfeatures(x, y, r, problem.data.on_sphere)
-        features, link = self.learn(x, y, start, degree)
+        features, link = self.learn(x, y, start, degree, self.leaves_one_out(problem.data))
         # The feature metrics look at principal components, and whitened features have none. So
         # each direction is scaled by how strongly the link depends on it.
         _, sizes, directions = torch.linalg.svd(link.gradient(features(x[:BLOCK])), False)
@@ -101,14 +102,14 @@ class Spectral(Trainer):
         return Fit(lambda x: link(features(x)), lambda x: features(x) @ used, weights=weights)
 
     def learn(
-        self, x: Tensor, y: Tensor, start: Tensor, degree: int
+        self, x: Tensor, y: Tensor, start: Tensor, degree: int, leave_one_out: bool = False
     ) -> tuple[QuadraticEstimate, Link]:
         """Return the features and the link, given the spectral estimate's coordinates."""
         features = QuadraticEstimate.centred(start, x)
-        return features, Link.fit(features(x), y, degree)
+        return features, Link.fit(features(x), y, degree, leave_one_out)
 
     def _choose_sizes(
-        self, x: Tensor, y: Tensor, r: int | None, degree: int | None, on_sphere: bool
+        self, x: Tensor, y: Tensor, r: int | None, degree: int | None, data: Data
     ) -> tuple[int, int]:
         """Try models from the smallest up, on held-out training samples."""
         (x, y), (held_x, held_y) = hold_out(x, y, math.ceil(VALIDATION_SHARE * len(y)))
@@ -116,12 +117,12 @@ class Spectral(Trainer):
         ranks = [r] if r else range(1, most + 1)
         degrees = [degree] if degree else range(1, MAX_AUTO_DEGREE + 1)
         candidates = sorted((math.comb(k + p, k), k, p) for k in ranks for p in degrees)
-        start = top_eigenfeatures(x, y, max(ranks), on_sphere)
+        start = top_eigenfeatures(x, y, max(ranks), data.on_sphere)
         best, least = candidates[0][1:], math.inf
         for terms, k, p in candidates:
             if terms > min(len(y) / 4, MAX_LINK_TERMS) or least < 1e-8:  # or nothing left to gain
                 break
-            features, link = self.learn(x, y, start[:k], p)
+            features, link = self.learn(x, y, start[:k], p, self.leaves_one_out(data))
             error = (link(features(held_x)) - held_y).square().mean().item()
             if error < CLEARLY_BETTER * least:
                 best, least = (k, p), error

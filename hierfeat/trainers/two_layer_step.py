@@ -60,7 +60,7 @@ class TwoLayerStep(StepTrainer, ReadoutTrainer):
         W, eta1 = self.learn_features(problem, inputs, labels - _affine(plane, inputs))
         layer = Layer(lambda x: x @ W.T, uniform_biases(problem), problem.activation.outer)
         samples = problem.second_stage().relabel(lambda x, y: y - _affine(plane, x))
-        _, fit = next(fit_readout(self, layer, samples, [n2]))
+        _, fit = next(fit_readout(self, problem.data, layer, samples, [n2]))
         restored = self.restore(problem, {**fit.weights, "W": W, "plane": plane})
         return replace(restored, tuned={"eta1": eta1} | fit.tuned, history=fit.history)
 

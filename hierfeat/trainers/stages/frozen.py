@@ -68,7 +68,7 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
         layer = Layer(
             embedding.then(distinct_rows(W)), uniform_biases(problem), problem.activation.outer
         )
-        for a, fit in fit_readout(self, layer, samples, counts, embedding.width):
+        for a, fit in fit_readout(self, problem.data, layer, samples, counts, embedding.width):
             network = models.ThreeLayerNetwork(embedding, problem.activation, W, layer.b, a)
             yield replace(fit, network=network, weights={**fit.weights, "W": W})
 

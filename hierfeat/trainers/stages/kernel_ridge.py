@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.kernels.regression import GCV_LIMIT, SolverKeys, held_out
 from hierfeat.kernels.theory import KernelSpectrum
@@ -10,15 +11,23 @@ from hierfeat.metrics import reported
 from hierfeat.options import AUTO, NON_NEGATIVE, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.spectrum import variance_by_degree
-from hierfeat.trainers.base import CurveTrainer, Trainer
+from hierfeat.trainers.base import CurveTrainer
+from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelTrainer(SolverKeys, Trainer):
+class KernelTrainer(SolverKeys, CrossValidatedTrainer):
     metrics = reported("model")
 
     def check(self, setup: Setup) -> None:
         setup.require_samples(2)
+
+    def cross_validates(self, setup: Setup) -> bool:
+        return self.ridge == "auto" and setup.n <= GCV_LIMIT
+
+    def leaves_one_out(self, data: Data) -> bool:
+        """Inputs of one length all look alike to a kernel."""
+        return not (data.on_sphere or data.binary)
 
     def solver_cost(self, setup: Setup, per_entry: float) -> Cost:
         """The cost of fitting, where one entry of the kernel takes `per_entry` operations."""
@@ -27,6 +36,8 @@ class KernelTrainer(SolverKeys, Trainer):
         tunes_directly = n <= GCV_LIMIT or self.solves_directly(n - held_out(n))
         if self.solves_directly(n) or (self.ridge == "auto" and tunes_directly):
             solves = 3 if self.ridge == "auto" else 1
+            if self.validates_exactly(setup):
+                test += Cost(8 * n**2, 6 * n**3)  # the eigenvectors
             return test + Cost(25 * n**2, per_entry * n**2 + solves * n**3)
         rank = self.landmarks(n)
         return test + Cost(24 * n * rank + 600 * n, 30 * per_entry * n**2 + 8 * n * rank**2)

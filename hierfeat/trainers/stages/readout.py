@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hierfeat.data import Data
 from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.kernels.wide_layer import BIAS_RANGE
 from hierfeat.metrics import reported
@@ -16,17 +17,20 @@ from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream
 from hierfeat.options import AUTO, NON_NEGATIVE, POSITIVE, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
-from hierfeat.trainers.base import Trainer
+from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 
 
-def ridge_cost(setup: Setup, samples: float, width: float) -> Cost:
+def ridge_cost(setup: Setup, samples: float, width: float, leave_one_out: bool = False) -> Cost:
     """Ridge regression on `width` features: the float64 Gram matrix, its copies and a solve."""
     memory = 26 * width**2 + 3 * BLOCK * width * setup.itemsize
-    return Cost(memory, 0.8 * samples * width**2 + 3 * min(samples, width) ** 3)
+    cost = Cost(memory, 0.8 * samples * width**2 + 3 * min(samples, width) ** 3)
+    if leave_one_out:  # the eigenvectors, and a second pass
+        cost += Cost(16 * width * (width + BLOCK), 2 * cost.flops)
+    return cost
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadoutTrainer(Trainer):
+class ReadoutTrainer(CrossValidatedTrainer):
     """A trainer that ends by fitting the last layer's weights a."""
 
     metrics = reported("model", "hidden")
@@ -47,10 +51,13 @@ class ReadoutTrainer(Trainer):
                 "Add trainer.solver=gd."
             )
 
+    def cross_validates(self, setup: Setup) -> bool:
+        return self.lambda2 == "auto" and not setup.network.wide
+
     def readout_cost(self, setup: Setup) -> Cost:
         m1 = setup.network.neurons
         descent = Cost(flops=20.0 * self.T * m1**2 if self.solver == "gd" else 0)
-        return ridge_cost(setup, setup.n, m1) + descent
+        return ridge_cost(setup, setup.n, m1, self.validates_exactly(setup)) + descent
 
 
 def uniform_biases(problem: Problem, name: str = "biases") -> Tensor:
@@ -83,6 +90,7 @@ def unit_scale(problem: Problem, u: Map) -> float:
 
 def fit_readout(
     settings: ReadoutTrainer,
+    data: Data,
     layer: Layer,
     samples: SampleStream,
     counts: Sequence[int],
@@ -93,7 +101,7 @@ def fit_readout(
     `width` is that of the layer below, where it is large.
     """
     m1 = len(layer.b)
-    for regression in regressions(layer, samples, counts, width):
+    for regression in regressions(layer, samples, counts, width, settings.leaves_one_out(data)):
         # The regression's weights are a/m₁.
         ridge = None if settings.lambda2 == "auto" else float(settings.lambda2) * m1**2
         tuned = {"lambda2": (regression.best_ridge() if ridge is None else ridge) / m1**2}
