@@ -12,6 +12,7 @@ from hierfeat import (
     TrainingError,
 )
 from hierfeat.activations import Pair
+from hierfeat.errors import DivergenceError
 from hierfeat.metrics.errors import prediction_errors
 from hierfeat.metrics.features import feature_recovery
 from hierfeat.models.embeddings import (
@@ -149,9 +150,9 @@ def test_one_step_of_descent_on_a_equals_autograd():
 
 
 @pytest.mark.parametrize("settings", [{"solver": "gd", "eta2": 1e9, "T": 3}, {"eta1": 1e30}])
-def test_divergence_is_a_failure(settings):
+def test_divergence_is_named(settings):
     problem = small(dtype="float32")
-    with pytest.raises(TrainingError):
+    with pytest.raises(DivergenceError):
         evaluate(problem, Layerwise(**settings).fit(problem, 500))
 
 

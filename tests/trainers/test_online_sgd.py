@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from hierfeat import InputError, TrainingError
+from hierfeat import InputError
+from hierfeat.errors import DivergenceError
 from hierfeat.experiments.learning import build
 from hierfeat.models import single_neuron
 from hierfeat.models.mean_field import MeanField
@@ -166,7 +167,7 @@ def test_a_spike_along_the_target_lowers_n_star(cell):
     [(f"{STAIRS} trainer.lr=50", "50"), (f"{NEURON} trainer.lr=1e200", "1e\\+200")],
 )
 def test_a_diverging_run_names_its_rate(run, settings, rate):
-    with pytest.raises(TrainingError, match=f"diverged at trainer.lr={rate}"):
+    with pytest.raises(DivergenceError, match=f"diverged at trainer.lr={rate}"):
         run(settings)
 
 

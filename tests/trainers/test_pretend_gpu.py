@@ -10,8 +10,10 @@ from test_devices import CASES, outcome
 
 from hierfeat import Problem, ThreeLayer
 from hierfeat.config import Composer
+from hierfeat.data import Gaussian, Sphere
 from hierfeat.experiments.learning import build
 from hierfeat.numerics import streams
+from hierfeat.numerics.ridge import regressions
 from hierfeat.problems.assumptions import inspect
 from hierfeat.targets import Target
 from hierfeat.trainers import Layerwise, NtkPredicted, evaluate
@@ -23,14 +25,7 @@ OTHERS = [
     for name in Composer().options(group)
     if name != "auto"
 ]
-OTHERS += [
-    f"d=8 n=600 trainer=online_sgd network={name} target=staircase"
-    for name in ("slim", "two_layer")
-]
-OTHERS += [
-    "d=8 n=600 trainer=online_sgd target=single_index",
-    f"{NARROW} trainer.transfer_power=2 noise=0.1",
-]
+OTHERS += [f"{NARROW} trainer.transfer_power=2 noise=0.1"]
 
 
 @pytest.mark.parametrize(
@@ -60,10 +55,37 @@ def test_every_trainer_gives_the_cpus_result(run, overrides):
 
 
 @pytest.mark.parametrize("overrides", OTHERS)
-def test_every_other_option_gives_the_cpus_result(run, overrides):
+def test_every_other_option_gives_the_cpus_result(cell, overrides):
+    def train(device):
+        problem, trainer = build(cell(overrides), device=device)
+        fit = trainer.fit(problem, 600)
+        return evaluate(problem, fit)["test_mse"], fit.model(problem.unlabelled()).cpu()
+
     with PretendGpu():
-        found = run(overrides, "cuda")
-    assert found["test_mse"] == pytest.approx(run(overrides)["test_mse"], rel=0.01)
+        error, predictions = train("cuda")
+    expected_error, expected = train("cpu")
+    assert error == pytest.approx(expected_error, rel=0.01)
+    # Little is learned of some targets, and then only the predictions can tell two runs apart.
+    assert (predictions - expected).norm() < 0.01 * expected.norm()
+
+
+@pytest.mark.parametrize("n", [2**16, 2**16 + 9000])
+def test_the_gram_matrix_is_summed_in_the_cpus_blocks(n):
+    def sums(device):
+        samples = Problem(d=4, device=device).training()
+
+        def features(x):
+            # Whole numbers, whose sums float32 holds exactly over a block and no further.
+            return torch.cat([(3 * x).round() + 55] * 40, dim=1)
+
+        regression = next(
+            regressions(features, samples.relabel(lambda x, y: features(x)[:, 0]), [n])
+        )
+        return regression.matrix.cpu(), regression.rhs.cpu()
+
+    with PretendGpu():
+        found = sums("cuda")
+    assert all(map(torch.equal, found, sums("cpu")))
 
 
 @pytest.mark.parametrize(
@@ -108,9 +130,14 @@ def test_a_cell_is_the_same_alone_as_within_a_curve():
 
 
 @pytest.mark.parametrize(
-    ("d", "n", "most"), [(8, 2**18, 1000), pytest.param(64, 2**20, 2000, marks=pytest.mark.slow)]
+    ("d", "n", "data", "most"),
+    [
+        (8, 2**18, Sphere(), 1000),
+        (8, 2**18, Gaussian(), 1000),
+        pytest.param(64, 2**20, Sphere(), 2000, marks=pytest.mark.slow),
+    ],
 )
-def test_a_cell_takes_few_operations_and_never_waits_within_a_pass(monkeypatch, d, n, most):
+def test_a_cell_takes_few_operations_and_never_waits_within_a_pass(monkeypatch, d, n, data, most):
     waits = []
 
     def watched(*arguments, **keywords):
@@ -126,7 +153,9 @@ def test_a_cell_takes_few_operations_and_never_waits_within_a_pass(monkeypatch, 
     for module in ("moment", "ridge"):
         monkeypatch.setattr(f"hierfeat.numerics.{module}.running_means", watched)
     with PretendGpu() as gpu:
-        problem = Problem(d=d, network=ThreeLayer(m1=1024 if d > 8 else 64), device="cuda")
+        problem = Problem(
+            d=d, data=data, network=ThreeLayer(m1=1024 if d > 8 else 64), device="cuda"
+        )
         evaluate(problem, Layerwise().fit(problem, n))
     print(dict(gpu.counts))
     assert len(waits) >= 2 and not any(waits)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from hierfeat import Gaussian, Problem, Sphere, ThreeLayer, TrainingError, TwoLayer
+from hierfeat import Gaussian, Problem, Sphere, ThreeLayer, TwoLayer
 from hierfeat.activations import Pair
+from hierfeat.errors import DivergenceError
 from hierfeat.models.perceptron import Perceptron
 from hierfeat.numerics.eigenfeatures import dense_eigenvectors, iterative_eigenvectors
 from hierfeat.numerics.links import Link
@@ -183,12 +184,12 @@ def test_a_run_goes_on_from_its_checkpoint_to_the_same_result(monkeypatch, tmp_p
 def test_end_to_end_stops_early_and_fails_when_it_diverges():
     fit = EndToEnd(patience=1, validate_every=20).fit(tiny(noise=2.0), 50)
     assert fit.tuned["best_step"] < fit.tuned["steps"] < 1000
-    with pytest.raises(TrainingError, match="diverged"):
+    with pytest.raises(DivergenceError, match="diverged"):
         EndToEnd(optimizer="sgd", lr=100).fit(tiny(), 200)
 
 
 def test_two_layer_steps_that_diverge_are_a_failure(run):
-    with pytest.raises(TrainingError, match="diverged"):
+    with pytest.raises(DivergenceError, match="diverged"):
         run(
             "trainer=two_layer_step target=single_index d=8 n=512 trainer.steps=12 trainer.rate=100"
         )

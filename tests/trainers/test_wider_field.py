@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy import special
 
-from hierfeat import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.experiments.learning import build
 from hierfeat.models.mean_field import MeanField
 
@@ -191,6 +191,6 @@ def test_an_architectures_step_is_the_gradient_of_its_formula(cell, formula):
     ],
 )
 def test_a_diverging_run_names_its_rate(run, settings):
-    with pytest.raises(TrainingError) as caught:
+    with pytest.raises(DivergenceError) as caught:
         run(f"{settings} {PRODUCT}")
     assert f"diverged at {settings.split()[-1]}" in str(caught.value)
