@@ -37,25 +37,16 @@ class PolynomialFeature(TwoStageTrainer, ReadoutTrainer):
         setup.require_layers(3)
         setup.require_finite_widths()
 
-    def cross_validates(self, setup: Setup) -> bool:
-        return True  # the first stage's ridge has no key
-
     def cost(self, setup: Setup) -> Cost:
         m2 = setup.network.widths[0]
         recurrence = Cost(2 * (self.degree + 1) * BLOCK * m2 * setup.itemsize)
-        return (
-            recurrence
-            + ridge_cost(setup, setup.n, m2, self.validates_exactly(setup))
-            + self.readout_cost(setup)
-        )
+        return recurrence + ridge_cost(setup, setup.n, m2) + self.readout_cost(setup)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         n1, n2 = self.split(n, problem.d)
         polynomials = self._polynomials(problem)
-        exact = self.leaves_one_out(problem.data)
-        regression = next(
-            regressions(polynomials, problem.first_stage(), [n1], leave_one_out=exact)
-        )
+        # Only w's direction counts, and leave-one-out's larger ridges bend it.
+        regression = next(regressions(polynomials, problem.first_stage(), [n1]))
         ridge = regression.best_ridge()
         w = regression.solve(ridge)
         w *= unit_scale(problem, lambda x: polynomials(x) @ w)

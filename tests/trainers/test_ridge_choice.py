@@ -127,7 +127,7 @@ REVISIONS += [
     ("data=gaussian network.m1=inf", 0),
     ("data=gaussian trainer.solver=gd trainer.T=5", 1),
     ("data=gaussian trainer=two_layer_step trainer.lambda2=0.001", 0),
-    ("data=gaussian trainer=polynomial_feature trainer.lambda2=0.001", 1),
+    ("data=gaussian trainer=polynomial_feature trainer.lambda2=0.001", 0),
     ("data=gaussian trainer=ntk trainer.ridge=0.1", 0),
 ]
 
