@@ -4,15 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hierfeat.data import Sphere
-from hierfeat.errors import TrainingError
+from hierfeat.data import Data, Sphere
+from hierfeat.errors import DivergenceError
+from hierfeat.models.layer import Layer
+from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.options import BOOLEAN, NON_NEGATIVE, POSITIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.stages.first_stage import paired
-from hierfeat.trainers.stages.readout import Layer, ReadoutTrainer, fit_readout
+from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout
 from hierfeat.trainers.stages.split import TwoStageTrainer
 
 
@@ -33,6 +35,10 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         setup.require_layers(2)
         setup.require_finite_m1()
 
+    def leaves_one_out(self, data: Data) -> bool:
+        """On Gaussian and binary inputs, the generalised form does as well for these features."""
+        return not (data.on_sphere or data.gaussian or data.binary)
+
     def cost(self, setup: Setup) -> Cost:
         step = Cost(16 * setup.n * setup.d, 8.0 * setup.n * setup.network.neurons * setup.d)
         return step + self.readout_cost(setup)
@@ -41,13 +47,13 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
         n1, n2 = self.split(n, problem.d)
         W, a = self.start(problem)
         rate = self.lr * float(n1) ** min(self.alpha, 10)
-        batches, slope = problem.first_stage().batches(n1), problem.activation.outer_slope
-        correlations = sum(slope(x @ W.T).T @ (x * y[:, None]) for x, y in batches)
-        W = W + rate / n1 * a[:, None] * correlations
+        batches = problem.first_stage().batches(n1)
+        total = sum(correlations(problem.activation, x @ W.T, x, y) for x, y in batches)
+        W = W + rate / n1 * a[:, None] * total
         if not W.abs().max() < 1e12:
-            raise TrainingError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
+            raise DivergenceError(f"the step diverged at trainer.lr={self.lr:g}. Lower it.")
         layer = self._layer(problem, W)
-        _, fit = next(fit_readout(self, layer, problem.second_stage(), [n2]))
+        _, fit = next(fit_readout(self, problem.data, layer, problem.second_stage(), [n2]))
         tuned = {"eta1": rate} | fit.tuned
         if self.spectra:
             features = layer(problem.unlabelled())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hierfeat import models
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.links import hermite
 from hierfeat.numerics.ridge import regressions
@@ -12,7 +13,6 @@ from hierfeat.numerics.streams import BLOCK, Map
 from hierfeat.options import Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.readout import (
-    Layer,
     ReadoutTrainer,
     fit_readout,
     ridge_cost,
@@ -45,12 +45,13 @@ class PolynomialFeature(TwoStageTrainer, ReadoutTrainer):
     def fit(self, problem: Problem, n: int) -> Fit:
         n1, n2 = self.split(n, problem.d)
         polynomials = self._polynomials(problem)
+        # Only w's direction counts, and leave-one-out's larger ridges bend it.
         regression = next(regressions(polynomials, problem.first_stage(), [n1]))
         ridge = regression.best_ridge()
         w = regression.solve(ridge)
         w *= unit_scale(problem, lambda x: polynomials(x) @ w)
         layer = self._layer(problem, w, uniform_biases(problem))
-        _, fit = next(fit_readout(self, layer, problem.second_stage(), [n2]))
+        _, fit = next(fit_readout(self, problem.data, layer, problem.second_stage(), [n2]))
         return replace(fit, tuned={"lambda1": ridge} | fit.tuned, weights={**fit.weights, "w": w})
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:

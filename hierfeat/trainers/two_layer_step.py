@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hierfeat.data import Sphere
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.errors import DivergenceError, InputError
+from hierfeat.models.layer import Layer
+from hierfeat.models.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.ridge import Regression
 from hierfeat.numerics.streams import BLOCK
@@ -13,7 +15,6 @@ from hierfeat.options import NON_NEGATIVE, POSITIVE, Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.first_stage import paired
 from hierfeat.trainers.stages.readout import (
-    Layer,
     ReadoutTrainer,
     fit_readout,
     uniform_biases,
@@ -59,7 +60,7 @@ class TwoLayerStep(StepTrainer, ReadoutTrainer):
         W, eta1 = self.learn_features(problem, inputs, labels - _affine(plane, inputs))
         layer = Layer(lambda x: x @ W.T, uniform_biases(problem), problem.activation.outer)
         samples = problem.second_stage().relabel(lambda x, y: y - _affine(plane, x))
-        _, fit = next(fit_readout(self, layer, samples, [n2]))
+        _, fit = next(fit_readout(self, problem.data, layer, samples, [n2]))
         restored = self.restore(problem, {**fit.weights, "W": W, "plane": plane})
         return replace(restored, tuned={"eta1": eta1} | fit.tuned, history=fit.history)
 
@@ -84,7 +85,7 @@ class TwoLayerStep(StepTrainer, ReadoutTrainer):
                 noise = problem.tensor(problem.rng("langevin", step).standard_normal((m1, d)))
                 W = W + math.sqrt(2 * self.rate * self.temperature) * noise
             if not W.norm() < limit:
-                raise TrainingError("the steps diverged. Lower trainer.rate.")
+                raise DivergenceError("the steps diverged. Lower trainer.rate.")
         return W, float(eta1)
 
 
@@ -99,5 +100,5 @@ def _descent(problem: Problem, W: Tensor, x: Tensor, y: Tensor) -> Tensor:
     for block, labels in zip(x.split(BLOCK), y.split(BLOCK), strict=True):
         u = block @ W.T
         residual = labels - problem.activation.outer(u) @ signs / len(W)
-        total += problem.activation.outer_slope(u).T @ (block * residual[:, None])
+        total += correlations(problem.activation, u, block, residual)
     return signs[:, None] * total / len(y)

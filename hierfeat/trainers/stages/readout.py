@@ -6,30 +6,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hierfeat.errors import InputError, TrainingError
+from hierfeat.data import Data
+from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.kernels.wide_layer import BIAS_RANGE
 from hierfeat.metrics import reported
+from hierfeat.models.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.devices import Constant, padded
 from hierfeat.numerics.quadratics import QuadraticMap
 from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream
 from hierfeat.options import AUTO, NON_NEGATIVE, POSITIVE, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
-from hierfeat.trainers.base import Trainer
-
-CACHE_ENTRIES = 2**18
-_SIGNS = Constant(np.array([[1.0], [-1.0]]))
+from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 
 
-def ridge_cost(setup: Setup, samples: float, width: float) -> Cost:
+def ridge_cost(setup: Setup, samples: float, width: float, leave_one_out: bool = False) -> Cost:
     """Ridge regression on `width` features: the float64 Gram matrix, its copies and a solve."""
     memory = 26 * width**2 + 3 * BLOCK * width * setup.itemsize
-    return Cost(memory, 0.8 * samples * width**2 + 3 * min(samples, width) ** 3)
+    cost = Cost(memory, 0.8 * samples * width**2 + 3 * min(samples, width) ** 3)
+    if leave_one_out:  # the eigenvectors, and a second pass
+        cost += Cost(16 * width * (width + BLOCK), 2 * cost.flops)
+    return cost
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadoutTrainer(Trainer):
+class ReadoutTrainer(CrossValidatedTrainer):
     """A trainer that ends by fitting the last layer's weights a."""
 
     metrics = reported("model", "hidden")
@@ -50,35 +51,13 @@ class ReadoutTrainer(Trainer):
                 "Add trainer.solver=gd."
             )
 
+    def cross_validates(self, setup: Setup) -> bool:
+        return self.lambda2 == "auto" and not setup.network.wide
+
     def readout_cost(self, setup: Setup) -> Cost:
         m1 = setup.network.neurons
         descent = Cost(flops=20.0 * self.T * m1**2 if self.solver == "gd" else 0)
-        return ridge_cost(setup, setup.n, m1) + descent
-
-
-@dataclass(frozen=True)
-class Layer:
-    """σ₁(u(x) + b). With twice as many biases as u has outputs, the other half is σ₁(-u + b)."""
-
-    u: Map
-    b: Tensor
-    sigma1: Map
-
-    def __call__(self, x: Tensor) -> Tensor:
-        u = self.u(x)
-        signs = _SIGNS.like(u)[: len(self.b) // u.shape[1]]
-        b = self.b.view(len(signs), -1)
-        z = padded(u, len(u), len(self.b))
-        # A few rows at a time keep the activation's temporary arrays in a CPU's cache.
-        step = len(u) if u.is_cuda else max(1, CACHE_ENTRIES // len(self.b))
-        for rows, part in zip(z.split(step), u.split(step), strict=True):
-            rows.copy_(self.sigma1(torch.addcmul(b, part[:, None], signs).flatten(1)))
-        return z
-
-    def fit(self, a: Tensor) -> Fit:
-        """Return the model a·layer(x)/m₁."""
-        weights = a / len(self.b)
-        return Fit(lambda x: self(x) @ weights, self.u, weights={"b": self.b, "a": a})
+        return ridge_cost(setup, setup.n, m1, self.validates_exactly(setup)) + descent
 
 
 def uniform_biases(problem: Problem, name: str = "biases") -> Tensor:
@@ -102,13 +81,16 @@ def mean_products(problem: Problem, *maps: Map) -> np.ndarray:
 def unit_scale(problem: Problem, u: Map) -> float:
     """The factor that gives pre-activations a root mean square of 1."""
     square = mean_products(problem, u).item()
-    if not 0 < square < math.inf:
-        raise TrainingError("the first stage's pre-activations vanished or overflowed.")
+    if not math.isfinite(square):
+        raise DivergenceError("the first stage's pre-activations overflowed.")
+    if square == 0:
+        raise TrainingError("the first stage's pre-activations vanished.")
     return 1 / math.sqrt(square)
 
 
 def fit_readout(
     settings: ReadoutTrainer,
+    data: Data,
     layer: Layer,
     samples: SampleStream,
     counts: Sequence[int],
@@ -119,7 +101,7 @@ def fit_readout(
     `width` is that of the layer below, where it is large.
     """
     m1 = len(layer.b)
-    for regression in regressions(layer, samples, counts, width):
+    for regression in regressions(layer, samples, counts, width, settings.leaves_one_out(data)):
         # The regression's weights are a/m₁.
         ridge = None if settings.lambda2 == "auto" else float(settings.lambda2) * m1**2
         tuned = {"lambda2": (regression.best_ridge() if ridge is None else ridge) / m1**2}
@@ -147,7 +129,7 @@ def descend(
     curvature = torch.linalg.eigvalsh(hessian)[-1].item()
     rate = 1 / curvature if eta2 == "auto" else float(eta2)
     if rate * curvature >= 2:
-        raise TrainingError(f"gradient descent diverges at trainer.eta2={rate:g}. Lower it.")
+        raise DivergenceError(f"gradient descent diverges at trainer.eta2={rate:g}. Lower it.")
     a = torch.ones_like(correlations)
     a[m1 // 2 :] = -1
     for step in range(1, steps + 1):

@@ -7,13 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from hierfeat.activations import Activation
-from hierfeat.errors import TrainingError
+from hierfeat.errors import DivergenceError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Fit, Problem
 from hierfeat.targets.features import LinearFeatures
 
 LARGEST_WEIGHT = 1e4
+
+
+def correlations(activation: Activation, u: Tensor, x: Tensor, residual: Tensor) -> Tensor:
+    """Σ residual·σ₁′(u_j)·x over the samples, with a row for each neuron j.
+
+    For f = Σ a_j·σ₁(u_j) with u_j = w_j·x, a_j times row j is minus the gradient in w_j of
+    Σ (y - f)²/2. Every two-layer trainer steps along it, in its own scaling.
+    """
+    return activation.outer_slope(u).T @ (x * residual[:, None])
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,8 @@ class MeanField:
         u = torch.addmm(b, x, W.T)
         h = self.activation.outer(u)
         residual = torch.addmv(y, h, a, beta=1 / len(y), alpha=-1 / (len(a) * len(y)))
-        pulls = torch.cat([x * residual[:, None], residual[:, None]], dim=1)
-        inner = (self.activation.outer_slope(u).T @ pulls).mul_(a[:, None])
+        inputs = torch.nn.functional.pad(x, (0, 1), value=1)  # a bias is the weight of a 1
+        inner = correlations(self.activation, u, inputs, residual).mul_(a[:, None])
         return torch.cat([inner, (residual @ h)[:, None]], dim=1)
 
     def moved(self, velocity: Tensor, rate: float) -> "MeanField":
@@ -57,7 +66,7 @@ class MeanField:
 
     def check(self, rate: float) -> None:
         if not self.neurons.abs().max() < LARGEST_WEIGHT:
-            raise TrainingError(f"training diverged at trainer.lr={rate:g}. Lower it.")
+            raise DivergenceError(f"training diverged at trainer.lr={rate:g}. Lower it.")
 
     def fit(self) -> Fit:
         hidden = LinearFeatures(self.neurons[:, :-2].double().cpu().numpy())
