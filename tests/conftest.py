@@ -1,14 +1,20 @@
+import gc
+import json
 import os
 import subprocess
 import sys
+from functools import cache
+from pathlib import Path
 
 import pytest
 import threadpoolctl
 from hypothesis import settings
 
+from hierfeat.config import composer
 from hierfeat.config.composer import Composer
 from hierfeat.config.overrides import parse_overrides
 from hierfeat.experiments.learning import build
+from hierfeat.host.process import reuse_freed_memory
 from hierfeat.numerics.deferred import torch
 from hierfeat.trainers import evaluate
 
@@ -22,10 +28,16 @@ os.environ["HIERFEAT_CHANGES"] = ""  # a developer's edits are not those of the 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+ROOT = Path(__file__).parents[1]
 OPT_IN = {
     "slow": ("HIERFEAT_SLOW_TESTS", "takes minutes"),
     "slurm": ("HIERFEAT_SLURM_TESTS", "needs root and SLURM's daemons"),
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through all of torch and pandas
+    reuse_freed_memory()  # as a worker does
 
 
 def pytest_runtest_setup(item):
@@ -39,14 +51,88 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA GPU, and there is none")
 
 
-@pytest.fixture
-def cli(tmp_path):
-    """Run `hierfeat ARGUMENTS` as a user would, in the test's own folder."""
+@pytest.fixture(scope="session", autouse=True)
+def compose_once():
+    """Hydra takes a tenth of a second over each choice of options, and ours never change."""
+    compose = composer.compose
+    remembered = cache(lambda name, words, **options: compose(name, list(words), **options))
 
-    def run(*arguments, **options):
-        command = [sys.executable, "-m", "hierfeat", *map(str, arguments)]
-        options = {"cwd": tmp_path, "timeout": 600} | options
-        return subprocess.run(command, capture_output=True, text=True, **options)
+    def once(name, overrides, **options):
+        if "hydra.searchpath=[]" not in overrides:  # a test may edit the files in its own folders
+            return compose(name, overrides, **options)
+        return remembered(name, tuple(overrides), **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(composer, "compose", once)
+        yield
+
+
+def python_settings():
+    """The variables that an interpreter reads only as it starts."""
+    return {key: value for key, value in os.environ.items() if key.startswith("PYTHON")}
+
+
+class Warm:
+    """The process of cli/warm.py, which starts when it is first needed."""
+
+    def __init__(self):
+        self.process = None
+        self.settings = python_settings()
+        # A fork gets none of its parent's threads, so the libraries must start none.
+        names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        self.environment = os.environ | dict.fromkeys(names, "1")
+
+    def suits(self, folder):
+        """Whether it has the hierfeat that `python -m hierfeat` would, and can fork safely."""
+        same = python_settings() == self.settings and not Path(folder, "hierfeat").exists()
+        return same and sys.platform == "linux"
+
+    def run(self, arguments, folder, timeout):
+        """Return the exit status, the output and the messages."""
+        if not self.process:
+            command = [sys.executable, ROOT / "tests/cli/warm.py"]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.process = subprocess.Popen(command, cwd=ROOT, env=self.environment, **pipes)
+        request = [arguments, os.path.abspath(folder), dict(os.environ), timeout]
+        try:
+            print(json.dumps(request), file=self.process.stdin, flush=True)
+            answer = self.process.stdout.readline()
+            assert answer, f"{arguments} timed out, or cli/warm.py failed. See the captured stderr."
+        except BaseException:
+            self.stop()  # a late answer must not go to the next test
+            raise
+        return json.loads(answer)
+
+    def stop(self):
+        if process := self.process:
+            self.process = None
+            process.kill()
+            process.communicate()
+
+
+@pytest.fixture(scope="session")
+def warm():
+    yield (warm := Warm())
+    warm.stop()
+
+
+@pytest.fixture
+def cli(tmp_path, warm, request):
+    """Run `hierfeat ARGUMENTS` as a user would, in the test's own folder.
+
+    The process is a fork of one that has already imported hierfeat, torch and pandas. It is a new
+    interpreter with `fresh=True`, with any further option for `subprocess.run`, and in the slow and
+    SLURM tests. Ask for that in a test of what a command imports.
+    """
+    opted_in = any(map(request.node.get_closest_marker, OPT_IN))
+
+    def run(*arguments, cwd=tmp_path, timeout=600, fresh=opted_in, **options):
+        words = list(map(str, arguments))
+        command = [sys.executable, "-m", "hierfeat", *words]
+        if fresh or options or not warm.suits(cwd):
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            return subprocess.run(command, cwd=cwd, timeout=timeout, **pipes | options)
+        return subprocess.CompletedProcess(command, *warm.run(words, cwd, timeout))
 
     return run
 
@@ -54,11 +140,11 @@ def cli(tmp_path):
 @pytest.fixture(scope="session")
 def cell():
     """The cell of a line of overrides, as `hierfeat run` would make it."""
-    composer = Composer()
+    shared = Composer()
 
     def make(overrides):
         point = {key: value for key, (value,) in parse_overrides(overrides.split()).items()}
-        return composer.cells([point])[0]
+        return shared.cells([point])[0]
 
     return make
 

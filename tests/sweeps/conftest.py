@@ -21,12 +21,14 @@ class Lab:
     SCRIPTED = ("--config-dir", "plugin", "trainer=scripted", "n_test=512", "target.power=2")
     FUNCTION = ("--config-dir", "plugin", "function=scripted_function.run")
 
-    def __init__(self, path):
+    def __init__(self, path, cli):
         self.path = path
+        self.cli = cli
         self.processes = []
         shutil.copytree(Path(__file__).parent / "plugin", path / "plugin")
 
     def start(self, *arguments, **options):
+        """Start a command in a new interpreter."""
         command = [sys.executable, "-m", "hierfeat", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.processes.append(subprocess.Popen(command, cwd=self.path, **pipes | options))
@@ -38,7 +40,10 @@ class Lab:
         return subprocess.CompletedProcess(process.args, status, stdout, stderr)
 
     def run(self, *arguments, status=0, **options):
-        return self.finish(self.start(*arguments, **options), status)
+        """Run a command to its end, as `cli` does, and check its exit status."""
+        result = self.cli(*arguments, **{"cwd": self.path, "timeout": 300} | options)
+        assert result.returncode == status, result.stderr
+        return result
 
     def wrap(self, monkeypatch, command, script):
         """Put a shell script in place of a command. $REAL is the command itself."""
@@ -77,10 +82,10 @@ class Lab:
 
 
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
+def lab(tmp_path, monkeypatch, cli):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    lab = Lab(tmp_path)
+    lab = Lab(tmp_path, cli)
     yield lab
     (tmp_path / "gate").touch()
     for process in lab.processes:
