@@ -8,7 +8,9 @@ from typing import Any
 
 # Each old module, and the modules that now hold its names.
 MODULES = {
-    "cell": "records.cell",
+    "cell": "records.cell options.catalogue",
+    "config.components": "config.builder experiments.components",
+    "config.functions": "experiments.function_cells experiments.checks",
     "harmonics": "numerics.harmonics",
     "network": "models.three_layer",
     "problem": "problems.problem",

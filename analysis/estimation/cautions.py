@@ -93,7 +93,7 @@ def list_cautions(
         "some runs diverged at {}, and count as not reaching the threshold.": np.unique(
             curves.d[diverged]
         ).tolist(),
-        "every row is missing or non-finite at {}.": list(curves.missing_d),
+        "every row is missing at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
 

@@ -40,6 +40,7 @@ from hierfeat.analysis.tables.values import (
 from hierfeat.errors import InputError
 from hierfeat.goals.goal import suggested_direction
 from hierfeat.options import catalogue
+from hierfeat.records.cell import REVISION
 from hierfeat.records.store import DIVERGED
 
 _SUMMARY_WORDS = ("mean", "avg", "average", "median", "std", "sd", "sem", "min", "max", "total")
@@ -131,6 +132,12 @@ def read_curves(
     roles = roles.ignoring([*factors, *trackers.bookkeeping(names)])
     roles = roles.ignoring([tuning.by for tuning in tunings if tuning.by in names])
     rows = _parse_rows(table, roles, mark, bool(layout.decimal), on_note)
+    known = _known_settings(names)
+    if REVISION in known and REVISION not in roles.names:
+        roles = roles.ignoring([REVISION])
+        if (outdated := runs.outdated(table.loc[rows.index], known, rows["n"])).any():
+            on_note(f"rows left out as a later release corrected them: {outdated.sum()}.")
+            rows = rows[~outdated].copy()
     table = table.loc[rows.index]
 
     fresh = runs.has_fresh_seeds(rows)
@@ -157,7 +164,6 @@ def read_curves(
     if rising is None:
         rising = _rises(rows, roles.metric)
 
-    known = _known_settings(names)
     shared: dict[str, Any] = {
         "axis": roles.d if axis or (roles.d != "d" and "d" in names) else "d",
         "diverging": diverging,
@@ -288,7 +294,7 @@ def _parse_rows(
     for what, lost in ((f"{d} or {n}", ~placed), (metric, placed & rows["value"].isna())):
         if lost.any():
             on_note(
-                f"rows left out for a missing or non-finite {what}: {lost.sum()} of {len(rows)}, "
+                f"rows left out for a missing {what}: {lost.sum()} of {len(rows)}, "
                 f"from {rows.index.name} {rows.index[lost][0]}."
             )
     if rows["value"][placed].isna().all():

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from hierfeat.analysis.tables import grouping
 from hierfeat.analysis.tables.columns import Layout, find_column
+from hierfeat.analysis.tables.export import AXES
 from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.names import bare_name
 from hierfeat.analysis.tables.values import decimal_mark, parse_labels, parse_numbers
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import MISTAKES, evaluate_formula
+from hierfeat.records.cell import REVISION
 from hierfeat.records.store import DIVERGED
 
 CELL = ["group", "d", "n", "seed"]
@@ -57,6 +59,20 @@ def marked_diverged(table: pd.DataFrame) -> NDArray[np.bool_]:
         return np.zeros(len(table), bool)
     codes, labels = parse_labels(table[DIVERGED], None)
     return np.array([label in (True, "yes", "Yes") for label in labels], bool)[codes]
+
+
+def outdated(table: pd.DataFrame, settings: Sequence[str], n: pd.Series) -> NDArray[np.bool_]:
+    """Mark a store's rows that a later release has corrected.
+
+    A correction may end at some n, so a row is outdated only if the same settings have a later
+    revision at its n or a larger one.
+    """
+    others = [name for name in settings if name not in (*AXES, REVISION)]
+    codes = grouping.combine(*(parse_labels(table[name], None)[0] for name in others))
+    revision = np.nan_to_num(parse_numbers(table[REVISION], None, stated=False, count=True))
+    order = np.lexsort((-revision, -n.to_numpy()))
+    latest = pd.Series(revision[order], order).groupby(codes[order]).cummax().sort_index()
+    return revision < latest.to_numpy()
 
 
 def looks_like_a_ratio(name: str, n: pd.Series, computed: bool) -> bool:

@@ -20,7 +20,7 @@ from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.formulas import is_arithmetic
 from hierfeat.problems import Problem
 from hierfeat.records import kept
-from hierfeat.records.cell import Cell, file_digest, instantiate
+from hierfeat.records.cell import REVISION, Cell, file_digest, instantiate
 from hierfeat.records.provenance import provenance
 from hierfeat.records.store import Record, Store
 from hierfeat.trainers.base import Trainer
@@ -40,7 +40,7 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
     config = cell.evaluated()
     parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
     trainer = parts.pop("trainer")
-    top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", "revision")}
+    top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", REVISION)}
     return Problem(**top, **parts, **options), trainer
 
 

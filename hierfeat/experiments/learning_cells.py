@@ -25,7 +25,7 @@ from hierfeat.options.formulas import make_option
 from hierfeat.options.keys import Option, unknown_key
 from hierfeat.options.rules import is_number
 from hierfeat.problems.setup import CellKeys, Setup
-from hierfeat.records.cell import Cell
+from hierfeat.records.cell import REVISION, Cell
 from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
 
@@ -80,7 +80,7 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
     if revision := trainer.revision(setup):
-        keys["revision"] = revision
+        keys[REVISION] = revision
     validated = reported("validation") if held or trainer.validates else ()
     return Cell(
         config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}

@@ -18,6 +18,7 @@ NUMERICS_VERSION = 1
 KEPT = ("weights", "history")
 
 TUNED_PREFIX = "tuned."  # of the columns that say what `auto` settings and formulas came out as
+REVISION = "revision"  # in a config: how many corrections have changed the cell's result
 SOURCE_KEY = "sha256"  # in a group's config: the digest of the user's files that it depends on
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, allow_nan=False, check_circular=False)
@@ -49,7 +50,7 @@ class Cell:
     @cached_property
     def curve_id(self) -> str:
         """The same for cells that differ only in n, which can share a pass over the data."""
-        return _digest({**self.config, "n": None})
+        return _digest({**self.config, "n": None, REVISION: None})
 
     @property
     def d(self) -> int:

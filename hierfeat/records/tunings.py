@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hierfeat.records.cell import Cell, config_columns
+from hierfeat.records.cell import REVISION, Cell, config_columns
 from hierfeat.records.store import Store, write_atomically
 
 
@@ -32,7 +32,7 @@ def grid_of(cells: Iterable[Cell]) -> dict[str, list[Any]]:
     for cell in cells:
         for name, value in config_columns(cell.config).items():
             grid.setdefault(name, {})[value] = None
-    return {name: list(values) for name, values in grid.items()}
+    return {name: list(values) for name, values in grid.items() if name != REVISION}
 
 
 def stored_tunings(store: Store) -> list[StoredTuning]:

@@ -28,9 +28,6 @@ class Trainer(Option):
     def check(self, setup: Setup) -> None:
         """Raise InputError if it can't run on this cell. Planning calls this."""
 
-    def revision(self, setup: Setup) -> int:
-        return 0
-
     def cost(self, setup: Setup) -> Cost:
         """Estimate the cell's peak memory and operations. The default says that they're unknown."""
         return Cost()

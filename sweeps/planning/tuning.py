@@ -10,7 +10,7 @@ from hierfeat.goals.candidates import Choice, choose, doubts
 from hierfeat.goals.goal import suggested_direction
 from hierfeat.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
 from hierfeat.options.rules import is_number
-from hierfeat.records.cell import Cell, config_columns
+from hierfeat.records.cell import REVISION, Cell, config_columns
 from hierfeat.records.store import Store
 from hierfeat.records.tunings import StoredTuning, grid_of
 from hierfeat.sweeps.planning.ladder import Results, as_candidate, number
@@ -50,7 +50,7 @@ class Tuning(Option):
     def family(self, cell: Cell) -> str:
         """The same for cells that differ only in n and the tuned keys."""
         columns = config_columns(cell.config).items()
-        tuned = tuple(f"{key}." for key in ("n", *self.over))
+        tuned = tuple(f"{key}." for key in ("n", REVISION, *self.over))
         return repr(
             sorted((key, value) for key, value in columns if not f"{key}.".startswith(tuned))
         )

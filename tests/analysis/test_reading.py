@@ -110,7 +110,7 @@ def test_missing_values_are_counted(power_law):
     assert (curves.missing, len(curves.n)) == (3, len(table) - 4)
     assert np.isinf(curves.value).sum() == 1  # infinity is a run that diverged
     assert "d or n: 1 of 108" in notes[0]
-    assert "test_mse: 4 of 108" in notes[1]
+    assert "test_mse: 3 of 108" in notes[1]
 
 
 def test_copies_and_means_are_not_extra_seeds(power_law):

@@ -123,8 +123,8 @@ def test_a_bad_result_fails_its_own_cell_and_no_other(lab, write):
         """,
     )
     result = lab.run("sweep", "function=mine.run", "n=range(1,11)", status=1)
-    assert lab.counts() == {"done": 3, "failed": 6, "lost": 1}
-    for cause in ("returned '0.5'", "returned nan", "returned None", "exit(0)", "no metric"):
+    assert lab.counts() == {"done": 4, "failed": 5, "lost": 1}
+    for cause in ("returned '0.5'", "1 cell diverged", "returned None", "exit(0)", "no metric"):
         assert cause in result.stderr
 
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from hierfeat import Problem
+from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.errors import DivergenceError, TrainingError
 from hierfeat.experiments.learning import build
 from hierfeat.metrics.errors import prediction_errors
@@ -15,6 +16,8 @@ from hierfeat.numerics import ridge
 from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, SampleStream
 from hierfeat.problems import Fit
+from hierfeat.records.cell import Cell
+from hierfeat.records.store import Record, Store
 from hierfeat.trainers import evaluate
 
 QUADRATIC = "target.power=2 target.features=random"
@@ -160,3 +163,19 @@ def test_an_overflow_is_a_divergence_and_features_of_zero_are_not(leave_one_out)
 def test_a_metric_that_is_not_finite_is_a_divergence():
     with pytest.raises(DivergenceError, match="test_mse is nan"):
         evaluate(Problem(d=8), Fit(lambda x: math.nan * x[:, 0]))
+
+
+def test_a_curve_that_is_revised_in_part_stays_one_curve(cell, tmp_path):
+    cells = [cell(f"trainer=ntk data=gaussian d=8 n={n}") for n in (2048, 4096, 8192)]
+    assert len({each.curve_id for each in cells}) == 1
+    store = Store(tmp_path)
+    for each in cells:
+        store.write(Record(each.id, each.config, {"test_mse": 1 / each.n}))
+    for each in cells[:2]:  # as an earlier release stored them
+        old = Cell({key: value for key, value in each.config.items() if key != "revision"})
+        store.write(Record(old.id, old.config, {"test_mse": 9.0}))
+    notes = []
+    (curves,) = read_curves(tmp_path, "test_mse", on_note=notes.append)
+    assert curves.value.tolist() == [1 / 2048, 1 / 4096, 1 / 8192]
+    assert notes == ["rows left out as a later release corrected them: 2."]
+    assert len(read_curves(tmp_path, "test_mse", by=["revision"], on_note=notes.append)) == 2
