@@ -2,20 +2,21 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables import grouping, runs, trackers
+from hierfeat.analysis.tables import formulas, grouping, runs, trackers
 from hierfeat.analysis.tables.columns import (
     Layout,
     exported_outcomes,
     find_axes,
     find_column,
     is_outcome,
+    matching_columns,
 )
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.export import CHANGES
@@ -56,6 +57,7 @@ class Roles:
     metric: str
     by: list[str]
     ignore: list[str]
+    variables: list[str]  # of a law. They are settings, unless they have one of the roles above.
 
     def __post_init__(self) -> None:
         if twice := [name for name in self.names if self.names.count(name) > 1]:
@@ -76,7 +78,8 @@ class Roles:
 
     def ignoring(self, names: Sequence[str]) -> "Roles":
         """Also ignore those of these columns that have no role."""
-        return replace(self, ignore=[*self.ignore, *(x for x in names if x not in self.names)])
+        kept = {*self.names, *self.variables}
+        return replace(self, ignore=[*self.ignore, *(x for x in names if x not in kept)])
 
 
 def warn(note: str) -> None:
@@ -97,6 +100,8 @@ def read_curves(
     tune_over: Sequence[str] = (),
     tune_by: str | None = None,
     tune_rising: bool | None = None,
+    variables: Collection[str] = (),
+    every_run: bool = False,
 ) -> list[Curves]:
     """Read a store, a file or a DataFrame, and group its rows by every setting that differs.
 
@@ -105,6 +110,8 @@ def read_curves(
     whether the metric improves upwards; None takes it from the metric's name or the data.
     `axis` names a column to take the place of d, which then is one more setting. Among the values
     of the columns `tune_over`, the run with the best `tune_by` is taken at each d, n and seed.
+    Those of the `variables` that are columns are always settings, for a law to use. `every_run`
+    keeps independent runs from being merged into a median, as a metric of 0 and 1 does too.
     """
     layout = layout or Layout()
     n_names = [layout.n or "n", *re.findall(r"[^\W\d][\w.]*", layout.n or "")]
@@ -112,7 +119,8 @@ def read_curves(
     table = trackers.expand_dicts(read_table(source, wanted, on_note, layout.name_pattern))
     if DIVERGED in table and metric not in table and runs.marked_diverged(table).all():
         table = table.assign(**{metric: np.nan})  # no run got far enough to report it
-    table, factors = runs.with_computed_n(table, layout)
+    columns = tuple(table.columns)
+    table, factors = formulas.with_computed_n(table, layout)
     names = list(table.columns)
     axis = axis and find_column(names, axis, "--axis")
     roles = Roles(
@@ -120,6 +128,7 @@ def read_curves(
         find_column(names, metric, "--metric"),
         [find_column(names, name, "--by") for name in as_list(by)],
         [find_column(names, name, "--ignore") for name in as_list(ignore)],
+        [column for name in variables for column in matching_columns(names, name)],
     )
     asked = [*roles.axes, roles.metric, *roles.by]
     tunings = find_tunings(source, names, tune_over, tune_by, tune_rising, asked, on_note)
@@ -140,7 +149,7 @@ def read_curves(
             rows = rows[~outdated].copy()
     table = table.loc[rows.index]
 
-    fresh = runs.has_fresh_seeds(rows)
+    fresh, binary = runs.has_fresh_seeds(rows), runs.is_binary(rows["value"])
     tuned = place_tunings(table, tunings, mark, on_note)
     if tune_by and not tuned:
         raise InputError(f"no row has a finite {tune_by}.\nChoose another --tune-by.")
@@ -151,11 +160,13 @@ def read_curves(
     if tuned:
         rows, diverging = choose_rows(rows, table, tuned, mark)
     unused = table[[*dict.fromkeys(roles.ignore), *measured]]
-    seeded, repeats = bool(roles.seed), layout.repeats
-    rows = runs.one_row_each(rows, unused, seeded=seeded, repeats=repeats, on_note=on_note)
+    seeded, every_run = bool(roles.seed), every_run or binary
+    rows = runs.one_row_each(
+        rows, unused, seeded=seeded, repeats=layout.repeats, every_run=every_run, on_note=on_note
+    )
     if fresh and runs.has_fresh_seeds(rows):
         on_note("every run has a seed of its own, so the runs of each n are dealt into curves.")
-        rows = runs.deal_into_curves(rows)
+        rows = runs.deal_into_curves(rows, every_run)
     elif not seeded and rows["seed"].nunique() == 1:
         on_note("there is no seed column, so all rows are one seed. --seed-column names one.")
     rows = rows.sort_values(["group", "d", "seed", "n"])
@@ -167,6 +178,8 @@ def read_curves(
     shared: dict[str, Any] = {
         "axis": roles.d if axis or (roles.d != "d" and "d" in names) else "d",
         "diverging": diverging,
+        "columns": columns,
+        "binary": binary,
         "ratio": roles.n if runs.looks_like_a_ratio(roles.n, rows["n"], bool(factors)) else None,
     }
     groups = []
@@ -214,14 +227,16 @@ def _group(
     names = list(table.columns)
     taken, known = {*roles.names, *exported_outcomes(names)}, _known_settings(names)
     others = [x for x in names if x not in taken and not is_outcome(x)]
-    settings = {name: parse_labels(table[name], mark) for name in [*roles.by, *others]}
+    variables = [x for x in roles.variables if x in names and x not in roles.names]
+    settings = {name: parse_labels(table[name], mark) for name in [*roles.by, *others, *variables]}
     d_codes, n_codes = (pd.factorize(rows[axis])[0] for axis in ("d", "n"))
     curve = d_codes if fresh_seeds else grouping.combine(d_codes, rows["seed"].to_numpy())
-    unknown = {name: settings[name][0] for name in others if name not in known}
+    unknown = {name: settings[name][0] for name in others if name not in (*known, *variables)}
     measured = grouping.measured_columns(unknown, curve, n_codes, on_note)
     settings = {name: coded for name, coded in settings.items() if name not in measured}
     labels = grouping.label_columns(settings, roles.by, len(rows))
-    grouping.note_splits(((x, settings[x][0]) for x in labels), d_codes, curve, n_codes, on_note)
+    splits = ((x, settings[x][0]) for x in labels if x not in variables)
+    grouping.note_splits(splits, d_codes, curve, n_codes, on_note)
     rows["group"] = grouping.combine(
         np.zeros(len(rows), np.intp), *(settings[x][0] for x in labels)
     )

@@ -69,12 +69,17 @@ def is_outcome(name: str) -> bool:
     )
 
 
+def matching_columns(names: Sequence[str], name: str, *, stated: bool = True) -> list[str]:
+    """The columns that a name may mean, whatever its case, and with or without a prefix."""
+    if stated and name in names:
+        return [name]
+    matches = [other for other in names if normal_name(other) == normal_name(name)]
+    return matches or [other for other in names if bare_name(other) == normal_name(name)]
+
+
 def find_column(names: Sequence[str], name: str, option: str, *, stated: bool = True) -> str:
     """Find a column, ignoring case. `N` beside `n` is an error unless the user `stated` which."""
-    if stated and name in names:
-        return name
-    matches = [other for other in names if normal_name(other) == normal_name(name)]
-    matches = matches or [other for other in names if bare_name(other) == normal_name(name)]
+    matches = matching_columns(names, name, stated=stated)
     if len(matches) > 1:
         raise InputError(
             f"columns {' and '.join(map(repr, matches))} are ambiguous: either could be {name}.\n"

@@ -38,6 +38,8 @@ class Curves:
     changes: tuple[str, ...] = ()  # the versions of hierfeat's source among its rows
     ratio: str | None = None  # the column of n, if it seems not to count samples
     fixed_d: Label = None  # the true d, where another column is the axis
+    columns: tuple[str, ...] = ()  # the names of all the table's columns
+    binary: bool = False  # whether every finite value, in every group, is 0 or 1
 
     # For each tuned key and d, the values at which some run diverged.
     diverging: Mapping[tuple[str, float], Collection[float]] = field(default_factory=dict)

@@ -1,57 +1,22 @@
-"""From a table's rows to runs: n as a formula, a row for each epoch, and runs without a seed."""
+"""From a table's rows to runs: a row for each epoch, corrected rows, and runs without a seed."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from hierfeat.analysis.tables import grouping
-from hierfeat.analysis.tables.columns import Layout, find_column
 from hierfeat.analysis.tables.export import AXES
 from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.names import bare_name
-from hierfeat.analysis.tables.values import decimal_mark, parse_labels, parse_numbers
+from hierfeat.analysis.tables.values import parse_labels, parse_numbers
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import MISTAKES, evaluate_formula
 from hierfeat.records.cell import REVISION
 from hierfeat.records.store import DIVERGED
 
 CELL = ["group", "d", "n", "seed"]
-_DOT = "\u00b7"  # stands for the dot of a name such as cfg.alpha, as Python admits it in a name
 _RATIOS = {"alpha", "α", "ratio", "delta", "gamma", "kappa", "psi", "n/d", "n_over_d"}
-
-
-def with_computed_n(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """If `layout.n` is arithmetic, add it as a column. Also return the columns that it uses."""
-    names, used = list(table.columns), []
-    if not layout.n or not re.search(r"[*/+^(-]", layout.n):
-        return table, []
-    if bare_name(layout.n) in map(bare_name, names):
-        return table, []
-
-    def column(name: str) -> Any:
-        used.append(find_column(names, name.replace(_DOT, "."), "--n-column"))
-        mark = layout.decimal or decimal_mark(table[x] for x in names)
-        return parse_numbers(table[used[-1]], mark, stated=bool(mark), count=False)
-
-    functions = {"log": np.log, "log2": np.log2, "sqrt": np.sqrt}
-    try:
-        with np.errstate(all="ignore"):
-            text = re.sub(r"\b[^\W\d][\w.]*", lambda name: name[0].replace(".", _DOT), layout.n)
-            n = evaluate_formula(text, column, functions)
-            # 0.1*30 is 3.0000000000000004, which must be the same n as another row's 3.
-            n = np.where(np.isclose(n, np.round(n), rtol=1e-12), np.round(n), n)
-    except InputError:
-        raise
-    except MISTAKES:
-        raise InputError(
-            f"--n-column {layout.n} is neither a column nor arithmetic in the columns.\n"
-            "Write it as in --n-column 'alpha*d**2'."
-        ) from None
-    return table.assign(**{layout.n: n}), used
 
 
 def marked_diverged(table: pd.DataFrame) -> NDArray[np.bool_]:
@@ -110,17 +75,25 @@ def has_fresh_seeds(rows: pd.DataFrame) -> bool:
     return next(most) == 1 and next(most) > 1
 
 
-def deal_into_curves(rows: pd.DataFrame) -> pd.DataFrame:
+def is_binary(values: pd.Series) -> bool:
+    """Whether there are finite values, and each is 0 or 1."""
+    finite = values[np.isfinite(values)]
+    return not finite.empty and bool(finite.isin((0, 1)).all())
+
+
+def deal_into_curves(rows: pd.DataFrame, every_run: bool = False) -> pd.DataFrame:
     """Make curves of independent runs, by dealing out those of each n at random.
 
     The curves are then independent too, so the spread of their crossings measures the noise. The
-    deal depends on neither the rows' order nor their values.
+    deal depends on neither the rows' order nor their values. With `every_run`, there are as many
+    curves as the fullest n has runs, so that no run is merged with another.
     """
     rows = rows.sort_values(["group", "d", "n", "value"], kind="stable")
     rows = rows.iloc[np.random.default_rng(0).permutation(len(rows))]
     rows = rows.sort_values("value", key=pd.Series.isna, kind="stable")
     rung = rows.groupby(["group", "d", "n"])
-    usual = rung["value"].count().groupby(["group", "d"]).median().clip(lower=1).astype(int)
+    sizes = rung["value"].count().groupby(["group", "d"])
+    usual = (sizes.max() if every_run else sizes.median()).clip(lower=1).astype(int)
     curves = usual.loc[pd.MultiIndex.from_frame(rows[["group", "d"]])].to_numpy()
     # Each group has seeds of its own, as its runs are not paired with another's.
     rows["seed"] = rung.cumcount() % curves + rows["group"] * int(usual.max())
@@ -140,7 +113,13 @@ def first_clash(rows: pd.DataFrame) -> pd.Index | None:
 
 
 def one_row_each(
-    rows: pd.DataFrame, unused: pd.DataFrame, *, seeded: bool, repeats: bool, on_note: OnNote
+    rows: pd.DataFrame,
+    unused: pd.DataFrame,
+    *,
+    seeded: bool,
+    repeats: bool,
+    every_run: bool,
+    on_note: OnNote,
 ) -> pd.DataFrame:
     """Leave one row for each group, d, n and seed. `unused` holds the ignored columns."""
     pair = first_clash(rows)
@@ -165,4 +144,4 @@ def one_row_each(
                 "run, or --repeats if they are independent runs."
             )
     on_note("rows with the same settings, d and n are taken as independent runs.")
-    return deal_into_curves(rows)
+    return deal_into_curves(rows, every_run)

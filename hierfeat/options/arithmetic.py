@@ -1,8 +1,10 @@
 """Arithmetic that users type, such as `4*d**2`. It is parsed, and never given to `eval`."""
 
 import ast
+import keyword
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,6 +12,8 @@ from typing import Any
 from hierfeat.errors import InputError
 
 MAX_COUNT = 10**18  # tables hold counts as 64-bit integers
+NAME = re.compile(r"\b[^\W\d]\w*(?:\.\w+)*")  # such as d or target.r
+_DOT = "\u00b7"  # Python admits it in a name, so it stands for a dot, and disguises `lambda`
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -39,7 +43,7 @@ def _evaluate(node: ast.expr, variable: Callable[[str], Any], functions: Functio
         case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
             return value
         case ast.Name(id=name):
-            return variable(name)
+            return variable(name.replace(_DOT, ".").rstrip("."))
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_evaluate(operand, variable, functions))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
@@ -53,6 +57,7 @@ def _evaluate(node: ast.expr, variable: Callable[[str], Any], functions: Functio
 
 
 def _parse(text: str) -> ast.expr:
+    text = NAME.sub(lambda x: x[0].replace(".", _DOT) + _DOT * keyword.iskeyword(x[0]), text)
     return ast.parse(text.strip().replace("^", "**"), mode="eval").body
 
 
