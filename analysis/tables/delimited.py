@@ -15,6 +15,7 @@ from hierfeat.errors import InputError
 
 HEADER_WITHIN_LINES = 100
 _DELIMITERS = ("\t", ",", ";", "|", " ")
+_RULE = re.compile(r"[-=:+| ]*([-=]{3}|:-|-:)[-=:+| ]*")  # as under the header of a printed table
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -62,6 +63,8 @@ def read_delimited(
             line = start + reader.line_num
             filled = len(row) - row.count("")
             if row == header or not filled or (filled == 1 and not "".join(row).strip()):
+                continue
+            if row[0][:1] in "-=:+|" and _RULE.fullmatch(" ".join(row)):
                 continue
             if "\n" in row[-1] and delimiter in row[-1].partition("\n")[2] and len(row) < width:
                 raise csv.Error("a quotation mark is never closed")

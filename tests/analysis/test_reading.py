@@ -154,3 +154,21 @@ def test_the_direction_of_an_unknown_metric(power_law):
     assert (result.curves.rising, result.k) == (True, pytest.approx(3))
     with pytest.raises(InputError, match="--direction"):
         fit(table.assign(score=1), "score", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("row", "rule"),
+    [
+        ("| {} | {} | {} |", "|----:|:---:|-----|"),
+        ("| {} | {} | {} |", "| :- | -: | :-: |"),
+        ("| {} | {} | {} |", "+-----+-----+-----+"),
+        ("{} | {} | {}", "--- | --- | ---"),
+        ("{}  {}  {}", "---  ---  ---"),
+    ],
+)
+def test_a_printed_table(row, rule, tmp_path):
+    lines = [row.format(d, n, d**2 / n) for d in (8, 16, 32) for n in (64, 256, 1024, 4096, 16384)]
+    (path := tmp_path / "printed.md").write_text(
+        "\n".join([row.format("d", "n", "error"), rule, *lines, rule])
+    )
+    assert fit(path, "error", 0.25, on_note=print)[0].k == pytest.approx(2)
