@@ -12,7 +12,7 @@ from typing import Any
 from hierfeat.errors import InputError
 
 MAX_COUNT = 10**18  # tables hold counts as 64-bit integers
-NAME = re.compile(r"\b[^\W\d]\w*(?:\.\w+)*")  # such as d or target.r
+_NAME = re.compile(r"\b[^\W\d]\w*(?:\.\w+)*")  # such as d or target.r
 _DOT = "\u00b7"  # Python admits it in a name, so it stands for a dot, and disguises `lambda`
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -57,7 +57,7 @@ def _evaluate(node: ast.expr, variable: Callable[[str], Any], functions: Functio
 
 
 def _parse(text: str) -> ast.expr:
-    text = NAME.sub(lambda x: x[0].replace(".", _DOT) + _DOT * keyword.iskeyword(x[0]), text)
+    text = _NAME.sub(lambda x: x[0].replace(".", _DOT) + _DOT * keyword.iskeyword(x[0]), text)
     return ast.parse(text.strip().replace("^", "**"), mode="eval").body
 
 
@@ -68,37 +68,54 @@ def evaluate_formula(
     return _evaluate(_parse(text), variable, {**_FUNCTIONS, **(more or {})})
 
 
+def names_in(text: str) -> list[str]:
+    """The names in a formula, dots and all, less those of the functions that it calls."""
+    names = (x[0] for x in _NAME.finditer(text) if not text[x.end() :].lstrip().startswith("("))
+    return list(dict.fromkeys(names))
+
+
 def dimensions(d: int) -> dict[str, int]:
     """The variables of a formula: d, and the number D of degree-2 harmonics."""
     return {"d": d, "D": (d + 2) * (d - 1) // 2}
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _count(value: int | float | str, d: int, n: int | None) -> int:
-    def variable(name: str) -> int:
-        return {**dimensions(d), **({"n": n} if n else {})}[name]
-
-    result = evaluate_formula(str(value), variable)
+def _count(value: int | float | str, d: int, others: tuple[tuple[str, float], ...]) -> int:
+    result = evaluate_formula(str(value), {**dimensions(d), **dict(others)}.__getitem__)
     if isinstance(_parse(str(value)), ast.Constant) and result != round(result):
         raise ValueError("a plain number must be whole")
     return round(result)
 
 
-def evaluate_count(key: str, value: Any, d: int, n: int | None = None) -> int:
+def place_name(d: int, keys: Mapping[str, float]) -> str:
+    """Where a formula was evaluated, such as `d=8 args.s=2`."""
+    return " ".join([f"d={d}", *(f"{key}={value:g}" for key, value in keys.items())])
+
+
+def evaluate_count(
+    key: str, value: Any, d: int, n: int | None = None, keys: Mapping[str, float] | None = None
+) -> int:
     """Return a positive whole number, given as one or as arithmetic in d and D = N(d,2).
 
     The result of arithmetic is rounded. `key` names the setting in the error message.
-    Where `n` is given, the arithmetic may use it too.
+    Where `n` or other `keys` are given, the arithmetic may use them too.
     """
+    keys = keys or {}
     try:
-        count = _count(value, d, n)
+        count = _count(value, d, (*keys.items(), *([("n", n)] if n else [])))
     except (*MISTAKES, KeyError):
+        if keys:
+            raise InputError(
+                f"{key}={value} has no value at {place_name(d, keys)}.\nChange the formula."
+            ) from None
         raise InputError(
             f"{key}={value} is neither a whole number nor arithmetic in d.\n"
             f"Write it as in {key}=4096, {key}=1e5 or {key}=4*d**2."
         ) from None
     if not 1 <= count <= MAX_COUNT:
-        raise InputError(f"{key}={value} is out of range at d={d}.\nUse a value from 1 to 1e18.")
+        raise InputError(
+            f"{key}={value} is out of range at {place_name(d, keys)}.\nUse a value from 1 to 1e18."
+        )
     return count
 
 

@@ -1,9 +1,10 @@
 """Expand a sweep's blocks into validated cells, grouped as curves."""
 
+import difflib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from itertools import pairwise
@@ -14,8 +15,16 @@ from hierfeat.errors import InputError
 from hierfeat.goals.candidates import chosen_on_the_fitted_metric
 from hierfeat.messages import log
 from hierfeat.options import catalogue, whole
-from hierfeat.options.arithmetic import evaluate_count, split_arguments
+from hierfeat.options.arithmetic import (
+    dimensions,
+    evaluate_count,
+    names_in,
+    place_name,
+    split_arguments,
+)
+from hierfeat.options.formulas import formula_value, is_arithmetic
 from hierfeat.options.keys import unknown_key
+from hierfeat.options.rules import is_number
 from hierfeat.records.cell import TUNED_PREFIX, Cell, config_columns
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.ladder import Curve
@@ -140,18 +149,53 @@ def _points(block: Block, composer: Composer, refine: int) -> Iterator[tuple[dic
     axes = {k: v for k, v in block.items() if k != "n" and not k.startswith(("stop.", "tune."))}
     default_d = cache(composer.default_d)
     counts: dict[str, list[tuple[Any, bool]]] = {}
+    used = {name: n for n in block.get("n", ()) for name in _keys_in(n, axes)}
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
         if "n" not in block:
             yield point, False
             continue
         d = point["d"] if "d" in point else default_d(str(point.get("function") or ""))
-        if repr(d) not in counts:
-            ladder = [n for value in block["n"] for n in _rungs(value, d)]
+        if (place := repr([d, *(point[key] for key in used)])) not in counts:
+            keys = {key: _number(key, point[key], n, d) for key, n in used.items()}
+            ladder = [
+                n
+                for value in block["n"]
+                for n in _rungs(value, d, {key: keys[key] for key in _keys_in(value, axes)})
+            ]
             spare = _spare_rungs(ladder, d, refine) if refine else []
-            counts[repr(d)] = [(n, False) for n in ladder] + [(n, True) for n in spare]
-        for n, is_spare in counts[repr(d)]:
+            counts[place] = [(n, False) for n in ladder] + [(n, True) for n in spare]
+        for n, is_spare in counts[place]:
             yield point | {"n": n}, is_spare
+
+
+def _keys_in(n: Any, axes: Block) -> list[str]:
+    """The keys other than d that a ladder or a formula for n uses."""
+    if not isinstance(n, str) or "${" in n:
+        return []
+    names = [name for name in names_in(n) if name not in dimensions(1)]
+    for name in (name for name in names if name not in axes):
+        last = {key.rpartition(".")[2]: key for key in axes}
+        close = difflib.get_close_matches(name.rpartition(".")[2], last, n=1)
+        if not (close or "." in name or _parse_ladder(n)):
+            return []  # it is no formula in keys, and the cell's own check of n says so
+        cure = f"Use d, D or a key that has a value, as in {name if '.' in name else 'args.s'}=2,4."
+        cure = f"Did you mean {last[close[0]]}? {cure}" if close else cure
+        raise InputError(f"n={n} uses {name}, which the sweep doesn't set.\n{cure}")
+    return names
+
+
+def _number(key: str, value: Any, n: str, d: Any) -> float:
+    """The value of a key that n uses. It may itself be arithmetic in d."""
+    if isinstance(value, str) and is_arithmetic(text := value.replace("${d}", "d")):
+        value = formula_value(key, text, whole().check("d", d), whole=False)
+    if not is_number(value):
+        raise InputError(
+            f"n={n} uses {key}, whose value {value!r} is not a number.\n"
+            f"Give {key} numbers, or give each of its values a block with its own n."
+        )
+    number: float = value
+    return number
 
 
 def _spare_rungs(ladder: Sequence[Any], d: Any, refine: int) -> list[int]:
@@ -179,16 +223,17 @@ def _parse_ladder(value: Any) -> tuple[str, str, int] | None:
     return arguments[0], arguments[1], int(arguments[2])
 
 
-def _rungs(value: Any, d: Any) -> list[Any]:
+def _rungs(value: Any, d: Any, keys: Mapping[str, float]) -> list[Any]:
     """A ladder's values of n at this d, evenly spaced in log n. Any other value stands alone."""
     ladder = _parse_ladder(value)
     if ladder is None:
-        return [value]
+        return [evaluate_count("n", value, whole().check("d", d), keys=keys) if keys else value]
     d = whole().check("d", d)
-    first, last = (evaluate_count("n", end, d) for end in ladder[:2])
+    first, last = (evaluate_count("n", end, d, keys=keys) for end in ladder[:2])
     if not 0 < first <= last:
         raise InputError(
-            f"n={value} runs from {first} to {last} at d={d}.\nStart at 1 or more, and end higher."
+            f"n={value} runs from {first} to {last} at {place_name(d, keys)}.\n"
+            "Start at 1 or more, and end higher."
         )
     steps = ladder[2] - 1
     return [round(first * (last / first) ** (step / steps)) for step in range(steps)] + [last]

@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hierfeat import InputError
+from hierfeat import InputError, sweep
 from hierfeat.cli.main import main
 from hierfeat.host.machine import BASE_MEMORY
 from hierfeat.records.cell import Cell
@@ -18,6 +19,7 @@ from hierfeat.sweeps.planning.packing import curve_seconds, pack
 from hierfeat.sweeps.planning.stopping import StoppingRule
 from hierfeat.sweeps.sweep import named_sweeps, sweep_cells
 
+LADDER = "ladder(target.r*d,4*target.r*d,3)"
 FILE = """
 description: Two blocks
 d: [8, 12]
@@ -299,3 +301,55 @@ def test_another_trainer_sets_aside_only_the_keys_of_the_files_own():
     assert cell.config["trainer"]["lambda2"] == 0.5
     with pytest.raises(InputError, match=r"trainer\.typo"):
         read_sweep(written | {"trainer.typo": 1}, ["trainer=random_features"], [])
+
+
+def cell_ids(*words, source=None):
+    return {cell.id for cell in sweep_cells(source, ["target=power_sum", "d=8", *words])}
+
+
+def test_a_ladder_in_keys_has_the_cells_of_plain_numbers(tmp_path):
+    one, two = cell_ids("target.r=1", "n=8,16,32"), cell_ids("target.r=2", "n=16,32,64")
+    assert cell_ids("target.r=1,2", f"n={LADDER}") == one | two
+    assert cell_ids("target.r=2", f"n={LADDER}") == two
+    assert cell_ids("target.r=2", "n=target.r*d,32,4*target.r*d") == two
+    (tmp_path / "mine.yaml").write_text(f"target.r: [1, 2]\nn: {LADDER}\n")
+    assert cell_ids(source="mine.yaml") == one | two
+
+
+def test_spare_rungs_follow_the_key():
+    refined = cell_ids("target.r=1,2", f"n={LADDER}", "stop.threshold=0.3", "stop.refine=1")
+    assert refined == cell_ids("target.r=1", "n=8,11,16,23,32") | cell_ids(
+        "target.r=2", "n=16,23,32,45,64"
+    )
+
+
+def test_a_key_may_be_a_formula_in_d():
+    cells = sweep_cells(None, ["d=8", "network.m1=4*d", "n=ladder(network.m1,2*network.m1,2)"])
+    assert [cell.n for cell in cells] == [32, 64]
+
+
+def test_a_ladder_uses_an_argument_from_python():
+    def run(d, n, seed, s=1):
+        return s / n
+
+    ladder = "ladder(args.s*log(d),20*args.s*log(d),2)"
+    table = sweep(run, d=100, args={"s": [2, 8]}, n=ladder, store="out", cluster={"workers": 1})
+    expected = {(s, round(c * s * math.log(100))) for s in (2, 8) for c in (1, 20)}
+    assert set(zip(table["args.s"], table.n, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("n", "message"),
+    [
+        ("ladder(r*d,99,3)", "uses r, which the sweep doesn't set.\nDid you mean target.r"),
+        ("ladder(taget.r,99,3)", "Did you mean target.r"),
+        ("ladder(target.power,99,3)", "as in target.power=2,4"),
+        ("ladder(target*d,99,3)", "'power_sum' is not a number"),
+        ("ladder(d*log(target.r),99,3)", "out of range at d=8 target.r=1"),
+        ("ladder(d/log(target.r),99,3)", "no value at d=8 target.r=1"),
+        ("ladder(d*target.r,9,3)", "from 16 to 9 at d=8 target.r=2"),
+    ],
+)
+def test_a_ladder_with_a_bad_key(n, message):
+    with pytest.raises(InputError, match=message):
+        cell_ids("target.r=1,2", f"n={n}")
