@@ -1,6 +1,5 @@
 """From a table to learning curves: one set for each group of rows that share their settings."""
 
-import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -105,6 +104,7 @@ def read_curves(
 ) -> list[Curves]:
     """Read a store, a file or a DataFrame, and group its rows by every setting that differs.
 
+    `metric` is a column, or arithmetic in the columns.
     `by` names columns that must label the groups, and `ignore` ones that may differ within a
     group. `where` maps a column to the value, or the list of values, to keep. `rising` says
     whether the metric improves upwards; None takes it from the metric's name or the data.
@@ -114,31 +114,35 @@ def read_curves(
     keeps independent runs from being merged into a median, as a metric of 0 and 1 does too.
     """
     layout = layout or Layout()
-    n_names = [layout.n or "n", *re.findall(r"[^\W\d][\w.]*", layout.n or "")]
-    wanted = [axis or layout.d or "d", *n_names, layout.seed or "seed", metric]
+    wanted = [axis or layout.d or "d", *formulas.names_sought(layout.n or "n")]
+    wanted = [*dict.fromkeys([*wanted, layout.seed or "seed", *formulas.names_sought(metric)])]
     table = trackers.expand_dicts(read_table(source, wanted, on_note, layout.name_pattern))
     if DIVERGED in table and metric not in table and runs.marked_diverged(table).all():
         table = table.assign(**{metric: np.nan})  # no run got far enough to report it
     columns = tuple(table.columns)
     table, factors = formulas.with_computed_n(table, layout)
     names = list(table.columns)
+    formula = formulas.find_formula(names, metric, "--metric")
     axis = axis and find_column(names, axis, "--axis")
     roles = Roles(
         *find_axes(names, replace(layout, d=axis or layout.d)),
-        find_column(names, metric, "--metric"),
+        metric if formula else find_column(names, metric, "--metric"),
         [find_column(names, name, "--by") for name in as_list(by)],
         [find_column(names, name, "--ignore") for name in as_list(ignore)],
         [column for name in variables for column in matching_columns(names, name)],
     )
     asked = [*roles.axes, roles.metric, *roles.by]
     tunings = find_tunings(source, names, tune_over, tune_by, tune_rising, asked, on_note)
-    table, mark = _select_runs(table, roles, layout, where or {}, on_note)
+    inputs = formula.columns if formula else [roles.metric]
+    table, mark = _select_runs(table, roles, inputs, layout, where or {}, on_note)
     if layout.last:
         last = find_column(names, layout.last, "--last")
-        others = [x for x in names if x not in (*roles.axes, roles.metric, last)]
+        others = [x for x in names if x not in (*roles.axes, *inputs, last)]
         table, changing = runs.last_rows(table, last, roles.axes, others, mark)
         roles = roles.ignoring([last, *changing])
-    roles = roles.ignoring([*factors, *trackers.bookkeeping(names)])
+    if formula:
+        table = formulas.with_computed_metric(table, formula, mark, bool(layout.decimal), on_note)
+    roles = roles.ignoring([*factors, *inputs, *trackers.bookkeeping(names)])
     roles = roles.ignoring([tuning.by for tuning in tunings if tuning.by in names])
     rows = _parse_rows(table, roles, mark, bool(layout.decimal), on_note)
     known = _known_settings(names)
@@ -161,8 +165,11 @@ def read_curves(
         rows, diverging = choose_rows(rows, table, tuned, mark)
     unused = table[[*dict.fromkeys(roles.ignore), *measured]]
     seeded, every_run = bool(roles.seed), every_run or binary
+    # Outcomes of 0 and 1 repeat by their nature, so where no two disagree they still aren't copies.
+    repeated = binary and not seeded and rows.duplicated(runs.CELL).any()
+    repeats = layout.repeats or bool(repeated and runs.first_clash(rows) is None)
     rows = runs.one_row_each(
-        rows, unused, seeded=seeded, repeats=layout.repeats, every_run=every_run, on_note=on_note
+        rows, unused, seeded=seeded, repeats=repeats, every_run=every_run, on_note=on_note
     )
     if fresh and runs.has_fresh_seeds(rows):
         on_note("every run has a seed of its own, so the runs of each n are dealt into curves.")
@@ -173,7 +180,7 @@ def read_curves(
     if rising is None:
         rising = catalogue.rises(roles.metric)
     if rising is None:
-        rising = _rises(rows, roles.metric)
+        rising = _rises(rows, roles.metric, binary)
 
     shared: dict[str, Any] = {
         "axis": roles.d if axis or (roles.d != "d" and "d" in names) else "d",
@@ -196,11 +203,16 @@ def read_curves(
 
 
 def _select_runs(
-    table: pd.DataFrame, roles: Roles, layout: Layout, where: Mapping[str, Any], on_note: OnNote
+    table: pd.DataFrame,
+    roles: Roles,
+    inputs: Sequence[str],
+    layout: Layout,
+    where: Mapping[str, Any],
+    on_note: OnNote,
 ) -> tuple[pd.DataFrame, str | None]:
     """Return the rows that are wanted and are finished runs, and the table's decimal mark."""
     table = _drop_summaries(table, roles.seed, on_note)
-    mark = layout.decimal or decimal_mark(table[name] for name in (roles.d, roles.n, roles.metric))
+    mark = layout.decimal or decimal_mark(table[name] for name in (roles.d, roles.n, *inputs))
     chosen = {*map(normal_name, where), *roles.by}
     states = [name for name in trackers.bookkeeping(list(table.columns)) if name not in chosen]
     table = trackers.drop_unfinished(select(table, where, mark), states, on_note)
@@ -317,13 +329,21 @@ def _parse_rows(
     return rows[placed]
 
 
-def _rises(rows: pd.DataFrame, metric: str) -> bool:
-    # In ranks, so that neither one wild value nor many flat curves decide.
+def _rises(rows: pd.DataFrame, metric: str, binary: bool) -> bool:
     if (rows := rows[np.isfinite(rows["value"])]).empty:  # every run diverged
         return bool(suggested_direction(metric))
-    ranks = rows["value"].rank().groupby([rows["group"], rows["d"], rows["seed"]])
-    changes = (ranks.last() - ranks.first()).dropna()
-    if abs(changes.sum()) <= changes.abs().sum() / 2:
+    curve = [rows["group"], rows["d"], rows["seed"]]
+    if binary:  # one outcome at each end says little, so every rung counts
+        place = rows["n"].groupby(curve).rank()
+        place -= place.groupby(curve).transform("mean")
+        changes = (place * rows["value"]).groupby(curve).sum()
+    else:  # in ranks, so that neither one wild value nor many flat curves decide
+        ranks = rows["value"].rank().groupby(curve)
+        changes = (ranks.last() - ranks.first()).dropna()
+    needed = changes.abs().sum() / 2
+    if binary:  # a modest rise in the chance shows only over many curves: three standard errors
+        needed = min(needed, 3 * np.sqrt((changes**2).sum()))
+    if abs(changes.sum()) <= needed:
         raise InputError(
             f"the curves don't show whether {metric} rises or falls with n.\n"
             "Give --direction rising or --direction falling."

@@ -56,8 +56,8 @@ def exported_outcomes(names: Sequence[str]) -> list[str]:
     pairs = list(itertools.pairwise(names))
     if LAST_SETTINGS not in pairs or COSTS not in pairs:
         return []
-    measured = names[pairs.index(LAST_SETTINGS) + 2 : pairs.index(COSTS) + 2]
-    return [*measured, *["id"] * (names[-1] == "id")]
+    end = pairs.index(COSTS) + 2
+    return [*names[pairs.index(LAST_SETTINGS) + 2 : end], *["id"] * ("id" in names[end:])]
 
 
 def is_outcome(name: str) -> bool:

@@ -23,7 +23,7 @@ _CURE = "Give a store, or a CSV, TSV, JSON, Parquet or .xlsx file."
 
 
 def read_file(path: Path, wanted: Sequence[str], on_note: OnNote) -> pd.DataFrame:
-    """Return the cells unparsed, with an index for messages. The last of `wanted` is the metric."""
+    """Return the cells unparsed, with an index for messages. `wanted` ends with the metric."""
     piped = str(path) == STANDARD_INPUT
     name = "standard input" if piped else str(path)
     try:
@@ -57,17 +57,18 @@ def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
 def _read_workbook(
     content: bytes, name: str, wanted: Sequence[str], on_note: OnNote
 ) -> pd.DataFrame:
-    """Read the sheets that have the metric. Several are told apart by a column `sheet`."""
+    """Read the sheets that have the metric, or its last column. A column `sheet` tells which."""
     with _optional_format(name, "excel", "openpyxl"):
         sheets = pd.read_excel(
             io.BytesIO(content), None, header=None, dtype=object, engine="openpyxl"
         )
     filled = {title: sheet for title, sheet in sheets.items() if not sheet.empty}
-    useful = {
-        title: sheet
+    words = {
+        title: {bare_name(str(x)) for x in sheet.head(100).to_numpy().flat}
         for title, sheet in filled.items()
-        if bare_name(wanted[-1]) in (bare_name(str(x)) for x in sheet.head(100).to_numpy().flat)
     }
+    present = [x for x in map(bare_name, wanted) if any(x in each for each in words.values())]
+    useful = {title: filled[title] for title in filled if present and present[-1] in words[title]}
     tables = {
         title: read_delimited(sheet.to_csv(header=False, index=False), name, wanted, on_note)
         for title, sheet in (useful or dict([next(iter((filled or sheets).items()))])).items()

@@ -2,17 +2,23 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables.columns import Layout, find_column
+from hierfeat.analysis.tables.columns import Layout, find_column, matching_columns
+from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.names import bare_name
-from hierfeat.analysis.tables.values import decimal_mark, parse_numbers
+from hierfeat.analysis.tables.runs import marked_diverged
+from hierfeat.analysis.tables.values import Floats, decimal_mark, parse_numbers
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import MISTAKES, Functions, evaluate_formula
+from hierfeat.options.arithmetic import MISTAKES, Functions, evaluate_formula, names_in
+
+_ARITHMETIC = re.compile(r"[*/+^(-]")
+_EXAMPLES = {"--n-column": "alpha*d**2", "--metric": "successes/trials"}
 
 
 def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -37,28 +43,93 @@ def evaluate_names(text: str, lookup: Callable[[str], Any]) -> Any:
         return evaluate_formula(text, lookup, FUNCTIONS)
 
 
-def with_computed_n(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """If `layout.n` is arithmetic, add it as a column. Also return the columns that it uses."""
-    names, used = list(table.columns), []
-    if not layout.n or not re.search(r"[*/+^(-]", layout.n):
-        return table, []
-    if bare_name(layout.n) in map(bare_name, names):
-        return table, []
+@dataclass(frozen=True)
+class Formula:
+    """Arithmetic whose names have all been found among a table's columns."""
 
-    def column(name: str) -> Any:
-        used.append(find_column(names, name, "--n-column"))
-        mark = layout.decimal or decimal_mark(table[x] for x in names)
-        return parse_numbers(table[used[-1]], mark, stated=bool(mark), count=False)
+    text: str  # as the user wrote it
+    parsable: str
+    meanings: Mapping[str, str]  # the column for each name
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.meanings.values()))
+
+    def values(self, numbers: Mapping[str, Floats], decimals: int) -> Floats:
+        """Evaluate it on the columns' numbers, mending a rounding error beyond `decimals`."""
+        exact = evaluate_names(self.parsable, lambda name: numbers[self.meanings[name]])
+        with np.errstate(all="ignore"):
+            rounded = np.round(exact, decimals)
+            return np.where(np.isclose(exact, rounded, rtol=1e-12, atol=0), rounded, exact)
+
+
+def names_sought(text: str) -> list[str]:
+    """The names that a table may have for a column or a formula. The text itself is the last."""
+    return [*(names_in(text) if _ARITHMETIC.search(text) else []), text]
+
+
+def find_formula(names: Sequence[str], text: str, option: str) -> Formula | None:
+    """Return None where the text is a column, such as val/loss, or is no arithmetic."""
+    if not _ARITHMETIC.search(text) or bare_name(text) in map(bare_name, names):
+        return None
+    parsable = text
+    slashed: dict[str, str] = {}
+    for name in sorted(names, key=len, reverse=True):  # val/acc is one name in 1-val/acc
+        if re.fullmatch(r"\w+(/\w+)+", name) and not matching_columns(names, name.split("/")[0]):
+            alias = name.replace("/", ".")
+            parsable, found = re.subn(rf"(?i)(?<![\w.]){name}(?![\w.])", alias, parsable)
+            slashed |= {alias: name} if found else {}
+    meanings = {}
+
+    def column(name: str) -> Floats:
+        meanings[name] = slashed.get(name) or find_column(names, name, option)
+        return np.ones(1)
 
     try:
-        n = evaluate_names(layout.n, column)
-        # 0.1*30 is 3.0000000000000004, which must be the same n as another row's 3.
-        n = np.where(np.isclose(n, np.round(n), rtol=1e-12), np.round(n), n)
-    except InputError:
-        raise
+        sound = np.isrealobj(evaluate_names(parsable, column)) and bool(meanings)
+    except InputError as error:
+        raise InputError(f"{option} {text} is not a column, and as arithmetic, {error}") from None
     except MISTAKES:
+        sound = False
+    if not sound:
         raise InputError(
-            f"--n-column {layout.n} is neither a column nor arithmetic in the columns.\n"
-            "Write it as in --n-column 'alpha*d**2'."
-        ) from None
-    return table.assign(**{layout.n: n}), used
+            f"{option} {text} is neither a column nor arithmetic in the columns.\n"
+            f"Name a column, or write it as in {option} '{_EXAMPLES[option]}'."
+        )
+    return Formula(text, parsable, meanings)
+
+
+def with_computed_n(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
+    """If `layout.n` is arithmetic, add it as a column. Also return the columns that it uses."""
+    if not (formula := find_formula(list(table.columns), layout.n or "n", "--n-column")):
+        return table, []
+    mark = layout.decimal or decimal_mark(table[x] for x in table.columns)
+    numbers = {
+        name: parse_numbers(table[name], mark, stated=bool(mark), count=False)
+        for name in formula.columns
+    }
+    # 0.1*30 is 3.0000000000000004, which must be the same n as another row's 3.
+    return table.assign(**{formula.text: formula.values(numbers, 0)}), formula.columns
+
+
+def with_computed_metric(
+    table: pd.DataFrame, formula: Formula, mark: str | None, stated: bool, on_note: OnNote
+) -> pd.DataFrame:
+    """Add the metric as a column. It is infinite only where a column that it uses is."""
+    numbers = {
+        name: parse_numbers(table[name], mark, stated=stated, count=False)
+        for name in formula.columns
+    }
+    values = formula.values(numbers, 6)  # so that 1-0.7 reaches a threshold of 0.3
+    inputs = np.array(list(numbers.values()))
+    complete = np.isfinite(inputs).all(axis=0)
+    if (undefined := complete & ~np.isfinite(values) & ~marked_diverged(table)).any():
+        first = int(np.argmax(undefined))
+        cells = ", ".join(f"{name}={column[first]:g}" for name, column in numbers.items())
+        on_note(
+            f"rows where {formula.text} has no value, as in a division by zero, count as missing: "
+            f"{undefined.sum()}, from {table.index.name} {table.index[first]} ({cells})."
+        )
+    values[~complete | ~np.isfinite(values)] = np.nan
+    values[np.isinf(inputs).any(axis=0)] = np.inf
+    return table.assign(**{formula.text: values})

@@ -20,6 +20,7 @@ Label = str | int | float | bool | None
 
 _MISSING = {"", "na", "n/a", "n.a.", "<na>", "null", "none", "nan", "missing", "-", "--", "–", "—"}
 _MISSING |= {"?", ".", "#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#nv", "\\n", "∞", "-∞"}
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,024 is 1024 or 1.024
 _SPACER = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'’](?=\d{3}(?!\d))")
 _OTHER = {".": ",", ",": "."}
@@ -75,6 +76,14 @@ def _number(text: str, mark: str) -> float:
     return float(text)
 
 
+def _truths_as_digits(texts: list[str]) -> list[str]:
+    """True and False are 1 and 0, but not among other numbers, where False would pass for 0."""
+    outcomes = {*_TRUTHS, *_MISSING, "0", "1", "0.0", "1.0", "inf", "-inf"}
+    if all(text.casefold() in outcomes for text in texts):
+        return [_TRUTHS.get(text.casefold(), text) for text in texts]
+    return texts
+
+
 def _where(column: pd.Series, codes: Integers, code: int) -> str:
     first = int(np.argmax(codes == code))
     cell = str(column.iloc[first])[:40]
@@ -85,7 +94,8 @@ def parse_numbers(column: pd.Series, mark: str | None, *, stated: bool, count: b
     """Parse a column, with NaN for missing cells.
 
     `mark` is the table's decimal mark, which the user has `stated` or other cells have shown.
-    A `count`, such as n, is expected to be whole, and may have thousands separators.
+    A `count`, such as n, is expected to be whole, and may have thousands separators. Any other
+    column may be one of True and False.
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=math.nan)
@@ -94,6 +104,7 @@ def parse_numbers(column: pd.Series, mark: str | None, *, stated: bool, count: b
         with contextlib.suppress(ValueError, TypeError):
             return np.where(cells == "", "nan", cells).astype(float)
     codes, texts = _distinct(column)
+    texts = texts if count else _truths_as_digits(texts)
     doubtful = {
         i: found[1] for i, text in enumerate(texts) if (found := _AMBIGUOUS.fullmatch(text))
     }

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hierfeat.analysis import Layout, read_curves
+from hierfeat import InputError, sweep
+from hierfeat.analysis import Layout, fit, read_curves
 from hierfeat.analysis.tables.formulas import evaluate_names
 from hierfeat.options.arithmetic import MISTAKES
 
@@ -62,3 +63,124 @@ def test_every_run_is_kept(seeded):
     (curves,), _ = read(table.assign(ok=1.0 * (loss < 1)), "ok", rising=True)
     assert curves.binary
     assert (len(curves.value), curves.value.sum()) == (len(table), (loss < 1).sum())
+
+
+def saved(table, path):
+    """Write a table in the format of the path's suffix."""
+    if path.suffix == ".xlsx":
+        pytest.importorskip("openpyxl")
+        with pd.ExcelWriter(path) as book:
+            pd.DataFrame({"about": ["d", "n"]}).to_excel(book, sheet_name="notes")
+            table.to_excel(book, sheet_name="runs", index=False)
+    elif path.suffix == ".parquet":
+        pytest.importorskip("pyarrow")
+        table.to_parquet(path)
+    elif path.suffix == ".json":
+        table.to_json(path, orient="split")
+    elif path.suffix == ".jsonl":
+        table.to_json(path, orient="records", lines=True)
+    else:
+        table.to_csv(path, index=False)
+    return path
+
+
+FORMATS = ["csv", "json", "jsonl", "parquet", "xlsx"]
+
+
+@pytest.mark.parametrize("kind", ["bool", "boolean", "object", "TRUE FALSE", "Yes no", *FORMATS])
+def test_true_and_false(kind, tmp_path):
+    table = grid().eval("ok = n >= d**2")
+    ok = table.ok.astype("boolean").mask(table.index == 0)
+    if kind in FORMATS:
+        source = saved(table.assign(ok=ok), tmp_path / f"runs.{kind}")
+    elif " " in kind:
+        source = table.assign(ok=ok.map(dict(zip((True, False), kind.split(), strict=True))))
+    else:
+        source = table if kind == "bool" else table.assign(ok=ok.astype(kind))
+    (curves,), _ = read(source, "ok")
+    assert curves.binary and curves.rising
+    assert curves.missing == (kind != "bool")
+    assert list(curves.value) == list(curves.n >= curves.d**2)
+    (failures,), _ = read(source, "1-ok")
+    assert failures.binary and not failures.rising
+
+
+def test_false_among_losses_is_refused():
+    table = grid().eval("loss = d/n").astype(str)
+    table.loc[4, "loss"] = "False"
+    with pytest.raises(InputError, match="row 4 has 'False'"):
+        read(table, "loss")
+
+
+def test_outcomes_without_a_seed_are_not_copies():
+    table = grid().eval("ok = n >= d**2").drop(columns="seed")
+    assert len(read(table, "ok")[0][0].value) == len(table)
+
+
+def test_a_function_may_return_a_bool(tmp_path):
+    def run(d, n, seed):
+        import numpy
+
+        return {"plain": n >= d**2, "ok": numpy.bool_(n >= d**2), "error": d**2 / n, "zero": 2}
+
+    store = tmp_path / "store"
+    frame = sweep(run, d=[4, 8, 16], n="ladder(4,1024,9)", store=store, cluster={"workers": 1})
+    for source in (store, frame):
+        for metric, threshold in (("plain", 1), ("ok", 1), ("error/zero", 0.5)):
+            assert fit(source, metric, threshold, on_note=print)[0].k == pytest.approx(2)
+
+
+@pytest.mark.parametrize("rising", [True, False])
+@pytest.mark.parametrize("stopped", [True, False])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 0.3), (0.5, 0.8)])
+def test_the_direction_of_a_chance(rising, stopped, low, high):
+    table = grid(seed=range(40))
+    chance = low + (high - low) / (1 + (table.d**2 / table.n) ** 2)
+    table["ok"] = np.random.default_rng(0).random(len(table)) < chance
+    if stopped:
+        curve = [table.d, table.seed]
+        twice = table.ok & table.ok.groupby(curve).shift(fill_value=False)
+        table = table[twice.groupby(curve).cumsum() - twice == 0]
+    assert read(table.assign(ok=table.ok == rising), "ok")[0][0].rising == rising
+
+
+def test_a_constant_chance_has_no_direction():
+    table = grid(seed=range(40))
+    with pytest.raises(InputError, match="--direction"):
+        read(table.assign(ok=np.random.default_rng(0).random(len(table)) < 0.5), "ok")
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_metric_is_arithmetic(suffix, tmp_path):
+    table = grid().eval("trials = 100 + seed + d").eval("wrong = trials * d**2 / n")
+    (curves,), notes = read(saved(table, tmp_path / f"runs.{suffix}"), "wrong/trials")
+    assert (curves.metric, curves.group, notes) == ("wrong/trials", {}, "")
+    assert curves.value == pytest.approx(curves.d**2 / curves.n)
+
+
+def test_a_column_wins_over_arithmetic():
+    table = grid().assign(**{"val/acc": lambda x: np.where(x.n > x.d**2, 0.7, 0.1)})
+    assert set(read(table, "1-Val/Acc")[0][0].value) == {0.3, 0.9}
+    assert set(read(table.assign(val=1, acc=2), "val/acc")[0][0].value) == {0.1, 0.7}
+
+
+def test_a_division_by_zero_is_no_divergence():
+    table = grid(seed=[0]).eval("a = d**2/n").assign(b=1.0, diverged=0)
+    table.loc[0, ["a", "diverged"]] = np.nan, 1
+    table.loc[1, "b"] = np.inf
+    table.loc[2, "b"] = 0
+    table.loc[3, "a"] = np.nan
+    (curves,), notes = read(table, "a/b")
+    assert list(curves.n[np.isinf(curves.value)]) == [16, 32]
+    assert curves.missing == 2
+    assert "division by zero, count as missing: 1, from row 2 (a=1, b=0)" in notes
+    assert "division" not in read(table, "a/b", where={"d": 16})[1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "message"),
+    [("1-los", "no column 'los'"), ("loss/", "neither"), ("1+1", "neither"), ("f(d)", "neither")],
+)
+def test_a_bad_metric(metric, message):
+    with pytest.raises(InputError, match=message):
+        read(grid().eval("loss = d/n"), metric)
