@@ -9,6 +9,7 @@ from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
     from hierfeat.analysis.estimation.exponents import Exponent, Fit, compare, fit
+    from hierfeat.analysis.estimation.families import fit_laws
     from hierfeat.analysis.output.figures import draw_figures, save_figures
     from hierfeat.analysis.tables.assembling import read_curves
     from hierfeat.analysis.tables.columns import Layout
@@ -20,6 +21,7 @@ __all__ = [
     "compare",
     "draw_figures",
     "fit",
+    "fit_laws",
     "read_curves",
     "save_figures",
 ]
@@ -32,6 +34,7 @@ __getattr__ = on_first_use(
         "Fit": "estimation.exponents",
         "compare": "estimation.exponents",
         "fit": "estimation.exponents",
+        "fit_laws": "estimation.families",
         "Layout": "tables.columns",
         "read_curves": "tables.assembling",
         "draw_figures": "output.figures",

@@ -10,7 +10,7 @@ from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from hierfeat.analysis import fit
+    from hierfeat.analysis import fit, fit_laws
     from hierfeat.api.loading import load
     from hierfeat.api.sweeping import sweep
     from hierfeat.data import Gaussian, Sphere
@@ -29,6 +29,7 @@ __all__ = [
     "TrainingError",
     "TwoLayer",
     "fit",
+    "fit_laws",
     "load",
     "sweep",
 ]
@@ -39,6 +40,7 @@ __getattr__ = on_first_use(
     __name__,
     {
         "fit": "analysis",
+        "fit_laws": "analysis",
         "load": "api.loading",
         "sweep": "api.sweeping",
         "Gaussian": "data",

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfeat import experiments
+from hierfeat.analysis.estimation.criteria import Criterion
 from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line, tame_seeds
+from hierfeat.analysis.estimation.noise import tame_seeds
+from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.goals.candidates import chosen_on_the_fitted_metric, doubts
 
@@ -44,9 +46,8 @@ def next_cells(curves: Curves, points: Sequence[Point]) -> list[str]:
     ]
 
 
-def list_cautions(
-    curves: Curves, threshold: float, points: Sequence[Point], line: Line | None
-) -> list[str]:
+def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | None) -> list[str]:
+    curves = criterion.curves
     if not points:
         return [f"no k: no row has a finite {curves.metric}."]
     if (diverged := np.isinf(curves.value)).all():
@@ -67,13 +68,17 @@ def list_cautions(
         )
     else:
         cautions += _about_the_line(curves, points, line)
-    cautions += _about_tuning(curves, threshold)
+    cautions += _about_tuning(criterion)
     if len(curves.changes) > 1:
         cautions.append(
             f"its rows were run with different edits to hierfeat's own source "
             f"({', '.join(curves.changes)}). --by local_changes fits each apart."
         )
-    jumping = _jumping_d(curves, threshold, _long_step(line))
+    if criterion.pooled:
+        jumping = {p.d for p in usable if p.chance and p.chance.jump and sum(p.ladder) > LONG_STEP}
+    else:
+        jumping = _jumping_d(criterion)
+    bounded = [point for point in points if point.bound == "lower"]
     findings = {
         "n* is only a bound at {}, which k leaves out.": [
             p.d for p in points if p.censored and line
@@ -85,9 +90,15 @@ def list_cautions(
             p.d for p in points if 2 * p.seeds_recrossing >= p.seeds
         ],
         "curves end nearly flat at {}: if that is a floor, no n will reach the threshold.": [
-            p.d for p in points if p.bound == "lower" and _ends_flat(curves, p.d, threshold)
+            p.d for p in bounded if not criterion.pooled and _ends_flat(criterion, p.d)
         ],
-        "curves jump the threshold in one rung at {}: refine n there before trusting k.": [
+        "the success rate levels off too low at {}: no n may reach the share that was asked for.": [
+            p.d for p in bounded if criterion.pooled and _levels_off(criterion, p)
+        ],
+        "too few seeds at {} to show so extreme a share: n* rests on the fitted curve's shape.": [
+            p.d for p in usable if criterion.pooled and _too_few(criterion, p)
+        ],
+        "curves jump the threshold in one rung at {}: refine n there to narrow k.": [
             p.d for p in usable if p.d in jumping
         ],
         "some runs diverged at {}, and count as not reaching the threshold.": np.unique(
@@ -98,20 +109,32 @@ def list_cautions(
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
 
 
-def _crossings(curves: Curves, threshold: float) -> NDArray[np.bool_]:
+def _levels_off(criterion: Criterion, point: Point) -> bool:
+    chance = point.chance
+    return bool(chance and not chance.jump and chance.ceiling <= criterion.share(point.d))
+
+
+def _too_few(criterion: Criterion, point: Point) -> bool:
+    """Whether under two seeds are expected on the rarer side of n*."""
+    share = criterion.share(point.d)
+    return share != 0.5 and point.seeds * min(share, 1 - share) < 2 - 1e-9
+
+
+def _crossings(criterion: Criterion) -> NDArray[np.bool_]:
     """Mark the rows after which a curve changes sides."""
-    crosses = np.append(np.diff(curves.goal(threshold).reached(curves.value)), False)
-    crosses[curves.ends] = False
+    crosses = np.append(np.diff(criterion.reached), False)
+    crosses[criterion.curves.ends] = False
     return crosses
 
 
-def _about_tuning(curves: Curves, threshold: float) -> Iterator[str]:
+def _about_tuning(criterion: Criterion) -> Iterator[str]:
+    curves = criterion.curves
     if curves.tuned_by == curves.metric:
         yield chosen_on_the_fitted_metric(curves.metric)
     if curves.choices is None:
         return
     # The choice matters on the rungs beside a crossing, and on the last of a curve without one.
-    crosses = _crossings(curves, threshold)
+    crosses = _crossings(criterion)
     matters = crosses | np.roll(crosses, 1)
     matters[curves.ends[~np.logical_or.reduceat(crosses, curves.starts)]] = True
     choices = {
@@ -121,30 +144,23 @@ def _about_tuning(curves: Curves, threshold: float) -> Iterator[str]:
     yield from doubts(choices, lambda key, d: curves.diverging.get((key, d), ()), curves.axis)
 
 
-def _ends_flat(curves: Curves, d: float, threshold: float) -> bool:
+def _ends_flat(criterion: Criterion, d: float) -> bool:
     """Whether most seeds, at the pace of their last rung, need over 1,000 times the n."""
+    curves = criterion.curves
     here = (curves.d[curves.starts] == d) & (curves.ends - curves.starts >= 1)
     ends = curves.ends[here]
     last = ends[np.isfinite(curves.value[ends]) & np.isfinite(curves.value[ends - 1])]
     gain = curves.value[last] - curves.value[last - 1]
     reach = curves.value[last] + gain * math.log(1000) / np.log(curves.n[last] / curves.n[last - 1])
-    return bool(2 * np.sum(~curves.goal(threshold).reached(reach)) > len(ends))
+    return bool(2 * np.sum(~curves.goal(criterion.level(d)).reached(reach)) > len(ends))
 
 
-def _long_step(line: Line | None) -> float:
-    """A step in log n is long, too, if placing n* anywhere in it can take k out of its interval."""
-    if line is None:
-        return LONG_STEP
-    slope = line.slope()
-    covered = (slope.high - slope.low) / np.abs(line.slope_weights).sum()
-    return float(np.clip(covered, MISFIT_AT_LEAST, LONG_STEP))
-
-
-def _jumping_d(curves: Curves, threshold: float, long_step: float) -> set[float]:
+def _jumping_d(criterion: Criterion) -> set[float]:
     """The d where most seeds make nearly their whole descent in one long step, at the crossing."""
+    curves = criterion.curves
     starts, diverged = curves.starts, np.isinf(curves.value)
     value = np.where(diverged, np.nan, curves.value)
-    crosses = _crossings(curves, threshold)[:-1] & (np.diff(np.log(curves.n)) > long_step)
+    crosses = _crossings(criterion)[:-1] & (np.diff(np.log(curves.n)) > LONG_STEP)
     steps = np.append(np.where(crosses, np.nan_to_num(np.abs(np.diff(value)), nan=np.inf), 0), 0)
     extent = np.fmax.reduceat(value, starts) - np.fmin.reduceat(value, starts)
     jumps = np.maximum.reduceat(steps, starts) > 0.9 * extent

@@ -2,15 +2,29 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D, list_cautions, next_cells
+from hierfeat.analysis.estimation.criteria import (
+    Criterion,
+    Threshold,
+    parse_threshold,
+    threshold_text,
+)
 from hierfeat.analysis.estimation.crossings import Point, find_points
-from hierfeat.analysis.estimation.regression import Estimate, Line, line_of_ratios, line_through
+from hierfeat.analysis.estimation.noise import seed_noise
+from hierfeat.analysis.estimation.regression import (
+    Estimate,
+    Line,
+    corrected,
+    line_of_ratios,
+    line_through,
+    with_interval,
+)
 from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.names import normal_name
@@ -20,6 +34,7 @@ from hierfeat.errors import InputError
 from hierfeat.goals.goal import Goal
 
 OTHER_THRESHOLDS = 11
+OTHER_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
 @dataclass(frozen=True)
@@ -43,14 +58,17 @@ class Exponent:
     """One group's exponent at one threshold. It is None with fewer than three usable d."""
 
     curves: Curves
-    threshold: float
+    threshold: Threshold
+    success_rate: float | None = None
+    criterion: Criterion = field(init=False)
 
     def __post_init__(self) -> None:
-        if not math.isfinite(self.threshold):
-            raise InputError(f"the threshold is {self.threshold}.\nGive a finite number.")
+        object.__setattr__(self, "threshold", parse_threshold(self.threshold))
+        criterion = Criterion(self.curves, self.threshold, self.success_rate)
+        object.__setattr__(self, "criterion", criterion)
 
     def __repr__(self) -> str:
-        where = f"{self.curves.metric} {self.threshold:g}"
+        where = f"{self.curves.metric} {threshold_text(self.threshold)}"
         if self.k is None:
             return f"<{self.curves.name}: no k at {where}; see .warnings>"
         span = f"{self.curves.symbol} = {self.usable[0].d:g} to {self.usable[-1].d:g}"
@@ -64,11 +82,13 @@ class Exponent:
 
     @property
     def goal(self) -> Goal:
-        return self.curves.goal(self.threshold)
+        """The goal at the largest d, which is the same at all unless the threshold is a formula."""
+        return self.curves.goal(self.criterion.level(self.curves.d.max(initial=1)))
 
     @cached_property
     def points(self) -> list[Point]:
-        return find_points(self.curves, self.threshold)
+        points = find_points(self.curves, self.threshold, self.success_rate)
+        return _with_intervals(points, self.curves.predicted)
 
     @cached_property
     def usable(self) -> list[Point]:
@@ -79,17 +99,31 @@ class Exponent:
     def _line(self) -> Line | None:
         return line_through(self.usable) if len(self.usable) >= MINIMUM_D else None
 
+    @cached_property
+    def _slope(self) -> Estimate | None:
+        return self._line.slope() if self._line else None
+
     @property
     def k(self) -> float | None:
-        return self._line.slope().value if self._line else None
+        return self._slope.value if self._slope else None
 
     @property
     def k_low(self) -> float | None:
-        return self._line.slope().low if self._line else None
+        return self._slope.low if self._slope else None
 
     @property
     def k_high(self) -> float | None:
-        return self._line.slope().high if self._line else None
+        return self._slope.high if self._slope else None
+
+    @cached_property
+    def prefactor(self) -> Estimate | None:
+        """The C of n* = C d^k."""
+        return self._line.coefficient(0).exp() if self._line else None
+
+    @cached_property
+    def k_corrected(self) -> Estimate | None:
+        """The k of log n* = c + k log d + a/d. It needs four usable d."""
+        return corrected(self._line) if self._line and len(self.usable) > MINIMUM_D else None
 
     @property
     def fits_badly(self) -> bool:
@@ -104,7 +138,7 @@ class Exponent:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return list_cautions(self.curves, self.threshold, self.points, self._line)
+        return list_cautions(self.criterion, self.points, self._line)
 
     @property
     def next_cells(self) -> list[str]:
@@ -115,19 +149,13 @@ class Exponent:
         """The n* at another d, if the power law goes on."""
         if not 0 < d < math.inf:
             raise InputError(f"n* can't be predicted at d={d:g}.\nGive a positive d.")
-        if self._line is None:
-            return None
-        log_n = self._line.at(math.log(d))
-        return Estimate(*(math.exp(min(x, 700)) for x in (log_n.value, log_n.low, log_n.high)))
+        return self._line.at(math.log(d)).exp() if self._line else None
 
     @cached_property
     def by_threshold(self) -> list["Exponent"]:
         """The fits that have a k, at this threshold and others across the curves' range."""
-        fits = [
-            Exponent(self.curves, level)
-            for level in _levels(self.curves, self.threshold)
-            if level != self.threshold
-        ]
+        levels = [level for level in _levels(self.criterion) if level != self.threshold]
+        fits = [Exponent(self.curves, level, self.success_rate) for level in levels]
         return sorted((f for f in [self, *fits] if f.k is not None), key=lambda f: f.threshold)
 
     @cached_property
@@ -149,8 +177,33 @@ class Exponent:
 Fit = Exponent  # its name in the first release
 
 
-def _levels(curves: Curves, threshold: float) -> list[float]:
+def _with_intervals(points: list[Point], predicted: bool) -> list[Point]:
+    """Give each point its interval. With one seed, the scatter about the line is the noise."""
+    found = {}
+    if usable := [point for point in points if not point.censored]:
+        variance, freedom = seed_noise(usable)
+        if not freedom.any() and not predicted and len(usable) >= MINIMUM_D:
+            line = line_through(usable)
+            variance, freedom = variance + line.scatter, freedom + line.spare
+        for point, *noise in zip(usable, variance, freedom, strict=True):
+            if predicted or freedom.any():
+                log_n = with_interval(0.0, noise[0], noise[1], np.array(point.ladder)).exp()
+                found[point] = point.n_star * log_n.low, point.n_star * log_n.high
+    results = []
+    for point in points:
+        bounds = [point.n_star if point.bound == side else None for side in ("lower", "upper")]
+        low, high = found.get(point, bounds)
+        results.append(replace(point, n_star_low=low, n_star_high=high))
+    return results
+
+
+def _levels(criterion: Criterion) -> list[float]:
     """Thresholds inside the range that the curves of at least three d span."""
+    curves, threshold = criterion.curves, criterion.threshold
+    if isinstance(threshold, str) or (criterion.pooled and not criterion.is_chance):
+        return []
+    if curves.binary:
+        return list(OTHER_CHANCES) if criterion.is_chance else []
     d = curves.d[curves.starts]
     if len(distinct := np.unique(d)) < MINIMUM_D:
         return []
@@ -168,9 +221,17 @@ def _levels(curves: Curves, threshold: float) -> list[float]:
     return sorted({float(f"{level:.4g}") for level in levels})
 
 
-def fit(source: Source, metric: str, threshold: float, **options: Any) -> list[Exponent]:
+def fit(
+    source: Source,
+    metric: str,
+    threshold: Threshold,
+    *,
+    success_rate: float | None = None,
+    **options: Any,
+) -> list[Exponent]:
     """Fit each group of a store, a file or a DataFrame. The options are `read_curves`'s."""
-    return [Exponent(curves, threshold) for curves in read_curves(source, metric, **options)]
+    groups = read_curves(source, metric, every_run=success_rate not in (None, 0.5), **options)
+    return [Exponent(curves, threshold, success_rate) for curves in groups]
 
 
 def compare(first: Exponent, second: Exponent) -> Difference:

@@ -1,22 +1,21 @@
-"""The line through log n* against log d, and intervals that count seed noise and misfit."""
+"""Least squares through log n*, with intervals that count seed noise, misfit and the ladder."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.tables.values import Floats
+from hierfeat.analysis.estimation.noise import of_medians, seed_noise, tame_seeds
+from hierfeat.analysis.tables.values import Floats, Integers
 
 LEVEL = 0.95
-WILD_DEVIATIONS = 5.0
-WILD_AT_LEAST = math.log(3)  # so that crossing one rung later on a doubling ladder isn't wild
 MISFIT_SIGNIFICANCE = 0.01
-MISFIT_AT_LEAST = 0.05  # in log n*: interpolating between rungs can cause less than this
+MISFIT_AT_LEAST = 0.05  # in log n*: a smaller miss isn't worth a warning
+_ROUNDING = 1e-7  # in log n*
 
 
 @dataclass(frozen=True)
@@ -27,97 +26,168 @@ class Estimate:
     low: float
     high: float
 
+    def exp(self) -> "Estimate":
+        return Estimate(*(math.exp(min(x, 700)) for x in (self.value, self.low, self.high)))
+
+
+def with_interval(value: float, variance: float, freedom: float, ladder: Floats) -> Estimate:
+    """Add in quadrature Student's interval and the ladder's error (below, above)."""
+    half = special.stdtrit(freedom, (1 + LEVEL) / 2) * math.sqrt(variance) if variance else 0.0
+    return Estimate(value, value - math.hypot(half, ladder[0]), value + math.hypot(half, ladder[1]))
+
 
 @dataclass(frozen=True, eq=False)
-class Line:
-    """Least squares through (x, y), where seeds give each y a `variance` with some `freedom`.
+class Regression:
+    """Least squares of y on the columns of x, where seeds give each y a `variance`.
 
-    Scatter about the line beyond what that variance explains is a random effect of d, as in a
-    meta-analysis. With no freedom anywhere (one seed), the scatter is all there is.
+    Scatter about the fit beyond what the seeds and the ladder explain is a random effect, as in a
+    meta-analysis. With no `freedom` anywhere (one seed), the scatter is all there is.
     """
 
     x: Floats
     y: Floats
     variance: Floats
-    freedom: Floats
+    freedom: Floats  # of each variance
+    ladder: Floats = field(default_factory=lambda: np.zeros((1, 2)))  # each y's; see `Point`
+    correlation: Floats | None = None
+    batch: Integers | None = None  # numbers the sets of y that are correlated
+
+    @property
+    def design(self) -> Floats:
+        return self.x
 
     @cached_property
-    def slope_weights(self) -> Floats:
-        centred = self.x - self.x.mean()
-        return centred / (centred @ centred)
+    def weights(self) -> Floats:
+        """A row for each coefficient, which is that combination of the y."""
+        scale = np.linalg.norm(self.design, axis=0)
+        return np.linalg.pinv(self.design / scale) / scale[:, None]
 
     @cached_property
     def residuals(self) -> Floats:
-        return self.y - self.y.mean() - (self.slope_weights @ self.y) * (self.x - self.x.mean())
+        return self.y - self.design @ (self.weights @ self.y)
+
+    @property
+    def spare(self) -> int:
+        """How many more points there are than coefficients."""
+        return len(self.y) - self.design.shape[1]
 
     @cached_property
     def scatter(self) -> float:
-        return float(self.residuals @ self.residuals) / (len(self.x) - 2)
+        return float(self.residuals @ self.residuals) / self.spare
+
+    def _times_covariance(self, rows: Floats) -> Floats:
+        if self.correlation is None:
+            return rows * self.variance
+        deviation = np.sqrt(self.variance)
+        return (rows * deviation) @ self.correlation * deviation
+
+    def _by_batch(self, parts: Floats) -> tuple[Floats, Floats]:
+        """Add up the parts of a variance within each batch. Return them, and their freedom."""
+        if self.batch is None:
+            return parts, self.freedom
+        sizes = np.bincount(self.batch)
+        return np.bincount(self.batch, parts).clip(0), np.bincount(self.batch, self.freedom) / sizes
 
     @cached_property
     def _seed_scatter(self) -> Floats:
         """Each point's share of the scatter that seed noise alone would give."""
-        leverage = 1 / len(self.x) + self.slope_weights * (self.x - self.x.mean())
-        return (1 - leverage) * self.variance / (len(self.x) - 2)
+        fitted = np.sum(self.design.T * self._times_covariance(self.weights), axis=0)
+        return (self.variance - fitted) / self.spare
 
-    def slope(self) -> Estimate:
-        return self._combination(self.slope_weights, new_point=False)
+    @cached_property
+    def _ladder_scatter(self) -> float:
+        """The scatter that the ladder would give, were its errors uniform and independent."""
+        unexplained = 1 - np.sum(self.design.T * self.weights, axis=0)
+        return float(np.sum(unexplained * self.ladder.sum(axis=1) ** 2 / 12)) / self.spare
 
-    def at(self, x: float) -> Estimate:
-        """The y of a new x, which has a random effect of its own."""
-        weights = 1 / len(self.x) + self.slope_weights * (x - self.x.mean())
-        return self._combination(weights, new_point=True)
+    @cached_property
+    def p_value(self) -> float | None:
+        """The chance of so much scatter if the model is right, or None if nothing measures noise."""
+        if not self.freedom.any():
+            return None
+        if np.abs(self.residuals).max() < _ROUNDING:
+            return 1.0
+        parts, freedom = self._by_batch(self._seed_scatter)
+        parts, freedom = np.append(parts, self._ladder_scatter), np.append(freedom, math.inf)
+        if (expected := parts.sum()) < _ROUNDING**2:
+            return 0.0
+        ratio = self.scatter / expected
+        return float(special.fdtrc(self._scatter_freedom(), _satterthwaite(parts, freedom), ratio))
+
+    def _scatter_freedom(self) -> float:
+        """It is below `spare` where the points' noise is unequal or shared."""
+        if self._ladder_scatter > self._seed_scatter.sum():
+            return self.spare
+        spread = self._times_covariance(self.weights)
+        if self.correlation is None:
+            whole = self.variance @ self.variance
+        else:
+            whole = self.variance @ self.correlation**2 @ self.variance
+        inner = spread @ self.design
+        squares = whole - 2 * np.sum(self._times_covariance(spread) * self.design.T)
+        squares += np.sum(inner * inner.T)
+        total = self.spare * self._seed_scatter.sum()
+        return float(np.clip(total**2 / max(squares, 1e-300), 1, self.spare))
 
     def fits_badly(self) -> bool:
         if np.abs(self.residuals).max() < MISFIT_AT_LEAST:
             return False
-        if not (expected := self._seed_scatter.sum()):
-            return True
-        freedom = _satterthwaite(self._seed_scatter, self.freedom)
-        chance = special.fdtrc(len(self.x) - 2, freedom, self.scatter / expected)
-        return bool(chance < MISFIT_SIGNIFICANCE)
+        return self.p_value is None or self.p_value < MISFIT_SIGNIFICANCE
+
+    def coefficient(self, index: int) -> Estimate:
+        return self._combination(self.weights[index], new_point=False)
+
+    def predict(self, row: Floats) -> Estimate:
+        """The y of a new row of the design, which has a random effect of its own."""
+        return self._combination(row @ self.weights, new_point=True)
 
     def _combination(self, weights: Floats, *, new_point: bool) -> Estimate:
-        excess = max(0.0, self.scatter - self._seed_scatter.sum())
-        parts = np.append(weights**2 * self.variance, (weights @ weights + new_point) * excess)
-        value, half = float(weights @ self.y), 0.0
-        if parts.any():
-            freedom = _satterthwaite(parts, np.append(self.freedom, len(self.x) - 2))
-            half = float(special.stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(parts.sum())
-        return Estimate(value, value - half, value + half)
+        explained = self._seed_scatter.sum() + self._ladder_scatter * self.freedom.any()
+        excess = max(0.0, self.scatter - explained)
+        parts, freedom = self._by_batch(weights * self._times_covariance(weights))
+        parts = np.append(parts, (weights @ weights + new_point) * excess)
+        # The ladder's errors aren't random, and a power law drifts through them in step: take
+        # the most that they can move the value each way.
+        ladder = np.broadcast_to(self.ladder, (len(weights), 2))
+        most = weights.clip(0) @ ladder - weights.clip(None, 0) @ ladder[:, ::-1]
+        total = _satterthwaite(parts, np.append(freedom, self.spare))
+        return with_interval(float(weights @ self.y), parts.sum(), total, most)
+
+
+class Line(Regression):
+    """The straight line through (x, y)."""
+
+    @cached_property
+    def design(self) -> Floats:  # type: ignore[override]
+        return np.column_stack([np.ones(len(self.x)), self.x])
+
+    @property
+    def slope_weights(self) -> Floats:
+        return self.weights[1]
+
+    def slope(self) -> Estimate:
+        return self.coefficient(1)
+
+    def at(self, x: float) -> Estimate:
+        return self.predict(np.array([1, x]))
 
 
 def _satterthwaite(parts: Floats, freedom: Floats) -> float:
     """The degrees of freedom of a sum of independent variance estimates."""
     present = parts > 0
-    return float(1 / np.sum((parts[present] / parts.sum()) ** 2 / freedom[present]))
-
-
-def tame_seeds(points: Sequence[Point]) -> list[NDArray[np.bool_]]:
-    """Mark, at each d, the seeds that are near enough to the median to measure its noise."""
-    distances = [np.abs(point.log_n - math.log(point.n_star)) for point in points]
-    # The middle seed of an odd number is at no distance, and says nothing about the spread.
-    pooled = np.concatenate([np.sort(each)[len(each) % 2 :] for each in distances])
-    typical = np.quantile(pooled, 0.5, method="lower") / special.ndtri(0.75) if pooled.size else 0
-    limit = max(WILD_DEVIATIONS * typical, WILD_AT_LEAST)
-    return [(each <= limit) | (len(each) < 3) for each in distances]
-
-
-def _median_variance(count: int) -> float:
-    """The variance of the median of standard normal draws, to within 1%."""
-    return 1 / count if count <= 2 else math.pi / (2 * count + (1 if count % 2 else 2.5))
+    inverse = np.sum((parts[present] / parts[present].sum()) ** 2 / freedom[present])
+    return float(1 / max(inverse, 1e-6))
 
 
 def line_through(points: Sequence[Point]) -> Line:
-    samples = [p.log_n[tame] for p, tame in zip(points, tame_seeds(points), strict=True)]
-    freedom = np.array([max(len(sample) - 1.0, 0) for sample in samples])
-    spread = np.array([sample.var(ddof=1) if len(sample) > 1 else 0.0 for sample in samples])
-    if freedom.any() and (alone := freedom == 0).any():
-        spread[alone] = spread @ freedom / freedom.sum()
-        freedom[alone] = freedom.sum() / alone.sum()
-    variance = spread * [_median_variance(max(len(sample), 1)) for sample in samples]
     x, y = np.log([[point.d for point in points], [point.n_star for point in points]])
-    return Line(x, y, variance, freedom)
+    return Line(x, y, *seed_noise(points), np.array([point.ladder for point in points]))
+
+
+def corrected(line: Line) -> Estimate:
+    """The k of log n* = c + k log d + a/d."""
+    design = np.column_stack([line.design, np.exp(-line.x)])
+    return Regression(design, line.y, line.variance, line.freedom, line.ladder).coefficient(1)
 
 
 def line_of_ratios(first: Sequence[Point], second: Sequence[Point]) -> Line:
@@ -137,10 +207,9 @@ def line_of_ratios(first: Sequence[Point], second: Sequence[Point]) -> Line:
             pairs.append(pair - pair.mean(axis=1, keepdims=True))
     correlation = 0.0
     if pairs and (u := np.hstack(pairs)).any(axis=1).all():
-        cosine = u[0] @ u[1] / math.sqrt((u[0] @ u[0]) * (u[1] @ u[1]))
-        # Medians are less correlated than the draws: this is the limit for many normal draws.
-        correlation = 2 / math.pi * math.asin(np.clip(cosine, -1, 1))
+        correlation = float(of_medians(u[0] @ u[1] / math.sqrt((u[0] @ u[0]) * (u[1] @ u[1]))))
     covariance = correlation * shared * np.sqrt(a.variance * b.variance)
     variance = np.maximum(a.variance + b.variance - 2 * covariance, 0)
     both = np.minimum(a.freedom, b.freedom)
-    return Line(a.x, a.y - b.y, variance, np.where(both > 0, both, a.freedom + b.freedom))
+    freedom = np.where(both > 0, both, a.freedom + b.freedom)
+    return Line(a.x, a.y - b.y, variance, freedom, a.ladder + b.ladder[:, ::-1])

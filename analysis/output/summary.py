@@ -4,39 +4,78 @@ import io
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 import numpy as np
 
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
+from hierfeat.analysis.estimation.families import Family
+from hierfeat.analysis.estimation.laws import Law
+from hierfeat.analysis.estimation.regression import Estimate
+from hierfeat.analysis.tables.curves import group_name
 from hierfeat.analysis.tables.export import as_text, write_csv
 
-TABLES = ("exponents", "points", "thresholds", "differences", "predictions")
+TABLES = (
+    *("exponents", "corrected", "points", "intervals"),
+    *("thresholds", "differences", "predictions", "laws"),
+)
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Fits at one metric and threshold, the one to compare with, and the d to predict n* at."""
+    """Fits at one metric, the one to compare with, the d to predict n* at, and the fits' laws."""
 
     fits: Sequence[Exponent]
     baseline: Exponent | None = None
     predict: Sequence[float] = ()
+    families: Sequence[Family] = ()  # which hold the same fits
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each is led by its group's name."""
+        named = [(fit.curves.name, fit.warnings) for fit in self.fits]
+        named += [(family.name, family.warnings) for family in self.families]
+        return [f"{name}: {text}" for name, texts in named for text in texts]
 
     def entries(self) -> list[dict[str, Any]]:
-        return [self._entry(fit) for fit in self.fits]
+        """One for each group."""
+        families = self.families or [Family(fit.group, [fit]) for fit in self.fits]
+        return [self._group(family) for family in families]
 
-    def _entry(self, fit: Exponent) -> dict[str, Any]:
+    def _group(self, family: Family) -> dict[str, Any]:
+        parts = [self.entry(fit) for fit in family.fits]
+        entry = parts[0] if len(parts) == 1 else _joined(family, parts)
+        laws = [self._law(family, law) for law in family.laws]
+        return entry | {"warnings": entry["warnings"] + family.warnings, "laws": laws}
+
+    def _law(self, family: Family, law: Law) -> dict[str, Any]:
+        return {
+            "formula": law.formula,
+            "parameters": {name: asdict(value) for name, value in law.parameters.items()},
+            "p_value": law.p_value,
+            "rejected": law.rejected,
+            "predictions": [
+                labels | {"d": _whole(d), **_ends("n_star", n)}
+                for d in self.predict
+                for labels, n in family.predictions(law, d)
+            ],
+        }
+
+    def entry(self, fit: Exponent) -> dict[str, Any]:
         curves, collapse = fit.curves, fit.collapse
         return {
             "group": fit.group,
             **_exponent(fit),
+            **_ends("prefactor", fit.prefactor),
+            **_ends("k_corrected", fit.k_corrected),
             "points": [_point(fit, point) for point in fit.points],
             "predicted": curves.predicted,
             "axis": curves.axis,
             "metric": curves.metric,
             "threshold": fit.threshold,
+            "success_rate": fit.success_rate,
             "direction": "rising" if curves.rising else "falling",
             "fits_badly": fit.fits_badly,
             "local_slopes": [
@@ -47,7 +86,7 @@ class Summary:
             "thresholds": [{"threshold": f.threshold, **_exponent(f)} for f in fit.by_threshold],
             "differences": self._differences(fit),
             "predictions": [
-                {"d": _whole(d), "n_star": n.value, "n_star_low": n.low, "n_star_high": n.high}
+                {"d": _whole(d), **_ends("n_star", n)}
                 for d in self.predict
                 if (n := fit.predict(d))
             ],
@@ -62,17 +101,36 @@ class Summary:
         if self.baseline is None or fit is self.baseline:
             return []
         difference = compare(fit, self.baseline)
-        k = difference.k
         return [
             {
                 "baseline": self.baseline.group,
                 "baseline_predicted": self.baseline.curves.predicted,
-                "difference": k.value if k else None,
-                "difference_low": k.low if k else None,
-                "difference_high": k.high if k else None,
+                **_ends("difference", difference.k),
                 "d_used": [_whole(d) for d in difference.d],
             }
         ]
+
+
+def _joined(family: Family, parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The entry of a group that holds several thresholds or several values of a variable."""
+    first, labels = parts[0], [family.labels(fit) for fit in family.fits]
+    entry: dict[str, Any] = {x: [] if isinstance(v, list) else None for x, v in first.items()}
+    for key in ("predicted", "axis", "metric", "threshold", "success_rate", "direction"):
+        entry[key] = first[key] if all(part[key] == first[key] for part in parts) else None
+    for key in ("d_used", "d_censored"):
+        entry[key] = sorted({d for part in parts for d in part[key]})
+    once = [part for part in parts if part["threshold"] == first["threshold"]]
+    for key in ("rows", "rows_missing", "rows_diverged"):
+        entry[key] = sum(part[key] for part in once)
+    for own, part in zip(labels, parts, strict=True):
+        entry["points"] += [own | point for point in part["points"]]
+        entry["warnings"] += [f"{group_name(own)}: {text}" for text in part["warnings"]]
+    return entry | {"group": family.group, "parts": parts}
+
+
+def _ends(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    numbers = astuple(estimate) if estimate else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), numbers, strict=True))
 
 
 def _whole(number: float) -> float:
@@ -94,6 +152,9 @@ def _point(fit: Exponent, point: Point) -> dict[str, Any]:
         "d": fit.curves.fixed_d or _whole(point.d),
         "x": _whole(point.d),
         "n_star": None if math.isnan(point.n_star) else point.n_star,
+        "n_star_low": point.n_star_low,
+        "n_star_high": point.n_star_high,
+        "width": point.width,
         "censored": point.censored,
         "bound": point.bound,
         "seeds": point.seeds,
@@ -105,28 +166,43 @@ def to_json(summary: Summary) -> str:
     return json.dumps(summary.entries(), indent=2, allow_nan=False) + "\n"
 
 
+def _law_rows(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    blank = {"": dict.fromkeys(("value", "low", "high"))}
+    return [
+        law | {"parameter": name} | estimate
+        for law in entry["laws"]
+        for name, estimate in (law["parameters"] or blank).items()
+    ]
+
+
 def to_csv(summary: Summary, table: str = "exponents") -> str:
     """One of TABLES, with each row led by its group's settings."""
+    table = {"intervals": "points", "corrected": "exponents"}.get(table, table)  # these hold all
     common = ["predicted", "metric", "threshold"]
     exponent = ["k", "k_low", "k_high", "d_used", "d_censored"]
     columns = common + {
-        "exponents": [*exponent, "k_collapse", "fits_badly", "rows", "rows_missing", "warnings"],
-        "points": ["d", "n_star", "censored", "bound", "seeds", "seeds_censored", "local_slope"],
-        "thresholds": exponent,
-        "differences": [
-            *("baseline", "baseline_predicted", "difference", "difference_low", "difference_high"),
-            "d_used",
+        "exponents": [
+            *exponent, "k_collapse", "fits_badly", "rows", "rows_missing", "warnings",
+            *_ends("prefactor", None), *_ends("k_corrected", None),
         ],
-        "predictions": ["d", "n_star", "n_star_low", "n_star_high"],
+        "points": [
+            "d", "n_star", "censored", "bound", "seeds", "seeds_censored", "local_slope",
+            *["axis", "x"] * (summary.fits[0].curves.axis != "d"),
+            "n_star_low", "n_star_high", "width",
+        ],
+        "thresholds": exponent,
+        "differences": ["baseline", "baseline_predicted", *_ends("difference", None), "d_used"],
+        "predictions": ["d", *_ends("n_star", None)],
+        "laws": ["formula", "parameter", "value", "low", "high", "p_value", "rejected"],
     }[table]  # fmt: skip
-    if table == "points" and summary.fits[0].curves.axis != "d":
-        columns += ["axis", "x"]
-    labels = [*dict.fromkeys(x for fit in summary.fits for x in fit.group if x != "predicted")]
+    columns += ["success_rate"] * bool(summary.fits[0].success_rate)
+    entries = summary.entries() if table == "laws" else list(map(summary.entry, summary.fits))
+    labels = [*dict.fromkeys(x for entry in entries for x in entry["group"] if x != "predicted")]
     rows = []
-    for entry in summary.entries():
+    for entry in entries:
         slopes = {slope["d_to"]: slope["k"] for slope in entry["local_slopes"]}
         entry["warnings"] = " ".join(entry["warnings"])
-        for part in entry.get(table, [{}]):
+        for part in _law_rows(entry) if table == "laws" else entry.get(table, [{}]):
             row = entry | part | {"local_slope": slopes.get(part.get("x"))}
             rows.append([entry["group"].get(x) for x in labels] + [row[x] for x in columns])
     header = [f"group.{x}" if x in columns else x for x in labels] + columns

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hierfeat.analysis.estimation.criteria import threshold_text
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
+from hierfeat.analysis.estimation.laws import Law
+from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.summary import Summary
+from hierfeat.analysis.tables.curves import group_name
 
 Rows = list[list[str]]  # the first is the header
 
 WIDTH = 100
+_USUAL = ("exponents", "points", "corrected", "differences", "laws", "predictions")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,8 +29,11 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
-def definition(fit: Exponent) -> str:
-    return f"n* is the n at which {fit.curves.metric} {fit.goal.verb} to {fit.threshold:g}"
+def definition(fit: Exponent, summary: Summary | None = None) -> str:
+    levels = dict.fromkeys(
+        threshold_text(each.threshold) for each in (summary.fits if summary else [fit])
+    )
+    return f"n* is the n at which {fit.criterion.phrase(fit.curves.metric, ' or '.join(levels))}"
 
 
 def _size(n: float) -> str:
@@ -60,51 +68,140 @@ def _remarks(fit: Exponent) -> str:
     return ", ".join(text for text, applies in remarks.items() if applies)
 
 
+def _without_empty_columns(rows: Rows, first: int) -> Rows:
+    """Drop those columns, from `first` on, that no row fills."""
+    kept = [i for i, column in enumerate(zip(*rows[1:], strict=True)) if i < first or any(column)]
+    return [[row[i] for i in kept] for row in rows] if kept else rows
+
+
+def _estimate(estimate: Estimate, style: str) -> str:
+    return f"{estimate.value:{style}} [{estimate.low:{style}}, {estimate.high:{style}}]"
+
+
+def _exponents(summary: Summary, symbol: str) -> Rows:
+    rows = [["group", "k", "95% interval", symbol, "seeds", "collapse k", "remarks"]]
+    for fit in summary.fits:
+        seeds = _span([point.seeds for point in fit.usable or fit.points])
+        collapse = f"{fit.collapse.k:.2f}" if fit.collapse else "-"
+        rows.append([fit.curves.name, *_exponent(fit), seeds, collapse, _remarks(fit)])
+    return _without_empty_columns(rows, 6)
+
+
+def _corrected(summary: Summary, symbol: str) -> Rows:
+    rows = [["group", f"C in n* = C {symbol}^k", "corrected k"]]
+    for fit in summary.fits:
+        if fit.prefactor:
+            k = _estimate(fit.k_corrected, ".2f") if fit.k_corrected else ""
+            rows.append([fit.curves.name, _estimate(fit.prefactor, ".3g"), k])
+    return _without_empty_columns(rows, 2)
+
+
+def _points(summary: Summary, symbol: str) -> Rows:
+    d = sorted({point.d for fit in summary.fits for point in fit.points})
+    rows = [["n* (local slope)", *(f"{symbol}={each:.10g}" for each in d)]]
+    for fit in summary.fits:
+        slopes = {to: f" ({k:.1f})" for _, to, k in fit.local_slopes}
+        cells = {point.d: _n_star(point) + slopes.get(point.d, "") for point in fit.points}
+        rows.append([fit.curves.name, *(cells.get(each, "") for each in d)])
+        if widths := {point.d: f"x{point.width:.3g}" for point in fit.points if point.width}:
+            rows.append(["  width, 10% to 90%", *(widths.get(each, "") for each in d)])
+    return rows
+
+
+def _intervals(summary: Summary, symbol: str) -> Rows:
+    rows = [["group", symbol, "n*", "95% interval", "seeds"]]
+    for fit in summary.fits:
+        for point in fit.points:
+            low, high = point.n_star_low, point.n_star_high
+            interval = f"{_size(low)} to {_size(high)}" if low and high else "-"
+            rows.append(
+                [fit.curves.name, f"{point.d:.10g}", _n_star(point), interval, str(point.seeds)]
+            )
+    return rows
+
+
+def _thresholds(summary: Summary, symbol: str) -> Rows:
+    return [["group", "threshold", "k", "95% interval", symbol]] + [
+        [fit.curves.name, threshold_text(other.threshold), *_exponent(other)]
+        for fit in summary.fits
+        for other in fit.by_threshold
+    ]
+
+
+def _differences(summary: Summary, symbol: str) -> Rows:
+    baseline = summary.baseline
+    against = baseline.curves.name if baseline else "the baseline"
+    rows = [[f"k minus that of {against}", "difference", "95% interval", symbol]]
+    for fit in summary.fits:
+        if baseline and fit is not baseline and fit.k is not None:
+            difference = compare(fit, baseline)
+            cells = ["-", "-", "too few shared"]
+            if k := difference.k:
+                cells = [f"{k.value:+.2f}", f"[{k.low:.2f}, {k.high:.2f}]", _span(difference.d)]
+            rows.append([fit.curves.name, *cells])
+    return rows
+
+
+def _predictions(summary: Summary, symbol: str) -> Rows:
+    named = [(fit.curves.name, d, fit.predict(d)) for fit in summary.fits for d in summary.predict]
+    named += [
+        (
+            f"{group_name(family.group | labels)}, by {law.formula}"
+            + " (rejected)" * bool(law.rejected),
+            d,
+            n,
+        )
+        for family in summary.families
+        for law in family.laws
+        for d in summary.predict
+        for labels, n in family.predictions(law, d)
+    ]
+    return [["extrapolated", symbol, "n*", "95% interval"]] + [
+        [name, f"{d:.10g}", f"{n.value:.3g}", f"[{n.low:.3g}, {n.high:.3g}]"]
+        for name, d, n in named
+        if n
+    ]
+
+
+def _verdict(law: Law) -> str:
+    if law.p_value is None:
+        return "not fitted" if law.problem else "not tested"
+    chance = f"p = {law.p_value:.2g}" if law.p_value >= 1e-4 else "p < 0.0001"
+    return f"{'rejected' if law.rejected else 'not rejected'} ({chance})"
+
+
+def _laws(summary: Summary, symbol: str) -> Rows:
+    rows = [["group", "law", "verdict", "parameters, with 95% intervals"]]
+    for family in summary.families:
+        for law in family.laws:
+            lead = [family.name, law.formula, _verdict(law)]
+            values = [f"{x} = {_estimate(value, '.3g')}" for x, value in law.parameters.items()]
+            rows += [[*(["", "", ""] if i else lead), x] for i, x in enumerate(values or [""])]
+    return rows
+
+
+_TABLES = {
+    "exponents": _exponents,
+    "corrected": _corrected,
+    "points": _points,
+    "intervals": _intervals,
+    "thresholds": _thresholds,
+    "differences": _differences,
+    "predictions": _predictions,
+    "laws": _laws,
+}
+
+
 def rounded_table(summary: Summary, table: str) -> Rows:
     """One of TABLES."""
-    fits, baseline, symbol = summary.fits, summary.baseline, summary.fits[0].curves.symbol
-    if table == "exponents":
-        rows = [["group", "k", "95% interval", symbol, "seeds", "collapse k", "remarks"]]
-        for fit in fits:
-            seeds = _span([point.seeds for point in fit.usable or fit.points])
-            collapse = f"{fit.collapse.k:.2f}" if fit.collapse else "-"
-            rows.append([fit.curves.name, *_exponent(fit), seeds, collapse, _remarks(fit)])
-        return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
-    if table == "points":
-        d = sorted({point.d for fit in fits for point in fit.points})
-        rows = [["n* (local slope)", *(f"{symbol}={each:.10g}" for each in d)]]
-        for fit in fits:
-            slopes = {to: f" ({k:.1f})" for _, to, k in fit.local_slopes}
-            cells = {point.d: _n_star(point) + slopes.get(point.d, "") for point in fit.points}
-            rows.append([fit.curves.name, *(cells.get(each, "") for each in d)])
-        return rows
-    if table == "thresholds":
-        return [["group", "threshold", "k", "95% interval", symbol]] + [
-            [fit.curves.name, f"{other.threshold:g}", *_exponent(other)]
-            for fit in fits
-            for other in fit.by_threshold
-        ]
-    if table == "differences":
-        against = baseline.curves.name if baseline else "the baseline"
-        rows = [[f"k minus that of {against}", "difference", "95% interval", symbol]]
-        for fit in fits:
-            if baseline and fit is not baseline and fit.k is not None:
-                difference = compare(fit, baseline)
-                cells_ = ["-", "-", "too few shared"]
-                if k := difference.k:
-                    cells_ = [
-                        f"{k.value:+.2f}",
-                        f"[{k.low:.2f}, {k.high:.2f}]",
-                        _span(difference.d),
-                    ]
-                rows.append([fit.curves.name, *cells_])
-        return rows
-    return [["extrapolated", symbol, "n*", "95% interval"]] + [
-        [fit.curves.name, f"{d:.10g}", f"{n.value:.3g}", f"[{n.low:.3g}, {n.high:.3g}]"]
-        for fit in fits
-        for d in summary.predict
-        if (n := fit.predict(d))
-    ]
+    return _TABLES[table](summary, summary.fits[0].curves.symbol)
+
+
+def assumption(symbol: str) -> str:
+    return (
+        f"The corrected k assumes log n* = c + k log {symbol} + a/{symbol}. "
+        f"A factor such as log {symbol} defeats it."
+    )
 
 
 def _aligned(rows: Rows) -> str:
@@ -127,11 +224,13 @@ def _aligned(rows: Rows) -> str:
 
 
 def to_text(summary: Summary, table: str | None = None) -> str:
-    names = [table] if table else ["exponents", "points", "differences", "predictions"]
-    tables = [rounded_table(summary, name) for name in names]
-    parts = [_aligned(rows) for rows in tables if len(rows) > 1 or table]
-    title = f"n* ~ {summary.fits[0].curves.symbol}^k, where {definition(summary.fits[0])}"
-    return "\n\n".join([title, *parts]) + "\n"
+    symbol = summary.fits[0].curves.symbol
+    parts = [f"n* ~ {symbol}^k, where {definition(summary.fits[0], summary)}"]
+    for name in [table] if table else _USUAL:
+        if len(rows := rounded_table(summary, name)) > 1 or table:
+            footnote = f"\n{assumption(symbol)}" if "corrected k" in rows[0] else ""
+            parts.append(_aligned(rows) + footnote)
+    return "\n\n".join(parts) + "\n"
 
 
 def _latex(text: str) -> str:
@@ -142,8 +241,7 @@ def _latex(text: str) -> str:
 def to_latex(summary: Summary, table: str = "exponents") -> str:
     """A `tabular` that needs no package, with the warnings as comments."""
     header, *rows = rounded_table(summary, table)
-    comments = [definition(summary.fits[0])]
-    comments += [f"{fit.curves.name}: {text}" for fit in summary.fits for text in fit.warnings]
+    comments = [definition(summary.fits[0], summary), *summary.warnings]
 
     def line(row: list[str]) -> str:
         numbers = (re.sub(r"(?<![\we])-(?=\d)", "$-$", _latex(cell)) for cell in row[1:])

@@ -1,8 +1,10 @@
 """hierfeat fit: the k in n ~ d^k, from a store or a table."""
 
 import argparse
+import re
 
-from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline, fit
+from hierfeat.analysis.estimation.exponents import choose_baseline
+from hierfeat.analysis.estimation.families import fit_laws
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import to_latex, to_text
 from hierfeat.analysis.tables.columns import Layout
@@ -10,13 +12,22 @@ from hierfeat.analysis.tables.files import OnNote
 from hierfeat.cli.arguments import Parser, pairs, wanted_values, write_utf8
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
+from hierfeat.options.arithmetic import split_arguments
 
 
 def add_fit_options(parser: Parser, *, required: bool) -> None:
     add = parser.add_argument
     add("source", nargs="+", metavar="STORE|TABLE", help="stores, or tables: files, a folder, or -")
-    add("--metric", required=required, metavar="M", help="the column to put a threshold on")
-    add("--threshold", required=required, type=float, metavar="T", help="n* is where M reaches T")
+    add("--metric", required=required, metavar="M", help="a column, or arithmetic in the columns")
+    add(
+        "--threshold",
+        required=required,
+        metavar="T[,T...]",
+        help="n* is where M reaches T: a number, or arithmetic in d. If M is only ever 0 or 1, "
+        "T is the chance of a 1",
+    )
+    add("--success-rate", type=float, metavar="P", help="in this share of the runs (default: 0.5)")
+    add("--law", action="append", default=[], metavar="FORMULA", help="such as 'a*d*log(d)+b*d'")
     add("--direction", choices=("falling", "rising"), help="default: from M's name or the data")
     for option, metavar, summary in (
         ("--by", "COLUMN", "label the groups by these; other settings that differ still split"),
@@ -39,11 +50,21 @@ def add_fit_options(parser: Parser, *, required: bool) -> None:
     add("--decimal", metavar="MARK", help="the decimal mark, . or , (default: from the table)")
 
 
+def _thresholds(text: str) -> list[str]:
+    if re.fullmatch(r"-?0,\d+", text.strip()):
+        raise InputError(
+            f"--threshold {text} is a list of two.\nWrite {text.replace(',', '.')} for one number."
+        )
+    return split_arguments(text)
+
+
 def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
-    fits: list[Exponent] = fit(
+    families = fit_laws(
         options.source,
         options.metric,
-        options.threshold,
+        _thresholds(str(options.threshold)),
+        options.law,
+        success_rate=options.success_rate,
         by=options.by,
         ignore=options.ignore,
         where=wanted_values("--where", options.where),
@@ -63,9 +84,10 @@ def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
         tune_by=options.tune_by,
         tune_rising=options.tune_direction and options.tune_direction == "rising",
     )
-    return Summary(
-        fits, choose_baseline(fits, pairs("--baseline", options.baseline)), options.predict
-    )
+    fits = [fit for family in families for fit in family.fits]
+    labels = pairs("--baseline", options.baseline)
+    baseline = choose_baseline(fits, labels) if labels or len(fits) == len(families) else None
+    return Summary(fits, baseline, options.predict, families)
 
 
 def main(argv: list[str]) -> int:
@@ -82,6 +104,8 @@ def main(argv: list[str]) -> int:
         raise InputError("JSON always holds every table.\nRemove --table.")
     if options.table == "predictions" and not options.predict:
         raise InputError("--table predictions needs a d.\nGive --predict D.")
+    if options.table == "laws" and not options.law:
+        raise InputError("--table laws needs a law.\nGive --law FORMULA.")
     summary = summarise(options, note)
     if options.format == "json":
         result = to_json(summary)
@@ -97,9 +121,8 @@ def main(argv: list[str]) -> int:
         paths = save_figures(summary.fits, options.figures, ["pdf", "png", *["svg"] * options.svg])
     write_utf8()
     print(result, end="", flush=True)
-    for each in summary.fits:
-        for warning in each.warnings:
-            log.warning(f"{each.curves.name}: {warning}")
+    for warning in summary.warnings:
+        log.warning(warning)
     if paths:
         names = ", ".join(dict.fromkeys(path.stem for path in paths))
         kinds = ", ".join(dict.fromkeys(path.suffix for path in paths))

@@ -1,0 +1,49 @@
+"""Where a curve crosses between two rungs, and how wrong that place can be."""
+
+import numpy as np
+
+from hierfeat.analysis.tables.curves import Curves
+from hierfeat.analysis.tables.values import Floats, Integers
+
+
+def describe_steps(curves: Curves, left: Integers, level: Floats) -> Floats:
+    """Interpolate the steps that start at the rows `left`, and return four numbers for each.
+
+    They are the distances in log n from the crossing to the rungs below and above it, and the
+    slopes of the steps before and after, over this one's. A step that isn't there has NaN.
+    """
+    rows = left + np.arange(-1, 3)[:, None]
+    curve = np.searchsorted(curves.starts, left, side="right") - 1
+    absent = (rows < curves.starts[curve]) | (rows > curves.ends[curve])
+    rows = np.where(absent, left, rows)
+    x, y = np.log(curves.n[rows]), np.vstack([curves.value[rows], level])
+    with np.errstate(all="ignore"):
+        if not curves.rising:  # an error is nearer to a power law in n than to a line
+            y = np.where(y[2] > 0, np.log(y.clip(0)), y)
+        gap = y[2] - y[1]
+        # A run that diverged doesn't say how far short it was, so that crossing is put halfway.
+        share = np.select([np.isinf(gap), gap == 0], [0.5, 1.0], (y[4] - y[1]) / gap)
+        slopes = np.diff(y[:4], axis=0) / np.diff(x, axis=0)
+        ratios = np.where(absent[[0, 3]], np.nan, slopes[[0, 2]] / slopes[1])
+    length = x[2] - x[1]
+    return np.column_stack([share * length, (1 - share) * length, *ratios])
+
+
+def ladder_error(steps: Floats) -> tuple[float, float]:
+    """How far below and above the interpolated log n* the truth may lie, given each seed's step.
+
+    The bend is 0 where the steps on either side have the same slope, and 1 for a jump. A gentle
+    bend gives a parabola's error, and a jump gives the whole step. Seeds share this error, and
+    their median keeps their noise from passing for a bend.
+    """
+    if not len(steps):
+        return 0.0, 0.0
+    ordered, known = np.sort(steps, axis=0), np.isfinite(steps).sum(axis=0)
+    middle = ordered[[(known - 1) // 2, known // 2], np.arange(4)].mean(axis=0)
+    below, above, before, after = np.where(known > 0, middle, np.nan).tolist()
+    likeness = [min(x, 1 / x) if x > 0 else 0.0 for x in (before, after) if not np.isnan(x)]
+    bend = round(1 - min(likeness, default=0.0), 9)
+    parabola = bend * below * above / (2 * (below + above)) if below + above else 0.0
+    # A curve that steepens stays short of the threshold for longer than its chord does.
+    later = np.nan_to_num(after, nan=1.0) > np.nan_to_num(before, nan=1.0)
+    return max(bend**4 * below, parabola * (not later)), max(bend**4 * above, parabola * later)

@@ -1,0 +1,102 @@
+"""The text of a law: which of its names are variables and which are parameters, and its value."""
+
+import difflib
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierfeat.analysis.tables.curves import Curves
+from hierfeat.analysis.tables.formulas import evaluate_names
+from hierfeat.analysis.tables.names import normal_name
+from hierfeat.analysis.tables.values import Floats
+from hierfeat.errors import InputError
+from hierfeat.options.arithmetic import MISTAKES
+
+THRESHOLD = "threshold"
+_STEP = 1e-30  # imaginary, so the derivative is exact
+
+
+def names_in(text: str) -> list[str]:
+    """The names that a law uses, in order. A law that can't be evaluated is refused."""
+    names: dict[str, Any] = {}
+    try:
+        with np.errstate(all="ignore"):
+            evaluate_names(text, lambda name: names.setdefault(name, np.full(2, 2 + 0j)))
+    except MISTAKES as error:
+        cause = getattr(error, "msg", error)
+        if re.search(r"\b(min|max|abs)\s*\(|//", text):
+            cause = "a law must be smooth"
+        raise InputError(
+            f"--law {text} can't be read: {cause}.\nWrite it as in 'c*d**k' or 'a*d*log(d)+b*d', "
+            "with + - * / **, log, log2, log10, sqrt and exp."
+        ) from None
+    if re.search(r"\b(min|max|abs)\s*\(", text):
+        raise InputError(f"--law {text} isn't smooth.\nWrite it without min, max and abs.")
+    return [name for name in names if name != "pi"]
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    parameters: tuple[str, ...]
+    spellings: Mapping[str, str]  # the variable that each of its other names stands for
+
+    @classmethod
+    def read(cls, text: str, curves: Curves) -> "Formula":
+        """Sort a law's names by the columns of the table that these curves come from."""
+        found = {name: _variable(text, name, curves) for name in names_in(text)}
+        parameters = tuple(name for name, variable in found.items() if variable is None)
+        return cls(text, parameters, {name: x for name, x in found.items() if x is not None})
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(self.spellings.values()))
+
+    def _value(self, theta: Any, columns: Mapping[str, Floats], size: int) -> Any:
+        values = {name: columns[variable] for name, variable in self.spellings.items()}
+        values |= dict(zip(self.parameters, theta, strict=True), pi=math.pi)
+        return np.broadcast_to(evaluate_names(self.text, values.__getitem__), size)
+
+    def log(self, theta: Floats, columns: Mapping[str, Floats], size: int) -> Floats:
+        """Its logarithm at each of `size` points."""
+        with np.errstate(all="ignore"):
+            return np.log(self._value(theta, columns, size).astype(float))
+
+    def jacobian(self, theta: Floats, columns: Mapping[str, Floats], size: int) -> Floats:
+        """The derivative of `log` at each point, in each parameter."""
+        slopes = np.empty((size, len(theta)))
+        with np.errstate(all="ignore"):
+            for i, moved in enumerate(theta + 1j * _STEP * np.eye(len(theta))):
+                value = self._value(moved, columns, size)
+                slopes[:, i] = value.imag / _STEP / value.real
+        return slopes
+
+
+def _variable(text: str, name: str, curves: Curves) -> str | None:
+    """The variable that a name stands for, or None if it is a parameter."""
+    usable = [curves.axis, THRESHOLD, *curves.settings]
+    for same in (str, normal_name):
+        if matches := [other for other in usable if same(other) == same(name)]:
+            return matches[0]
+    start = f"--law {text} has {name}, which"
+    if normal_name(name) in map(normal_name, curves.columns):
+        raise InputError(
+            f"{start} is a column but no setting: it is n, the seed, measured or ignored.\n"
+            "Use d, threshold and settings as variables, and other letters as parameters."
+        )
+    if longer := [x for x in (*usable, *curves.columns) if re.split(r"[./]", x)[-1] == name]:
+        raise InputError(
+            f"{start} is only the last part of the column {longer[0]}.\n"
+            f"Write {longer[0]} for the column, or another letter for a parameter."
+        )
+    if len(name) == 1:
+        return None
+    close = difflib.get_close_matches(name, usable, 1)
+    raise InputError(
+        f"{start} is no column, and a parameter is a single letter.\n"
+        + (f"Did you mean {close[0]}?" if close else "Put * between the factors of a product.")
+    )
