@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hierfeat.config import Composer
+from hierfeat.records.cell import Cell
 
 RELEASE = json.loads((Path(__file__).parent / "data/first_release.json").read_text())
 
@@ -31,7 +32,10 @@ def test_a_users_copy_of_an_old_yaml_file_gives_its_old_id(option, tmp_path):
     ours, theirs = Composer([tmp_path]).cells(
         option["point"] | {group: name} for name in (option["name"].partition("=")[2], "mine")
     )
-    assert [ours.id, theirs.id] == option["ids"]
+    # Off the sphere the ridge was wrong, and that correction is all that may change an ID.
+    assert ("revision" in ours.config) == (ours.config["choices"]["data"] != "sphere")
+    unrevised = [{k: v for k, v in c.config.items() if k != "revision"} for c in (ours, theirs)]
+    assert [Cell(config).id for config in unrevised] == option["ids"]
 
 
 def test_old_modules_import_in_every_way():

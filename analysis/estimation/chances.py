@@ -180,7 +180,7 @@ class Chance:
         each_step = weights @ slopes * (success - p) / (p * (1 - p))
         shares = np.bincount(np.searchsorted(self.seeds, self.seed), each_step[step])
         robust = len(shares) * shares.var(ddof=1) if len(shares) > 1 else 0.0
-        return max(float(weights @ gradient), robust), shares
+        return max(float(weights @ gradient), robust), shares.astype(float)
 
     @cached_property
     def rates(self) -> Floats:

@@ -55,8 +55,7 @@ class Criterion:
             return self.threshold
         names = {"d": self.curves.fixed_d, self.curves.axis: np.asarray(x, float)}
         try:
-            with np.errstate(all="ignore"):
-                return np.asarray(evaluate_names(self.threshold, names.__getitem__), float)[()]
+            return np.asarray(evaluate_names(self.threshold, names.__getitem__), float)[()]
         except (*MISTAKES, KeyError):
             raise InputError(
                 f"the threshold {self.threshold} is neither a number nor arithmetic in d.\n"

@@ -9,14 +9,16 @@ import numpy as np
 
 from hierfeat.analysis.estimation.criteria import Threshold, parse_threshold
 from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.estimation.exponents import Exponent, fit
-from hierfeat.analysis.estimation.law_formulas import THRESHOLD, Formula, names_in
+from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.estimation.exponents import fit as fit_groups
+from hierfeat.analysis.estimation.law_formulas import THRESHOLD, LawFormula
 from hierfeat.analysis.estimation.laws import Law, fit_law
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.analysis.tables.reading import Source, as_list
 from hierfeat.analysis.tables.values import Label, label_order
 from hierfeat.errors import InputError
+from hierfeat.options.arithmetic import names_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Family:
 
     group: dict[str, Label]
     fits: Sequence[Exponent]
-    formulas: Sequence[Formula] = ()
+    formulas: Sequence[LawFormula] = ()
 
     def __repr__(self) -> str:
         return f"<Family {self.name}: {len(self.fits)} in .fits, {len(self.formulas)} in .laws>"
@@ -46,8 +48,8 @@ class Family:
         return {x: v for x, v in self._settings(fit).items() if any(e[x] != v for e in every)}
 
     def predictions(self, law: Law, x: float) -> list[tuple[dict[str, Label], Estimate]]:
-        """n* at this value of the axis, for each value of the law's other variables that was run."""
-        (formula,) = {f.text: f for f in self.formulas if f.text == law.formula}.values()
+        """n* at this value of the axis, for each value of the law's other variables."""
+        formula = self.formulas[self.laws.index(law)]
         found = {}
         for fit in self.fits:
             labels = {x: v for x, v in self.labels(fit).items() if x in formula.variables}
@@ -117,8 +119,8 @@ def fit_laws(
     if not levels:
         raise InputError("there is no threshold.\nGive one or more.")
     named = [name for text in as_list(laws) for name in names_in(text)]
-    fits = fit(source, metric, levels[0], variables=named, **options)
-    formulas = [Formula.read(text, fits[0].curves) for text in as_list(laws)]
+    fits = fit_groups(source, metric, levels[0], variables=named, **options)
+    formulas = [LawFormula.read(text, fits[0].curves) for text in as_list(laws)]
     variables = {name for formula in formulas for name in formula.variables}
     members: dict[Any, list[Exponent]] = {}
     for each in fits:

@@ -9,46 +9,38 @@ from typing import Any
 
 import numpy as np
 
+from hierfeat.analysis.tables.columns import matching_columns
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.formulas import evaluate_names
-from hierfeat.analysis.tables.names import normal_name
+from hierfeat.analysis.tables.formulas import FUNCTIONS, evaluate_names
 from hierfeat.analysis.tables.values import Floats
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import MISTAKES
+from hierfeat.options.arithmetic import MISTAKES, names_in
 
 THRESHOLD = "threshold"
 _STEP = 1e-30  # imaginary, so the derivative is exact
 
 
-def names_in(text: str) -> list[str]:
-    """The names that a law uses, in order. A law that can't be evaluated is refused."""
-    names: dict[str, Any] = {}
+def _check(text: str) -> None:
     try:
-        with np.errstate(all="ignore"):
-            evaluate_names(text, lambda name: names.setdefault(name, np.full(2, 2 + 0j)))
+        evaluate_names(text, lambda name: np.full(2, 2 + 0j))
     except MISTAKES as error:
-        cause = getattr(error, "msg", error)
-        if re.search(r"\b(min|max|abs)\s*\(|//", text):
-            cause = "a law must be smooth"
         raise InputError(
-            f"--law {text} can't be read: {cause}.\nWrite it as in 'c*d**k' or 'a*d*log(d)+b*d', "
-            "with + - * / **, log, log2, log10, sqrt and exp."
+            f"--law {text} can't be read: {getattr(error, 'msg', error)}.\nWrite it as in 'c*d**k' "
+            f"or 'a*d*log(d)+b*d', with + - * / ** and {', '.join(FUNCTIONS)}."
         ) from None
-    if re.search(r"\b(min|max|abs)\s*\(", text):
-        raise InputError(f"--law {text} isn't smooth.\nWrite it without min, max and abs.")
-    return [name for name in names if name != "pi"]
 
 
 @dataclass(frozen=True)
-class Formula:
+class LawFormula:
     text: str
     parameters: tuple[str, ...]
     spellings: Mapping[str, str]  # the variable that each of its other names stands for
 
     @classmethod
-    def read(cls, text: str, curves: Curves) -> "Formula":
+    def read(cls, text: str, curves: Curves) -> "LawFormula":
         """Sort a law's names by the columns of the table that these curves come from."""
-        found = {name: _variable(text, name, curves) for name in names_in(text)}
+        _check(text)
+        found = {x: _variable(text, x, curves) for x in names_in(text) if x != "pi"}
         parameters = tuple(name for name, variable in found.items() if variable is None)
         return cls(text, parameters, {name: x for name, x in found.items() if x is not None})
 
@@ -57,8 +49,10 @@ class Formula:
         return list(dict.fromkeys(self.spellings.values()))
 
     def _value(self, theta: Any, columns: Mapping[str, Floats], size: int) -> Any:
-        values = {name: columns[variable] for name, variable in self.spellings.items()}
-        values |= dict(zip(self.parameters, theta, strict=True), pi=math.pi)
+        values: dict[str, Any] = {
+            name: columns[variable] for name, variable in self.spellings.items()
+        }
+        values |= dict(zip(self.parameters, theta, strict=True)) | {"pi": math.pi}
         return np.broadcast_to(evaluate_names(self.text, values.__getitem__), size)
 
     def log(self, theta: Floats, columns: Mapping[str, Floats], size: int) -> Floats:
@@ -79,19 +73,21 @@ class Formula:
 def _variable(text: str, name: str, curves: Curves) -> str | None:
     """The variable that a name stands for, or None if it is a parameter."""
     usable = [curves.axis, THRESHOLD, *curves.settings]
-    for same in (str, normal_name):
-        if matches := [other for other in usable if same(other) == same(name)]:
-            return matches[0]
+    if name in usable:
+        return name
     start = f"--law {text} has {name}, which"
-    if normal_name(name) in map(normal_name, curves.columns):
-        raise InputError(
-            f"{start} is a column but no setting: it is n, the seed, measured or ignored.\n"
-            "Use d, threshold and settings as variables, and other letters as parameters."
-        )
-    if longer := [x for x in (*usable, *curves.columns) if re.split(r"[./]", x)[-1] == name]:
+    longer = [x for x in (*usable, *curves.columns) if re.split(r"[./]", x)[-1] == name]
+    if longer and name not in longer:
         raise InputError(
             f"{start} is only the last part of the column {longer[0]}.\n"
             f"Write {longer[0]} for the column, or another letter for a parameter."
+        )
+    if len(matches := matching_columns(usable, name)) == 1:
+        return matches[0]
+    if matching_columns(curves.columns, name):
+        raise InputError(
+            f"{start} is a column but no setting: it is n, the seed, measured or ignored.\n"
+            "Use d, threshold and settings as variables, and other letters as parameters."
         )
     if len(name) == 1:
         return None

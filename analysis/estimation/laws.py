@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.estimation.law_formulas import Formula
+from hierfeat.analysis.estimation.law_formulas import LawFormula
 from hierfeat.analysis.estimation.noise import correlations, seed_noise
 from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE, Estimate, Regression
 from hierfeat.analysis.tables.values import Floats
@@ -26,7 +26,7 @@ class Law:
     parameters: dict[str, Estimate] = field(default_factory=dict)
     p_value: float | None = None  # None where there is one seed, as nothing measures the noise
     problem: str | None = None
-    _fit: tuple[Formula, Floats, Regression] | None = field(default=None, repr=False)
+    _fit: tuple[LawFormula, Floats, Regression] | None = field(default=None, repr=False)
 
     @property
     def rejected(self) -> bool | None:
@@ -52,7 +52,7 @@ def _moved(estimate: Estimate, value: float, unit: float = 1.0) -> Estimate:
     return Estimate(float(value), *map(float, ends))
 
 
-def fit_law(formula: Formula, points: Sequence[Point], columns: Mapping[str, Floats]) -> Law:
+def fit_law(formula: LawFormula, points: Sequence[Point], columns: Mapping[str, Floats]) -> Law:
     """Least squares in log n*. `columns` holds each variable's value at each of the points."""
     names, size = formula.parameters, len(points)
     if size <= len(names):
@@ -84,7 +84,9 @@ def fit_law(formula: Formula, points: Sequence[Point], columns: Mapping[str, Flo
     return Law(formula.text, parameters, regression.p_value, None, (formula, theta, regression))
 
 
-def _solve(formula: Formula, y: Floats, columns: Mapping[str, Floats]) -> tuple[Floats, str | None]:
+def _solve(
+    formula: LawFormula, y: Floats, columns: Mapping[str, Floats]
+) -> tuple[Floats, str | None]:
     from scipy import optimize
 
     def residuals(theta: Floats) -> Floats:
@@ -124,7 +126,7 @@ def _solve(formula: Formula, y: Floats, columns: Mapping[str, Floats]) -> tuple[
     return theta, None
 
 
-def _unfixed(formula: Formula, jacobian: Floats, columns: Mapping[str, Floats]) -> str | None:
+def _unfixed(formula: LawFormula, jacobian: Floats, columns: Mapping[str, Floats]) -> str | None:
     """Name the parameters that can move without changing the law at any point."""
     if not jacobian.size:
         return None

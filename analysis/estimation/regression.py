@@ -102,7 +102,7 @@ class Regression:
 
     @cached_property
     def p_value(self) -> float | None:
-        """The chance of so much scatter if the model is right, or None if nothing measures noise."""
+        """The chance of so much scatter if the model is right. It needs seeds to measure noise."""
         if not self.freedom.any():
             return None
         if np.abs(self.residuals).max() < _ROUNDING:
@@ -158,7 +158,7 @@ class Line(Regression):
     """The straight line through (x, y)."""
 
     @cached_property
-    def design(self) -> Floats:  # type: ignore[override]
+    def design(self) -> Floats:
         return np.column_stack([np.ones(len(self.x)), self.x])
 
     @property

@@ -95,10 +95,11 @@ def test_it_is_a_hydra_app(cli, tmp_path):
     assert len(cli("run", "-m", *SMALL, "seed=0,1").stdout.splitlines()) == 2
 
 
-def test_a_run_that_diverges_is_a_failure_with_no_record(cli, tmp_path):
+def test_a_run_that_diverges_is_recorded_with_a_warning(cli, tmp_path):
     result = cli("run", *SMALL, "trainer.solver=gd", "trainer.eta2=1e9")
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 0
     assert "diverges" in result.stderr
     assert "Traceback" not in result.stderr
     store = Store(tmp_path / "results")
-    assert (len(list(store.records(pytest.fail))), len(list(store.failures(pytest.fail)))) == (0, 1)
+    assert [record.diverged for record in store.records(pytest.fail)] == [True]
+    assert not list(store.failures(pytest.fail))
