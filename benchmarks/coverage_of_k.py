@@ -107,7 +107,7 @@ def score(estimates: list[tuple[float, float, float]], truth: float) -> tuple[fl
     """Return the coverage, the bias and the interval's median half-width."""
     value, low, high = np.array(estimates, dtype=float).T
     covered = (low <= truth) & (truth <= high)
-    return covered.mean(), value.mean() - truth, float(np.median(high - low)) / 2
+    return covered.mean(), value.mean() - truth, float(np.nanmedian(high - low)) / 2
 
 
 def score_k(design: Design, sweeps: int, seed: int) -> tuple[float, float, float]:

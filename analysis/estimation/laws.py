@@ -13,7 +13,7 @@ from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE, Estimat
 from hierfeat.analysis.tables.values import Floats
 from hierfeat.errors import InputError
 
-_STARTS = 12
+_DRAWN, _TRIED = 64, 3  # random starts for the search, and how many of the best it follows
 _UNDEFINED = 1e3  # the residual, in log n*, where the formula isn't a positive number
 _INDISTINCT = 1e-7  # a singular value of the normalised Jacobian that counts as 0
 
@@ -107,7 +107,8 @@ def _solve(
         with np.errstate(all="ignore"):
             # In their logarithms first, as a prefactor may be many powers of ten from 1.
             positive = optimize.least_squares(lambda u: residuals(np.exp(u.clip(-99, 99))), theta)
-            others = np.random.default_rng(0).normal(1, 2, (_STARTS, len(theta)))
+            drawn = np.random.default_rng(0).normal(1, 2, (_DRAWN, len(theta)))
+            others = sorted(drawn, key=lambda start: np.abs(residuals(start)).sum())[:_TRIED]
             found = [descend(start) for start in (np.exp(positive.x.clip(-99, 99)), *others)]
         least = min(each.cost for each in found)
         best = next(each for each in found if each.cost <= least * (1 + 1e-7) + 1e-20)

@@ -15,6 +15,7 @@ from hierfeat.analysis.tables.values import Floats, Integers
 LEVEL = 0.95
 MISFIT_SIGNIFICANCE = 0.01
 MISFIT_AT_LEAST = 0.05  # in log n*: a smaller miss isn't worth a warning
+_DOUBT = 0.1
 _ROUNDING = 1e-7  # in log n*
 
 
@@ -51,6 +52,7 @@ class Regression:
     ladder: Floats = field(default_factory=lambda: np.zeros((1, 2)))  # each y's; see `Point`
     correlation: Floats | None = None
     batch: Integers | None = None  # numbers the sets of y that are correlated
+    trusted: bool = False  # whether scatter counts as misfit only where the seeds make it unlikely
 
     @property
     def design(self) -> Floats:
@@ -144,6 +146,8 @@ class Regression:
     def _combination(self, weights: Floats, *, new_point: bool) -> Estimate:
         explained = self._seed_scatter.sum() + self._ladder_scatter * self.freedom.any()
         excess = max(0.0, self.scatter - explained)
+        if self.trusted and (self.p_value or 0) > _DOUBT:
+            excess = 0.0
         parts, freedom = self._by_batch(weights * self._times_covariance(weights))
         parts = np.append(parts, (weights @ weights + new_point) * excess)
         # The ladder's errors aren't random, and a power law drifts through them in step: take
@@ -185,9 +189,11 @@ def line_through(points: Sequence[Point]) -> Line:
 
 
 def corrected(line: Line) -> Estimate:
-    """The k of log n* = c + k log d + a/d."""
+    """The k of log n* = c + k log d + a/d, which leaves too few points to measure a misfit by."""
     design = np.column_stack([line.design, np.exp(-line.x)])
-    return Regression(design, line.y, line.variance, line.freedom, line.ladder).coefficient(1)
+    return Regression(
+        design, line.y, line.variance, line.freedom, line.ladder, trusted=True
+    ).coefficient(1)
 
 
 def line_of_ratios(first: Sequence[Point], second: Sequence[Point]) -> Line:

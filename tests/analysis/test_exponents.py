@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from hierfeat.analysis import compare, fit
-from hierfeat.analysis.estimation.regression import _median_variance
+from hierfeat.analysis.estimation.noise import _median_variance
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_of_k.py"))
 QUICK = ["5 d, 5 seeds", "largest d censored", "curves stop early"]
