@@ -11,11 +11,11 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.output.figures import MOST_GROUPS, make_figures
+from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of
 from hierfeat.analysis.output.histories import draw_histories
 from hierfeat.analysis.output.style import print_style
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
-from hierfeat.analysis.output.typeset import Rows, definition, rounded_table, to_latex
+from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
 from hierfeat.analysis.tables.export import as_text
 from hierfeat.records.cell import Cell, config_columns
 from hierfeat.records.store import Failure, Record, Store
@@ -31,15 +31,17 @@ def _picture(name: str, figure: Figure) -> tuple[str, int, str]:
 
 
 def _results(summary: Summary) -> dict[str, Any]:
-    fits = summary.fits
+    fits, drawn = summary.fits, summary.fits[:MOST_GROUPS]
+    families = [family for family in summary.families if family.fits[0] in drawn]
     return {
         "symbol": fits[0].curves.symbol,
-        "definition": definition(fits[0]),
+        "definition": definition(fits[0], summary),
+        "assumption": assumption(fits[0].curves.symbol),
         "tables": {table: rounded_table(summary, table) for table in TABLES},
-        "warnings": [f"{fit.curves.name}: {text}" for fit in fits for text in fit.warnings],
+        "warnings": summary.warnings,
         "formats": {"LaTeX": to_latex(summary), "CSV": to_csv(summary), "JSON": to_json(summary)},
         "groups": len(fits),
-        "figures": [_picture(*named) for named in make_figures(fits[:MOST_GROUPS])],
+        "figures": [_picture(*named) for named in figures_of(drawn, families)],
     }
 
 

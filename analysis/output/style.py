@@ -71,6 +71,18 @@ def literal(text: str) -> str:
     return " " + text if text.startswith("_") else text
 
 
+def wrapped(label: str, width: int) -> str:
+    """Break a label that is already safe at its spaces, which keeps its escapes whole."""
+    return textwrap.fill(label, width, break_long_words=False, break_on_hyphens=False)
+
+
+def set_title(axes: Axes, *lines: str) -> None:
+    """Title a panel with labels that are already safe, each wrapped to the panel's width."""
+    grid = axes.get_gridspec()
+    columns = grid.ncols if grid else 1
+    axes.set_title("\n".join(wrapped(line, {1: 64, 2: 44}.get(columns, 28)) for line in lines))
+
+
 def metric_label(metric: str) -> str:
     return getattr(catalogue.metrics().get(metric), "label", "") or literal(metric)
 
@@ -103,9 +115,11 @@ def group_styles(groups: Sequence[Curves]) -> list[Style]:
     return styles
 
 
-def panels(count: int, *, share_y: bool = True) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, *, share_y: bool = True, columns: int | None = None
+) -> tuple[Figure, list[Axes]]:
     """A figure as wide as a page, with `count` panels. Call it inside `print_style`."""
-    columns = 2 if count == 4 else min(count, 3)
+    columns = columns or (2 if count == 4 else min(count, 3))
     rows = math.ceil(count / columns)
     size = (5.2, 3.9) if count == 1 else (7.0, 2.3 * rows + 0.5)
     figure = NotebookFigure(figsize=size, layout="constrained")
@@ -124,7 +138,7 @@ def add_legend(figure: Figure) -> None:
         for label, handle in zip(labels, handles, strict=True):
             entries.setdefault(label, handle)
     if entries:
-        entries = dict(sorted(entries.items(), key=lambda entry: entry[0] == "threshold"))
+        entries = dict(sorted(entries.items(), key=lambda x: x[0].split(" ")[0] == "threshold"))
         longest = max(len(line) for label in entries for line in label.split("\n"))
         columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.065 * longest + 0.6))))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

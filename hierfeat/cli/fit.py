@@ -118,7 +118,8 @@ def main(argv: list[str]) -> int:
     if options.figures:
         from hierfeat.analysis.output.figures import save_figures
 
-        paths = save_figures(summary.fits, options.figures, ["pdf", "png", *["svg"] * options.svg])
+        formats = ["pdf", "png", *["svg"] * options.svg]
+        paths = save_figures(summary.families, options.figures, formats)
     write_utf8()
     print(result, end="", flush=True)
     for warning in summary.warnings:

@@ -1,0 +1,169 @@
+"""Learning curves: the metric against n at each d, and their collapse against n/d^k."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hierfeat.analysis.estimation.criteria import Threshold
+from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.marks import (
+    GREY,
+    Bundle,
+    bundles,
+    dimension_style,
+    dimensions_of,
+    label_plainly,
+    label_samples,
+    line_look,
+    on_log_axis,
+    same_runs,
+    symbol,
+    threshold_looks,
+)
+from hierfeat.analysis.output.rate_figures import draw_rates, has_rates, same_outcomes
+from hierfeat.analysis.output.style import Style, add_legend, metric_label, panels, set_title
+from hierfeat.analysis.tables.curves import Curves
+
+MOST_PANELS = 15
+
+
+def draw_learning_curve(
+    axes: Axes, curves: Curves, d: float, style: Style, *, k: float = 0, log_d: bool = False
+) -> None:
+    """Draw the median over seeds at one d, in a band from the best seed to the worst.
+
+    The x axis is n/d^k, or log_d n. Once most seeds have stopped, the rest are no fair sample,
+    so they are drawn as dots and left out of the line.
+    """
+    here = curves.d == d
+    if not here.any():
+        return
+    n, value = curves.n[here], curves.value[here]
+    x = np.log(n) / math.log(d) if log_d else n / d**k
+    rungs = pd.Series(value).groupby(x).agg(["median", "min", "max", "size"])
+    rungs = rungs[2 * rungs["size"] > len(np.unique(curves.seed[here]))]
+    look = line_look(replace(style, marker="") if curves.predicted and len(rungs) > 1 else style)
+    axes.plot(rungs.index, rungs["median"], label=style.label, **look)
+    axes.fill_between(rungs.index, rungs["min"], rungs["max"], color=style.colour, alpha=0.18, lw=0)
+    rest = ~np.isin(x, rungs.index)
+    axes.plot(x[rest], value[rest], ".", color=style.colour, markersize=3, alpha=0.6)
+    if (diverged := np.unique(x[np.isinf(value)])).size:
+        edge = np.full(len(diverged), 0.02 if curves.rising else 0.98)
+        along = axes.get_xaxis_transform()
+        axes.plot(diverged, edge, "x", color=style.colour, transform=along)
+        axes.plot([], [], "x", color=GREY, label="some runs diverged")
+    if log_d:
+        axes.set_xlabel(r"$\log_d n$")
+    else:
+        label_samples(axes, curves, k)
+    axes.set_ylabel(metric_label(curves.metric))
+    if on_log_axis(curves):
+        axes.set_yscale("log")
+        label_plainly(axes.yaxis)
+
+
+def _highest(curves: Curves) -> float:
+    return float(curves.value.max(where=np.isfinite(curves.value), initial=0))
+
+
+def _fit_values(axes: Axes, fits: Sequence[Exponent]) -> None:
+    """Choose the y axis's scale and range, so that it holds every threshold."""
+    lowest = min(float(fit.criterion.levels.min()) for fit in fits)
+    if not all(on_log_axis(fit.curves) for fit in fits) or lowest <= 0:
+        axes.set_yscale("linear")
+    elif axes.get_ylim()[0] < lowest / 100 < axes.get_ylim()[1]:
+        # An exact method falls to rounding error, which would flatten every other curve.
+        top = max(max(fit.criterion.levels.max(), _highest(fit.curves)) for fit in fits)
+        axes.set_ylim(lowest / 100, 1.5 * top)
+
+
+def _mark_thresholds(
+    axes: Axes, fits: Sequence[Exponent], d: float, looks: Mapping[Threshold, dict[str, Any]]
+) -> None:
+    present = [fit for fit in fits if d in fit.curves.d]
+    for threshold, level in dict.fromkeys((f.threshold, f.criterion.level(d)) for f in present):
+        axes.axhline(level, **looks[threshold])
+
+
+def _crop_predictions(axes: Axes, fits: Sequence[Exponent], d: float) -> None:
+    """End the axis early, as predicted curves reach n far beyond any run."""
+    present = [(f.curves, p) for f in fits for p in f.points if p.d == d]
+    ladders = [curves.n[curves.d == d] for curves, _ in present]
+    reach = max(
+        30 * point.n_star if curves.predicted and not point.censored else ladder.max()
+        for (curves, point), ladder in zip(present, ladders, strict=True)
+    )
+    if reach < max(map(max, ladders)):
+        axes.set_xlim(min(map(min, ladders)) / 1.5, 1.5 * reach)
+
+
+def learning_curves(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:
+    """A panel for each d. A metric that is 0 or 1 has its success rates instead."""
+    drawn = [x for x in bundles(fits, styles, same_runs) if not x[0][0].curves.binary]
+    if not (fits := [fit for members, _ in drawn for fit in members]):
+        return None
+    dimensions = dimensions_of(fits)
+    shown = np.linspace(0, len(dimensions) - 1, min(len(dimensions), MOST_PANELS)).round()
+    figure, all_axes = panels(len(shown))
+    if len(shown) < len(dimensions):
+        figure.suptitle(f"{len(shown)} of the {len(dimensions)} values of {symbol(fits[0].curves)}")
+    placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, shown, strict=True)]
+    for axes, d in placed:
+        for (fit, *_), style in drawn:
+            draw_learning_curve(axes, fit.curves, d, style)
+        _crop_predictions(axes, fits, d)
+        axes.set_title(f"{symbol(fits[0].curves)} = {d:g}")
+    _fit_values(all_axes[0], fits)
+    looks = threshold_looks(fits)
+    for axes, d in placed:
+        _mark_thresholds(axes, fits, d, looks)
+    add_legend(figure)
+    return figure
+
+
+def _by_rates(fit: Exponent) -> bool:
+    return fit.curves.binary or (has_rates(fit) and not fit.collapse)
+
+
+def _same_collapse(a: Exponent, b: Exponent) -> bool:
+    if _by_rates(a) != _by_rates(b):
+        return False
+    return same_outcomes(a, b) if _by_rates(a) else same_runs(a, b)
+
+
+def _rescaling(fits: Sequence[Exponent]) -> tuple[str, float] | None:
+    """The k to collapse by, with its name. Success rates may have only the fitted one."""
+    found = [("collapse $k$", fit.collapse.k) for fit in fits if fit.collapse]
+    found += [("$k$", fit.k) for fit in fits if fit.k is not None and _by_rates(fit)]
+    return found[0] if found else None
+
+
+def collapse(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:
+    """A panel for each group, with every d's curve or success rates against n/d^k."""
+    every: list[Bundle] = bundles(fits, styles, _same_collapse)
+    drawn = [(members, style, k) for members, style in every if (k := _rescaling(members))]
+    if not drawn:
+        return None
+    dimensions = dimensions_of([members[0] for members, _, _ in drawn])
+    looks = threshold_looks(fits)
+    figure, all_axes = panels(len(drawn), share_y=False)
+    for axes, (members, style, (name, k)) in zip(all_axes, drawn, strict=True):
+        fit = members[0]
+        if _by_rates(fit):
+            draw_rates(axes, members, style, dimensions, k=k)
+        else:
+            for point in fit.points:
+                look = dimension_style(style, fit.curves, point.d, dimensions)
+                draw_learning_curve(axes, fit.curves, point.d, look, k=k)
+            numbers = [each for each in members if not isinstance(each.threshold, str)]
+            _fit_values(axes, numbers)
+            _mark_thresholds(axes, numbers, fit.points[0].d, looks)
+        set_title(axes, style.label, f"{name} = {k:.2f}")
+    add_legend(figure)
+    return figure

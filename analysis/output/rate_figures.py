@@ -1,0 +1,150 @@
+"""Success rates against n, with their fitted curves and the n* that they give."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hierfeat.analysis.estimation.chances import Chance
+from hierfeat.analysis.estimation.criteria import threshold_text
+from hierfeat.analysis.estimation.crossings import Point
+from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.marks import (
+    BOUND,
+    GREY,
+    bundles,
+    dimension_style,
+    dimensions_of,
+    draw_bound,
+    label_samples,
+    same_runs,
+)
+from hierfeat.analysis.output.style import (
+    Style,
+    add_legend,
+    literal,
+    metric_label,
+    panels,
+    set_title,
+    wrapped,
+)
+
+
+def has_rates(fit: Exponent) -> bool:
+    return fit.curves.binary or any(point.chance for point in fit.points)
+
+
+def _flipped(fit: Exponent) -> bool:
+    """Whether the user asked about the chance of a 1, where to reach the threshold is a 0."""
+    return fit.criterion.is_chance and not fit.curves.rising
+
+
+def same_outcomes(a: Exponent, b: Exponent) -> bool:
+    """Whether two fits have the same rates, as two chances of one outcome do."""
+    if not same_runs(a, b) or a.criterion.is_chance != b.criterion.is_chance:
+        return False
+    return a.criterion.is_chance or a.threshold == b.threshold
+
+
+def _chance(fit: Exponent, point: Point) -> Chance:
+    """A point's own. At a threshold of 1 it has none, as n* is the seeds' median crossing."""
+    rows = fit.curves.d == point.d
+    return point.chance or Chance(
+        fit.curves.seed[rows], fit.curves.n[rows], fit.criterion.reached[rows]
+    )
+
+
+def _draw_curve(axes: Axes, fit: Exponent, point: Point, style: Style, unit: float) -> None:
+    chance = _chance(fit, point)
+    if chance.jump:  # a seed that skipped a rung would have done there as the others did
+        rates = (chance.counts[0] > 0).astype(float)
+    else:
+        rates = chance.rates
+    # Points are joined where there is no fitted curve, so that each d can be followed.
+    smooth = point.chance is not None and not chance.jump
+    axes.plot(
+        chance.rungs / unit,
+        1 - rates if _flipped(fit) else rates,
+        color=style.colour,
+        marker=style.marker,
+        ms=3,
+        linestyle="none" if smooth else (0, (1, 1.5)),
+        lw=0.8,
+        label=style.label,
+    )
+    if smooth:
+        n = np.geomspace(chance.rungs[0], chance.rungs[-1], 300)
+        curve = 1 - chance.at(n) if _flipped(fit) else chance.at(n)
+        axes.plot(n / unit, curve, color=style.colour, linestyle=style.linestyle, lw=1.1)
+
+
+def _draw_crossing(axes: Axes, point: Point, share: float, colour: str, unit: float) -> None:
+    x, face = point.n_star / unit, "white" if point.censored else colour
+    edge = colour if point.censored else "black"
+    axes.plot(x, share, "D", mec=edge, mfc=face, mew=0.8, ms=4, zorder=4)
+    draw_bound(axes, point, (x, share), colour, up=False)
+    if point.n_star_low and point.n_star_high:
+        ends = [point.n_star_low / unit, point.n_star_high / unit]
+        axes.plot(ends, [share, share], "|-", color="black", lw=1, ms=6, zorder=3)
+
+
+def _rate_label(fit: Exponent) -> str:
+    metric = metric_label(fit.curves.metric)
+    if fit.criterion.is_chance:
+        return f"chance of {metric}"
+    level = literal(threshold_text(fit.threshold))
+    return f"share of runs with {metric} {'≥' if fit.curves.rising else '≤'} {level}"
+
+
+def draw_rates(
+    axes: Axes, fits: Sequence[Exponent], style: Style, dimensions: Sequence[float], *, k: float = 0
+) -> None:
+    """Draw each d's rates against n/d^k, and each fit's n*. The fits have the same outcomes."""
+    first, shares = fits[0], set()
+    for point in first.points:
+        look = dimension_style(style, first.curves, point.d, dimensions)
+        _draw_curve(axes, first, point, look, point.d**k)
+    for fit in fits:
+        for point in fit.points:
+            share = fit.criterion.share(point.d)
+            share = 1 - share if _flipped(fit) else share
+            colour = dimension_style(style, fit.curves, point.d, dimensions).colour
+            _draw_crossing(axes, point, share, colour, point.d**k)
+            if point.chance:
+                shares.add((share, colour if fit.criterion.is_chance and _varies(fit) else GREY))
+    for share, colour in sorted(shares):
+        axes.axhline(share, color=colour, linestyle=":", lw=1, zorder=1.8)
+    if shares:
+        axes.plot([], [], ":", color=GREY, lw=1, label="share asked for")
+    name = "$n^*$" if shares else "$n^*$ of the median seed"
+    axes.plot([], [], "D-", color="black", mfc=GREY, lw=1, label=f"{name}, with its 95% interval")
+    if any(point.censored for fit in fits for point in fit.points):
+        axes.plot([], [], "D", color=GREY, mfc="white", label=BOUND)
+    label_samples(axes, first.curves, k)
+    axes.set(ylim=(-0.04, 1.04), xmargin=0.08, ylabel=wrapped(_rate_label(first), _room(axes)))
+
+
+def _varies(fit: Exponent) -> bool:
+    return isinstance(fit.threshold, str)
+
+
+def _room(axes: Axes) -> int:
+    """The characters that fit along the y axis."""
+    return 48 if len(axes.figure.axes) == 1 else 28
+
+
+def success_rates(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:
+    """A panel for each group, with a colour for each d."""
+    drawn = [x for x in bundles(fits, styles, same_outcomes) if any(map(has_rates, x[0]))]
+    if not drawn:
+        return None
+    dimensions = dimensions_of([members[0] for members, _ in drawn])
+    figure, all_axes = panels(len(drawn))
+    for axes, (members, style) in zip(all_axes, drawn, strict=True):
+        # One with fitted curves goes first, as the rates are drawn from the first.
+        members = sorted(members, key=lambda fit: fit.points[0].chance is None)
+        draw_rates(axes, members, style, dimensions)
+        set_title(axes, style.label)
+    add_legend(figure)
+    return figure
