@@ -39,14 +39,17 @@ def draw_learning_curve(
     """Draw the median over seeds at one d, in a band from the best seed to the worst.
 
     The x axis is n/d^k, or log_d n. Once most seeds have stopped, the rest are no fair sample,
-    so they are drawn as dots and left out of the line.
+    so they are drawn as dots and left out of the line. A run that diverged is a cross at the
+    edge: it counts in the median, but not in the band.
     """
     here = curves.d == d
     if not here.any():
         return
     n, value = curves.n[here], curves.value[here]
     x = np.log(n) / math.log(d) if log_d else n / d**k
-    rungs = pd.Series(value).groupby(x).agg(["median", "min", "max", "size"])
+    rungs = pd.Series(value).groupby(x).agg(["median", "size"])
+    finite = pd.Series(np.where(np.isinf(value), np.nan, value))
+    rungs = rungs.join(finite.groupby(x).agg(["min", "max"]))
     rungs = rungs[2 * rungs["size"] > len(np.unique(curves.seed[here]))]
     look = line_look(replace(style, marker="") if curves.predicted and len(rungs) > 1 else style)
     axes.plot(rungs.index, rungs["median"], label=style.label, **look)
@@ -147,7 +150,7 @@ def _rescaling(fits: Sequence[Exponent]) -> tuple[str, float] | None:
 def collapse(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:
     """A panel for each group, with every d's curve or success rates against n/d^k."""
     every: list[Bundle] = bundles(fits, styles, _same_collapse)
-    drawn = [(members, style, k) for members, style in every if (k := _rescaling(members))]
+    drawn = [(members, style, by) for members, style in every if (by := _rescaling(members))]
     if not drawn:
         return None
     dimensions = dimensions_of([members[0] for members, _, _ in drawn])

@@ -43,6 +43,15 @@ def label_plainly(axis: Axis) -> None:
     axis.set_minor_formatter(_PlainLogFormatter(labelOnlyBase=False, minor_thresholds=(2, 0.4)))
 
 
+def label_sparsely(axis: Axis, widest: float = 400) -> None:
+    """Label a log axis at 1, 2 and 5, if its ends are at most a factor of `widest` apart."""
+    low, high = axis.get_view_interval()
+    if 4 < high / low <= widest and low >= 1e-3 and high < 1e4:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(ticker.NullFormatter())
+
+
 def symbol(curves: Curves) -> str:
     """The axis's name, as mathematics if it is one letter."""
     return (

@@ -18,6 +18,7 @@ from hierfeat.analysis.output.marks import (
     dimensions_of,
     draw_bound,
     label_samples,
+    label_sparsely,
     same_runs,
 )
 from hierfeat.analysis.output.style import (
@@ -29,6 +30,8 @@ from hierfeat.analysis.output.style import (
     set_title,
     wrapped,
 )
+
+FLAT_RUNGS = 3  # shown on each side of a transition
 
 
 def has_rates(fit: Exponent) -> bool:
@@ -57,10 +60,8 @@ def _chance(fit: Exponent, point: Point) -> Chance:
 
 def _draw_curve(axes: Axes, fit: Exponent, point: Point, style: Style, unit: float) -> None:
     chance = _chance(fit, point)
-    if chance.jump:  # a seed that skipped a rung would have done there as the others did
-        rates = (chance.counts[0] > 0).astype(float)
-    else:
-        rates = chance.rates
+    # In a jump, a seed that skipped a rung would have done there as the others did.
+    rates = (chance.counts[0] > 0).astype(float) if chance.jump else chance.rates
     # Points are joined where there is no fitted curve, so that each d can be followed.
     smooth = point.chance is not None and not chance.jump
     axes.plot(
@@ -92,9 +93,22 @@ def _draw_crossing(axes: Axes, point: Point, share: float, colour: str, unit: fl
 def _rate_label(fit: Exponent) -> str:
     metric = metric_label(fit.curves.metric)
     if fit.criterion.is_chance:
-        return f"chance of {metric}"
+        return wrapped(f"chance of {metric}", 28)
     level = literal(threshold_text(fit.threshold))
-    return f"share of runs with {metric} {'≥' if fit.curves.rising else '≤'} {level}"
+    return "share of runs with\n" + wrapped(
+        f"{metric} {'≥' if fit.curves.rising else '≤'} {level}", 28
+    )
+
+
+def _transition(fit: Exponent, point: Point) -> list[float]:
+    """The n worth showing: n*'s interval, and the rungs but for long runs of all 0 or all 1."""
+    chance = _chance(fit, point)
+    (won, runs), last = chance.counts, len(chance.rungs) - 1
+    start = np.flatnonzero(won > 0).min(initial=last) - FLAT_RUNGS
+    end = np.flatnonzero(won < runs).max(initial=0) + FLAT_RUNGS
+    ends = [point.n_star_low, point.n_star_high]
+    rungs = chance.rungs[np.clip([start, end], 0, last)]
+    return [*rungs, *np.clip([n for n in ends if n], chance.rungs[0] / 2, 2 * chance.rungs[-1])]
 
 
 def draw_rates(
@@ -106,32 +120,27 @@ def draw_rates(
         look = dimension_style(style, first.curves, point.d, dimensions)
         _draw_curve(axes, first, point, look, point.d**k)
     for fit in fits:
+        varies = fit.criterion.is_chance and isinstance(fit.threshold, str)
         for point in fit.points:
             share = fit.criterion.share(point.d)
             share = 1 - share if _flipped(fit) else share
             colour = dimension_style(style, fit.curves, point.d, dimensions).colour
             _draw_crossing(axes, point, share, colour, point.d**k)
             if point.chance:
-                shares.add((share, colour if fit.criterion.is_chance and _varies(fit) else GREY))
+                shares.add((share, colour if varies else GREY))
     for share, colour in sorted(shares):
         axes.axhline(share, color=colour, linestyle=":", lw=1, zorder=1.8)
     if shares:
         axes.plot([], [], ":", color=GREY, lw=1, label="share asked for")
-    name = "$n^*$" if shares else "$n^*$ of the median seed"
-    axes.plot([], [], "D-", color="black", mfc=GREY, lw=1, label=f"{name}, with its 95% interval")
+    axes.plot([], [], "D-", color="black", mfc=GREY, lw=1, label="$n^*$, with its 95% interval")
     if any(point.censored for fit in fits for point in fit.points):
         axes.plot([], [], "D", color=GREY, mfc="white", label=BOUND)
     label_samples(axes, first.curves, k)
-    axes.set(ylim=(-0.04, 1.04), xmargin=0.08, ylabel=wrapped(_rate_label(first), _room(axes)))
-
-
-def _varies(fit: Exponent) -> bool:
-    return isinstance(fit.threshold, str)
-
-
-def _room(axes: Axes) -> int:
-    """The characters that fit along the y axis."""
-    return 48 if len(axes.figure.axes) == 1 else 28
+    shown = [n / p.d**k for fit in fits for p in fit.points for n in _transition(fit, p)]
+    margin = max((max(shown) / min(shown)) ** 0.1, 1.05)  # room for a bound's arrow
+    axes.set_xlim(min(shown) / margin, max(shown) * margin)
+    axes.set(ylim=(-0.04, 1.04), ylabel=_rate_label(first))
+    label_sparsely(axes.xaxis, widest=40)
 
 
 def success_rates(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:

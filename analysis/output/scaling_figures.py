@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -19,6 +20,7 @@ from hierfeat.analysis.output.marks import (
     draw_n_star,
     label_dimensions,
     label_plainly,
+    label_sparsely,
     line_look,
     mark_dimensions,
     on_log_axis,
@@ -46,7 +48,8 @@ def _meaning(fits: Sequence[Exponent]) -> str:
     levels = {literal(threshold_text(fit.threshold)) for fit in fits}
     level = levels.pop() if len(levels) == 1 else "the threshold"
     phrases = {fit.criterion.phrase(metric_label(fit.curves.metric), level) for fit in fits}
-    return wrapped(f"$n^*$, where {phrases.pop()}", 52) if len(phrases) == 1 else "$n^*$"
+    label = f"$n^*$, where {phrases.pop()}" if len(phrases) == 1 else "$n^*$"
+    return wrapped(label, 48 if len(label) <= 48 else 36)
 
 
 def draw_scaling(axes: Axes, fit: Exponent, style: Style) -> None:
@@ -124,6 +127,8 @@ def thresholds(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | No
         return None
     figure, (axes,) = panels(1)
     draw_thresholds(axes, fits, styles)
+    if axes.get_xscale() == "log":
+        label_sparsely(axes.xaxis)
     add_legend(figure)
     return figure
 
@@ -151,9 +156,22 @@ def _draw_law(axes: Axes, family: Family, law: Law, names: Sequence[str]) -> Non
         axes.plot(x, y, lw=0.8, label=name, **line_look(style))
     axes.axhline(1, color=GREY, linestyle=":", lw=1)
     axes.set(xscale="log", yscale="log", ymargin=0.15, ylabel="$n^*$ / law")
-    label_plainly(axes.yaxis)
     label_dimensions(axes, family.fits[0].curves)
     mark_dimensions(axes, dimensions)
+
+
+def _label_ratios(axes: Axes) -> None:
+    """Centre the y axis on 1, with round ratios on both sides of it."""
+    bottom, top = axes.get_ylim()
+    reach = max(top, 1 / bottom, 1.02)  # or an exact law's rounding errors would fill the panel
+    axes.set_ylim(1 / reach, reach)
+    label_plainly(axes.yaxis)
+    if reach <= 2:
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axes.yaxis.set_minor_locator(ticker.NullLocator())
+    else:
+        label_sparsely(axes.yaxis)
 
 
 def laws(families: Sequence[Family]) -> Figure | None:
@@ -170,6 +188,7 @@ def laws(families: Sequence[Family]) -> Figure | None:
         _draw_law(axes, family, law, names)
         group = [literal(family.name)] * bool(family.group)
         set_title(axes, *group, literal(law.formula), _verdict(law))
+    _label_ratios(all_axes[0])
     if any(point.censored for x in families for fit in x.fits for point in fit.points):
         all_axes[-1].plot([], [], "o", color=GREY, mfc="white", label=BOUND)
     add_legend(figure)
