@@ -45,6 +45,21 @@ def test_least_squares_has_an_exponent_of_one(lab):
     assert not any(word in header for word in ("target", "network", "trainer", "n_test"))
 
 
+@pytest.mark.parametrize(
+    ("name", "metric", "grid", "exact"),
+    [
+        ("coupons", "complete", ["d=32", "n=ladder(2*d,8*d,6)"], 123),
+        ("separable", "separable", ["d=8", "n=ladder(d,4*d,6)"], 16),
+    ],
+)
+def test_the_examples_that_succeed_or_fail_do_so_where_they_should(lab, name, metric, grid, exact):
+    shutil.copytree(EXAMPLES, lab.path / "examples")
+    lab.run("sweep", f"function=examples.{name}.run", *grid, "seed=range(30)")
+    ((point,),) = (each.points for each in fit(lab.path / "results", metric, 0.5))
+    interval = point.n_star_high - point.n_star_low
+    assert abs(point.n_star - exact) < interval < exact / 2
+
+
 @pytest.mark.slow
 def test_the_torch_example_tunes_its_rate_and_keeps_its_weights(lab):
     shutil.copytree(EXAMPLES, lab.path / "examples")
