@@ -37,6 +37,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/trivial_cells.py
 	$(BIN)/python benchmarks/fit_scaling.py
 	$(BIN)/python benchmarks/coverage_of_k.py
+	$(BIN)/python benchmarks/coverage_of_laws.py
 
 $(BUILT_BY):
 	'$(BASE)' -m venv --clear .venv

@@ -134,6 +134,8 @@ ROWS: dict[str, Callable[[np.random.Generator], Trial]] = {
     "n* at 0.5, ceiling of 0.8, stop early": partial(
         n_star_of_outcomes, Outcomes(ceiling=0.8, stop_early=True), 0.5
     ),
+    "n* at 0.5, sharper than the ladder": partial(n_star_of_outcomes, Outcomes(spread=0.08), 0.5),
+    "n* at 0.9, sharper than the ladder": partial(n_star_of_outcomes, Outcomes(spread=0.08), 0.9),
     "n* at 0.5, 8 seeds": partial(n_star_of_outcomes, Outcomes(seeds=8), 0.5),
     "k at 0.5, afresh": partial(k_of_outcomes, Outcomes(), 0.5),
     "k at 0.9, afresh": partial(k_of_outcomes, Outcomes(), 0.9),

@@ -71,6 +71,12 @@ class Family:
     @cached_property
     def laws(self) -> list[Law]:
         rows = [self.values(fit, point.d) for fit, point in self.usable]
+        runs = [
+            (*(row[x] for x in self._variables), p.d)
+            for row, (_, p) in zip(rows, self.usable, strict=True)
+        ]
+        numbers: dict[Any, int] = {}
+        curve = np.array([numbers.setdefault(each, len(numbers)) for each in runs], np.intp)
         laws = []
         for formula in self.formulas:
             columns = {name: [row[name] for row in rows] for name in formula.variables}
@@ -81,7 +87,7 @@ class Family:
                 laws.append(Law(formula.text, problem=problem))
                 continue
             arrays = {name: np.array(values, float) for name, values in columns.items()}
-            laws.append(fit_law(formula, [point for _, point in self.usable], arrays))
+            laws.append(fit_law(formula, [point for _, point in self.usable], arrays, curve))
         return laws
 
     @cached_property
@@ -91,6 +97,17 @@ class Family:
             f"{law.formula} {law.problem}".replace("\n", " ") for law in self.laws if law.problem
         ]
         fitted = [law for law in self.laws if not law.problem]
+        varying = dict.fromkeys(name for fit in self.fits for name in self.labels(fit))
+        for formula in self.formulas:
+            if absent := [name for name in varying if name not in formula.variables]:
+                notes.append(
+                    f"{formula.text} leaves out {' and '.join(absent)}, which varies here."
+                )
+            for name in formula.variables:
+                if len(name) == 1 and name in self._variables and name not in varying:
+                    notes.append(
+                        f"{name} in {formula.text} is a column with one value, and no parameter."
+                    )
         if any(law.p_value is None for law in fitted):
             notes.append("a law can't be tested without two seeds at some d, to measure the noise.")
         if len(kept := [law.formula for law in fitted if law.rejected is False]) > 1:
@@ -118,9 +135,10 @@ def fit_laws(
     levels = list(dict.fromkeys(map(parse_threshold, np.ravel(np.array(thresholds, object)))))
     if not levels:
         raise InputError("there is no threshold.\nGive one or more.")
-    named = [name for text in as_list(laws) for name in names_in(text)]
+    laws = list(dict.fromkeys(as_list(laws)))
+    named = [name for text in laws for name in names_in(text)]
     fits = fit_groups(source, metric, levels[0], variables=named, **options)
-    formulas = [LawFormula.read(text, fits[0].curves) for text in as_list(laws)]
+    formulas = [LawFormula.read(text, fits[0].curves) for text in laws]
     variables = {name for formula in formulas for name in formula.variables}
     members: dict[Any, list[Exponent]] = {}
     for each in fits:

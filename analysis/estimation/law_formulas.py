@@ -24,8 +24,15 @@ def _check(text: str) -> None:
     try:
         evaluate_names(text, lambda name: np.full(2, 2 + 0j))
     except MISTAKES as error:
+        cause = getattr(error, "msg", error)
+        if isinstance(error, TypeError):
+            cause = (
+                "// has no slope"
+                if "//" in text
+                else "a function has too few or too many arguments"
+            )
         raise InputError(
-            f"--law {text} can't be read: {getattr(error, 'msg', error)}.\nWrite it as in 'c*d**k' "
+            f"--law {text} can't be read: {cause}.\nWrite it as in 'c*d**k' "
             f"or 'a*d*log(d)+b*d', with + - * / ** and {', '.join(FUNCTIONS)}."
         ) from None
 
@@ -58,7 +65,9 @@ class LawFormula:
     def log(self, theta: Floats, columns: Mapping[str, Floats], size: int) -> Floats:
         """Its logarithm at each of `size` points."""
         with np.errstate(all="ignore"):
-            return np.log(self._value(theta, columns, size).astype(float))
+            return np.log(
+                np.where(np.isreal(value := self._value(theta, columns, size)), value.real, np.nan)
+            )
 
     def jacobian(self, theta: Floats, columns: Mapping[str, Floats], size: int) -> Floats:
         """The derivative of `log` at each point, in each parameter."""
@@ -82,6 +91,8 @@ def _variable(text: str, name: str, curves: Curves) -> str | None:
             f"{start} is only the last part of the column {longer[0]}.\n"
             f"Write {longer[0]} for the column, or another letter for a parameter."
         )
+    if name == "D" and curves.axis == "d":
+        raise InputError(f"{start} could be d or a parameter.\nWrite d, or use another letter.")
     if len(matches := matching_columns(usable, name)) == 1:
         return matches[0]
     if matching_columns(curves.columns, name):
@@ -91,7 +102,7 @@ def _variable(text: str, name: str, curves: Curves) -> str | None:
         )
     if len(name) == 1:
         return None
-    close = difflib.get_close_matches(name, usable, 1)
+    close = difflib.get_close_matches(name, [x for x in usable if len(x) > 1], 1)
     raise InputError(
         f"{start} is no column, and a parameter is a single letter.\n"
         + (f"Did you mean {close[0]}?" if close else "Put * between the factors of a product.")

@@ -10,10 +10,10 @@ from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.law_formulas import LawFormula
 from hierfeat.analysis.estimation.noise import correlations, seed_noise
 from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE, Estimate, Regression
-from hierfeat.analysis.tables.values import Floats
+from hierfeat.analysis.tables.values import Floats, Integers
 from hierfeat.errors import InputError
 
-_DRAWN, _TRIED = 64, 3  # random starts for the search, and how many of the best it follows
+_DRAWN, _TRIED = 128, 4  # random starts for the search, and how many of the best it follows
 _UNDEFINED = 1e3  # the residual, in log n*, where the formula isn't a positive number
 _INDISTINCT = 1e-7  # a singular value of the normalised Jacobian that counts as 0
 
@@ -52,8 +52,14 @@ def _moved(estimate: Estimate, value: float, unit: float = 1.0) -> Estimate:
     return Estimate(float(value), *map(float, ends))
 
 
-def fit_law(formula: LawFormula, points: Sequence[Point], columns: Mapping[str, Floats]) -> Law:
-    """Least squares in log n*. `columns` holds each variable's value at each of the points."""
+def fit_law(
+    formula: LawFormula, points: Sequence[Point], columns: Mapping[str, Floats], curve: Integers
+) -> Law:
+    """Least squares in log n*.
+
+    `columns` holds each variable's value at each point. Points with the same number in `curve` are
+    crossings of the same runs.
+    """
     names, size = formula.parameters, len(points)
     if size <= len(names):
         return Law(
@@ -73,6 +79,7 @@ def fit_law(formula: LawFormula, points: Sequence[Point], columns: Mapping[str, 
         ladder=np.array([point.ladder for point in points]),
         correlation=correlations(points),
         batch=np.unique([point.d for point in points], return_inverse=True)[1],
+        curve=curve,
     )
     parameters = {}
     for i, (name, value) in enumerate(zip(names, theta, strict=True)):
@@ -107,7 +114,10 @@ def _solve(
         with np.errstate(all="ignore"):
             # In their logarithms first, as a prefactor may be many powers of ten from 1.
             positive = optimize.least_squares(lambda u: residuals(np.exp(u.clip(-99, 99))), theta)
-            drawn = np.random.default_rng(0).normal(1, 2, (_DRAWN, len(theta)))
+            rng, shape = np.random.default_rng(0), (_DRAWN, len(theta))
+            drawn = rng.normal(1, 2, shape) * 10.0 ** (
+                rng.normal(0, 3, shape) * rng.integers(2, size=shape)
+            )
             others = sorted(drawn, key=lambda start: np.abs(residuals(start)).sum())[:_TRIED]
             found = [descend(start) for start in (np.exp(positive.x.clip(-99, 99)), *others)]
         least = min(each.cost for each in found)

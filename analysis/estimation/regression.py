@@ -15,7 +15,6 @@ from hierfeat.analysis.tables.values import Floats, Integers
 LEVEL = 0.95
 MISFIT_SIGNIFICANCE = 0.01
 MISFIT_AT_LEAST = 0.05  # in log n*: a smaller miss isn't worth a warning
-_DOUBT = 0.1
 _ROUNDING = 1e-7  # in log n*
 
 
@@ -52,6 +51,7 @@ class Regression:
     ladder: Floats = field(default_factory=lambda: np.zeros((1, 2)))  # each y's; see `Point`
     correlation: Floats | None = None
     batch: Integers | None = None  # numbers the sets of y that are correlated
+    curve: Integers | None = None  # numbers the sets of y from the same runs, which share a misfit
     trusted: bool = False  # whether scatter counts as misfit only where the seeds make it unlikely
 
     @property
@@ -143,18 +143,34 @@ class Regression:
         """The y of a new row of the design, which has a random effect of its own."""
         return self._combination(row @ self.weights, new_point=True)
 
-    def _combination(self, weights: Floats, *, new_point: bool) -> Estimate:
+    def _misfit(self, weights: Floats, new_point: bool) -> tuple[float, float]:
+        """The variance that the random effect adds to a combination of the y, and its freedom."""
+        if self.trusted and (self.p_value or 0) >= MISFIT_SIGNIFICANCE:
+            return 0.0, self.spare
         explained = self._seed_scatter.sum() + self._ladder_scatter * self.freedom.any()
-        excess = max(0.0, self.scatter - explained)
-        if self.trusted and (self.p_value or 0) > _DOUBT:
-            excess = 0.0
+        apart = (
+            float(weights @ weights + new_point) * max(0.0, self.scatter - explained),
+            self.spare,
+        )
+        if self.curve is None or self.curve.max() + 1 == len(self.y):
+            return apart
+        member = (self.curve == np.arange(self.curve.max() + 1)[:, None]).astype(float)
+        left = member - member @ self.design @ self.weights  # gives each set's sum of residuals
+        if (scale := np.sum((overlap := left @ member.T) ** 2)) < _ROUNDING:
+            return apart
+        excess = np.sum((left @ self.y) ** 2) - np.sum(left * self._times_covariance(left))
+        shared = (np.sum((member @ weights) ** 2) + new_point) * excess / scale
+        return max(apart, (float(shared), np.trace(overlap) ** 2 / scale))
+
+    def _combination(self, weights: Floats, *, new_point: bool) -> Estimate:
         parts, freedom = self._by_batch(weights * self._times_covariance(weights))
-        parts = np.append(parts, (weights @ weights + new_point) * excess)
+        misfit, misfit_freedom = self._misfit(weights, new_point)
+        parts = np.append(parts, misfit)
         # The ladder's errors aren't random, and a power law drifts through them in step: take
         # the most that they can move the value each way.
         ladder = np.broadcast_to(self.ladder, (len(weights), 2))
         most = weights.clip(0) @ ladder - weights.clip(None, 0) @ ladder[:, ::-1]
-        total = _satterthwaite(parts, np.append(freedom, self.spare))
+        total = _satterthwaite(parts, np.append(freedom, misfit_freedom))
         return with_interval(float(weights @ self.y), parts.sum(), total, most)
 
 

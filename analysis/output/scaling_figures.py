@@ -39,7 +39,7 @@ from hierfeat.analysis.output.style import (
     set_title,
     wrapped,
 )
-from hierfeat.analysis.output.typeset import _verdict
+from hierfeat.analysis.output.typeset import verdict
 from hierfeat.analysis.tables.curves import group_name
 
 
@@ -187,7 +187,7 @@ def laws(families: Sequence[Family]) -> Figure | None:
     for axes, (family, law) in zip(all_axes, drawn, strict=True):
         _draw_law(axes, family, law, names)
         group = [literal(family.name)] * bool(family.group)
-        set_title(axes, *group, literal(law.formula), _verdict(law))
+        set_title(axes, *group, literal(law.formula), verdict(law))
     _label_ratios(all_axes[0])
     if any(point.censored for x in families for fit in x.fits for point in fit.points):
         all_axes[-1].plot([], [], "o", color=GREY, mfc="white", label=BOUND)

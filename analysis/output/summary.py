@@ -1,9 +1,10 @@
 """Fits as data: the JSON list, and tidy rows for CSV."""
 
 import io
+import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
@@ -123,7 +124,7 @@ def _joined(family: Family, parts: list[dict[str, Any]]) -> dict[str, Any]:
     for key in ("rows", "rows_missing", "rows_diverged"):
         entry[key] = sum(part[key] for part in once)
     for own, part in zip(labels, parts, strict=True):
-        entry["points"] += [own | point for point in part["points"]]
+        entry["points"] += [point | own for point in part["points"]]
         entry["warnings"] += [f"{group_name(own)}: {text}" for text in part["warnings"]]
     return entry | {"group": family.group, "parts": parts}
 
@@ -175,9 +176,21 @@ def _law_rows(entry: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def _law_predictions(summary: Summary) -> Iterator[dict[str, Any]]:
+    for family, entry in zip(summary.families, summary.entries(), strict=False):
+        for law, d in itertools.product(family.laws, summary.predict):
+            for labels, n in family.predictions(law, d):
+                yield entry | {
+                    "group": family.group | labels,
+                    "formula": law.formula,
+                    "predictions": [{"d": _whole(d), **_ends("n_star", n)}],
+                }
+
+
 def to_csv(summary: Summary, table: str = "exponents") -> str:
     """One of TABLES, with each row led by its group's settings."""
     table = {"intervals": "points", "corrected": "exponents"}.get(table, table)  # these hold all
+    with_laws = any(family.formulas for family in summary.families)
     common = ["predicted", "metric", "threshold"]
     exponent = ["k", "k_low", "k_high", "d_used", "d_censored"]
     columns = common + {
@@ -192,11 +205,13 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
         ],
         "thresholds": exponent,
         "differences": ["baseline", "baseline_predicted", *_ends("difference", None), "d_used"],
-        "predictions": ["d", *_ends("n_star", None)],
+        "predictions": ["d", *_ends("n_star", None), *["formula"] * with_laws],
         "laws": ["formula", "parameter", "value", "low", "high", "p_value", "rejected"],
     }[table]  # fmt: skip
     columns += ["success_rate"] * bool(summary.fits[0].success_rate)
     entries = summary.entries() if table == "laws" else list(map(summary.entry, summary.fits))
+    if table == "predictions":
+        entries = [entry | {"formula": None} for entry in entries] + list(_law_predictions(summary))
     labels = [*dict.fromkeys(x for entry in entries for x in entry["group"] if x != "predicted")]
     rows = []
     for entry in entries:

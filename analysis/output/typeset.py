@@ -74,7 +74,12 @@ def _without_empty_columns(rows: Rows, first: int) -> Rows:
     return [[row[i] for i in kept] for row in rows] if kept else rows
 
 
-def _estimate(estimate: Estimate, style: str) -> str:
+def _estimate(estimate: Estimate, style: str | None = None) -> str:
+    if style is None:  # three digits, or up to six if the ends look alike with fewer
+        styles = (f".{digits}g" for digits in range(3, 7))
+        style = next(
+            (x for x in styles if format(estimate.low, x) != format(estimate.high, x)), ".3g"
+        )
     return f"{estimate.value:{style}} [{estimate.low:{style}}, {estimate.high:{style}}]"
 
 
@@ -92,7 +97,7 @@ def _corrected(summary: Summary, symbol: str) -> Rows:
     for fit in summary.fits:
         if fit.prefactor:
             k = _estimate(fit.k_corrected, ".2f") if fit.k_corrected else ""
-            rows.append([fit.curves.name, _estimate(fit.prefactor, ".3g"), k])
+            rows.append([fit.curves.name, _estimate(fit.prefactor), k])
     return _without_empty_columns(rows, 2)
 
 
@@ -163,7 +168,7 @@ def _predictions(summary: Summary, symbol: str) -> Rows:
     ]
 
 
-def _verdict(law: Law) -> str:
+def verdict(law: Law) -> str:
     if law.p_value is None:
         return "not fitted" if law.problem else "not tested"
     chance = f"p = {law.p_value:.2g}" if law.p_value >= 1e-4 else "p < 0.0001"
@@ -174,8 +179,8 @@ def _laws(summary: Summary, symbol: str) -> Rows:
     rows = [["group", "law", "verdict", "parameters, with 95% intervals"]]
     for family in summary.families:
         for law in family.laws:
-            lead = [family.name, law.formula, _verdict(law)]
-            values = [f"{x} = {_estimate(value, '.3g')}" for x, value in law.parameters.items()]
+            lead = [family.name, law.formula, verdict(law)]
+            values = [f"{x} = {_estimate(value)}" for x, value in law.parameters.items()]
             rows += [[*(["", "", ""] if i else lead), x] for i, x in enumerate(values or [""])]
     return rows
 

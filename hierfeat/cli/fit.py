@@ -55,7 +55,7 @@ def _thresholds(text: str) -> list[str]:
         raise InputError(
             f"--threshold {text} is a list of two.\nWrite {text.replace(',', '.')} for one number."
         )
-    return split_arguments(text)
+    return [part for part in split_arguments(text) if part]
 
 
 def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:

@@ -89,7 +89,18 @@ def test_where_and_baseline(store, command):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_every_table_marks_predictions(store, command, table):
-    arguments = "fit", store.path, *MSE, "--table", table, "--predict", 64, "--format"
+    arguments = (
+        "fit",
+        store.path,
+        *MSE,
+        "--table",
+        table,
+        "--predict",
+        64,
+        "--law",
+        "c*d**k",
+        "--format",
+    )
     rows = pd.read_csv(io.StringIO(command(*arguments, "csv")[1]))
     assert set(rows.trainer[rows.predicted]) == {"ntk_predicted"}
     assert "ntk_predicted (predicted)" in command(*arguments, "text")[1]

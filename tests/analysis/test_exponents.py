@@ -106,19 +106,23 @@ def test_a_jump_between_two_rungs_is_flagged(power_law):
     assert result.by_threshold[0].threshold > 0.01
 
 
-@pytest.mark.parametrize(
-    ("step", "spread", "flagged"), [(1.25, 1, True), (1.25, 2, False), (1.02, 1, False)]
-)
-def test_a_short_jump_is_flagged_where_the_interval_hides_it(step, spread, flagged):
+@pytest.mark.parametrize("step", [1.02, 1.25, 2])
+def test_the_interval_holds_every_k_that_a_jump_allows(step):
     rows = [
-        (d, round(1000 * d**2 * spread**seed * step**rung), seed, 0.9 if rung < 2 else 1e-12)
+        (d, round(1000 * d**2 * step**rung), seed, 0.9 if rung < 2 else 1e-12)
         for d in (8, 16, 32, 64)
         for seed in range(3)
         for rung in range(4)
     ]
     result = fit_one(pd.DataFrame(rows, columns=["d", "n", "seed", "test_mse"]))
     assert result.k == pytest.approx(2, abs=1e-3)
-    assert ("jump the threshold" in " ".join(result.warnings)) == flagged
+    most = math.log(step) / math.log(64 / 8)  # from one end of the step to the other
+    assert 2 - 1.5 * most < result.k_low < 2 - most
+    assert 2 + most < result.k_high < 2 + 1.5 * most
+    for point in result.points:
+        ends = [1000 * point.d**2 * step**rung for rung in (1, 2)]
+        assert [point.n_star_low, point.n_star_high] == pytest.approx(ends, rel=1e-4)
+    assert ("jump the threshold" in " ".join(result.warnings)) == (step == 2)
 
 
 def test_too_few_d_give_no_k_and_the_cells_to_run(power_law):

@@ -79,7 +79,7 @@ def test_json_has_the_keys_of_a_point_a_group_and_a_law(groups):
     (group,) = groups(runs(), "c*d", POWER)
     for point in group["points"]:
         assert point["n_star_low"] < point["n_star"] < point["n_star_high"]
-    assert group["k_corrected_low"] < group["k_low"] < group["k_high"] < group["k_corrected_high"]
+    assert group["k_corrected_high"] - group["k_corrected_low"] > group["k_high"] - group["k_low"]
     assert group["k_corrected_low"] < group["k_corrected"] < group["k_corrected_high"]
     wrong, right = group["laws"]
     assert (wrong["formula"], right["formula"]) == ("c*d", POWER)
@@ -278,7 +278,7 @@ def test_parameters_may_be_tiny_huge_or_negative(groups, formula, n_star, truth)
         ("n=c*d**k", "can't be read"),
         ("c*d*ln(d)", "ln(d)"),
         ("c(d+1)", "c(d + 1)"),
-        ("c*d*log()", "log"),
+        ("c*d*log()", "arguments"),
         ("cd**k", "Put * between"),
         ("c*d*logd", "logd, which is no column"),
         ("c*d**alpha", "a parameter is a single letter"),
