@@ -98,6 +98,12 @@ def test_the_pages_commands(tmp_path, page):
     assert all(shell(script, tmp_path) for script in blocks(page, "sh"))
 
 
+@pytest.mark.slow
+def test_the_guide_to_laws(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    assert shell(*blocks("docs/laws.md", "sh"), tmp_path).endswith(*blocks("docs/laws.md", "text"))
+
+
 @pytest.fixture
 def clone(tmp_path):
     """A repository of the working tree's files, as a user would get it."""
