@@ -12,6 +12,7 @@ from hierfeat.lazy import on_first_use
 if TYPE_CHECKING:
     from hierfeat.analysis import fit, fit_laws
     from hierfeat.api.loading import load
+    from hierfeat.api.measuring import interval, measure
     from hierfeat.api.sweeping import sweep
     from hierfeat.data import Gaussian, Sphere
     from hierfeat.models.three_layer import ThreeLayerNetwork
@@ -30,7 +31,9 @@ __all__ = [
     "TwoLayer",
     "fit",
     "fit_laws",
+    "interval",
     "load",
+    "measure",
     "sweep",
 ]
 
@@ -42,6 +45,8 @@ __getattr__ = on_first_use(
         "fit": "analysis",
         "fit_laws": "analysis",
         "load": "api.loading",
+        "interval": "api.measuring",
+        "measure": "api.measuring",
         "sweep": "api.sweeping",
         "Gaussian": "data",
         "Sphere": "data",

@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Callable, Sequence
 
-from hierfeat.errors import InputError, StoreError
+from hierfeat.errors import InputError
 from hierfeat.messages import log, showing_messages
 from hierfeat.records.cell import Cell
 from hierfeat.records.store import OnDamage
@@ -64,18 +64,14 @@ def run_sweep(
 
 def launch(sweep: Sweep, dry_run: bool = False, detach: bool = False) -> int:
     """Run a sweep that has been read and checked, and return the exit status."""
-    warn_once = functools.cache(log.warning)
-
-    def on_damage(error: StoreError) -> None:
-        warn_once(str(error))
-
-    backend = BACKENDS[sweep.cluster.kind](sweep, on_damage, sweep.cluster)
+    on_damage = warning_once()
+    backend = backend_for(sweep, on_damage)
     plan = make_plan(sweep, on_damage)
-    backend.check(plan)
+    backend.check(plan.largest_cells())
     if dry_run:
         print(describe(sweep, plan, backend.describe(plan) if plan.work else []))
         return 0
-    cache = QueueCache(float(os.environ.get("HIERFEAT_SQUEUE_SECONDS") or SQUEUE_SECONDS))
+    cache = queue_cache()
     attached = None  # the local job, which ends with this call
     try:
         if plan.work:
@@ -83,46 +79,59 @@ def launch(sweep: Sweep, dry_run: bool = False, detach: bool = False) -> int:
         elif os.access(sweep.store.path, os.W_OK):
             sweep.prepare_store()
         log.info(headline(sweep, plan))
-        jobs = _jobs(sweep, on_damage, cache)
+        jobs = jobs_of(sweep, on_damage, cache)
         if detach:
-            log.info(_what_runs(sweep, jobs))
+            log.info(what_runs(sweep, jobs))
             return 0
-        while held := _held(jobs):
+        while held := held_cells(jobs):
             if attached is None and any(job.slurm_id for job in held.values()):
                 log.info(f"Jobs: {display.job_names(held.values())}")
             follow([sweep.cells[cell_id] for cell_id in held], held, attached, cache)
-            jobs = _jobs(sweep, on_damage, cache)
+            jobs = jobs_of(sweep, on_damage, cache)
         if attached:
             attached.wait()
     except KeyboardInterrupt:
-        _stop(attached)
-        log.info(_what_runs(sweep, _jobs(sweep, on_damage, cache)))
+        stop_process(attached)
+        log.info(what_runs(sweep, jobs_of(sweep, on_damage, cache)))
         log.info("Finished cells are kept, and the same command goes on from them.")
         raise
     finally:
-        _stop(attached)
+        stop_process(attached)
     return _conclude(sweep, jobs, assigned_cells(plan.work), on_damage)
 
 
-def _stop(process: subprocess.Popen[bytes] | None) -> None:
+def warning_once() -> OnDamage:
+    warn = functools.cache(log.warning)
+    return lambda error: warn(str(error))
+
+
+def backend_for(sweep: Sweep, on_damage: OnDamage) -> Backend:
+    return BACKENDS[sweep.cluster.kind](sweep, on_damage, sweep.cluster)
+
+
+def queue_cache() -> QueueCache:
+    return QueueCache(float(os.environ.get("HIERFEAT_SQUEUE_SECONDS") or SQUEUE_SECONDS))
+
+
+def stop_process(process: subprocess.Popen[bytes] | None) -> None:
     if process:
         process.terminate()
         process.wait()
 
 
-def _jobs(sweep: Sweep, on_damage: OnDamage, cache: QueueCache) -> dict[str, Job]:
+def jobs_of(sweep: Sweep, on_damage: OnDamage, cache: QueueCache) -> dict[str, Job]:
     """The job of each of the sweep's cells that has had one."""
     jobs = survey_or_guess(read_launches(launch_paths(sweep.store), on_damage), on_damage, cache)
     owners = holders((job, cells_of(job, on_damage)) for job in jobs)
     return {cell_id: owners[cell_id] for cell_id in sweep.cells if cell_id in owners}
 
 
-def _held(jobs: dict[str, Job]) -> dict[str, Job]:
+def held_cells(jobs: dict[str, Job]) -> dict[str, Job]:
     return {cell_id: job for cell_id, job in jobs.items() if is_held(cell_id, job)}
 
 
-def _what_runs(sweep: Sweep, jobs: dict[str, Job]) -> str:
-    if not (held := _held(jobs)):
+def what_runs(sweep: Sweep, jobs: dict[str, Job]) -> str:
+    if not (held := held_cells(jobs)):
         return "Nothing is running."
     return (
         f"Running or queued: {plural(len(held), 'cell')}, in {display.job_names(held.values())}.\n"
@@ -131,11 +140,15 @@ def _what_runs(sweep: Sweep, jobs: dict[str, Job]) -> str:
     )
 
 
-def _conclude(sweep: Sweep, jobs: dict[str, Job], ours: set[str], on_damage: OnDamage) -> int:
-    store = sweep.store
-    # A halted launch's queued jobs would only start and exit.
+def cancel_halted(jobs: dict[str, Job]) -> None:
+    """A halted launch's queued jobs would only start and exit."""
     stopping = (job for job in jobs.values() if job.alive and job.halted and job.slurm_id)
     cancel(list({job.launch.path: job.launch for job in stopping}.values()))
+
+
+def _conclude(sweep: Sweep, jobs: dict[str, Job], ours: set[str], on_damage: OnDamage) -> int:
+    store = sweep.store
+    cancel_halted(jobs)
     fresh = [key for key in ours if key in jobs and key in jobs[key].journal.done]
     fresh = [key for key in fresh if key not in jobs[key].journal.diverged]
     results = read_results(store, sweep.curves, on_damage, fresh)

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,12 @@ from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.request import load_sweep
 from hierfeat.sweeps.sweep import launch
 
+Experiment = Callable[..., Any] | Mapping[str, Any] | str | None
+
 
 @showing_messages()
 def sweep(
-    experiment: Callable[..., Any] | Mapping[str, Any] | str | None = None,
+    experiment: Experiment = None,
     /,
     *,
     config_dirs: Sequence[str] = (),
@@ -36,20 +38,29 @@ def sweep(
     `experiment` is a function, a dict with the content of a sweep file, or a sweep's name or file.
     `settings` are further keys, such as `d=[8, 16]` or `args={"lr": [0.1, 0.3]}`.
     """
-    if isinstance(experiment, str | os.PathLike):
-        experiment = load_sweep(os.fspath(experiment))
-    content = {"function": experiment} if callable(experiment) else dict(experiment or {})
-    content = _plain(content | settings)
-    with tempfile.TemporaryDirectory() as folder:
-        folders = list(map(str, config_dirs))
-        if callable(function := content.get("function")):
-            content["function"] = _name(function, Path(folder), folders)
+    with as_sweep_file(experiment, settings, config_dirs) as (content, folders):
         defined = read_sweep(content, [], folders, same_code)
         with contextlib.redirect_stdout(io.StringIO()):  # the table of counts
             launch(defined)
     table = as_frame([record for key in defined.cells if (record := defined.store.record(key))])
     table.attrs["tuning"] = [vars(tuning.stored(cells)) for tuning, cells in defined.tunings]
     return table
+
+
+@contextlib.contextmanager
+def as_sweep_file(
+    experiment: Experiment, settings: Mapping[str, Any], config_dirs: Sequence[str]
+) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Yield what a sweep file would hold, and the folders that have its options and function."""
+    if isinstance(experiment, str | os.PathLike):
+        experiment = load_sweep(os.fspath(experiment))
+    content = {"function": experiment} if callable(experiment) else dict(experiment or {})
+    content = _plain(content | dict(settings))
+    with tempfile.TemporaryDirectory() as folder:
+        folders = list(map(str, config_dirs))
+        if callable(function := content.get("function")):
+            content["function"] = _name(function, Path(folder), folders)
+        yield content, folders
 
 
 def _name(function: Any, scratch: Path, folders: list[str]) -> str:

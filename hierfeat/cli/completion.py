@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from hierfeat.cli.arguments import Parser
 from hierfeat.cli.keys import general_keys, option_keys, options_by_group
 from hierfeat.cli.main import COMMANDS
+from hierfeat.measuring.keys import is_chosen
 from hierfeat.sweeps.planning.request import named_sweeps
 
 SCRIPT = """if [ -n "${ZSH_VERSION-}" ]; then
@@ -42,7 +43,7 @@ def _candidates(words: Sequence[str], last: str) -> Iterable[str]:
         with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
             importlib.import_module(f"hierfeat.cli.{words[0]}").main(["--help"])
         return re.findall(r"--[a-z][a-z-]+", text.getvalue())
-    if words[0] not in ("run", "sweep", "inspect", "figures"):
+    if words[0] not in ("measure", "run", "sweep", "inspect", "figures"):
         return []
     groups = options_by_group()
     if "=" in last:
@@ -51,4 +52,7 @@ def _candidates(words: Sequence[str], last: str) -> Iterable[str]:
     keys = [*general_keys(), *groups]
     if (group := last.partition(".")[0]) in groups:
         keys += [key for name in groups[group] for key in option_keys(group, name)]
-    return [*(f"{key}=" for key in keys), *(named_sweeps() if list(words) == ["sweep"] else [])]
+    if words[0] == "measure":
+        keys = [key for key in keys if not is_chosen(key)]
+    names = named_sweeps() if list(words) in (["sweep"], ["measure"]) else {}
+    return [*(f"{key}=" for key in keys), *names]

@@ -11,6 +11,7 @@ from hierfeat.messages import log, showing_messages
 
 # Each is a module of this package with `main(argv: list[str]) -> int`.
 COMMANDS = {
+    "measure": "find the k in n ~ d^k to a precision, choosing the cells",
     "run": "train one cell (a Hydra app)",
     "sweep": "run a grid of cells, here or on SLURM",
     "status": "count a store's cells by state",

@@ -22,6 +22,28 @@ def _keys(argv: list[str]) -> str:
     return "\n" + describe_keys(argv).replace("%", "%%")
 
 
+def add_sweep_options(parser: argparse.ArgumentParser) -> None:
+    """Those that say which experiment is meant."""
+    parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--same-code",
+        action="store_true",
+        help="the edits to your code since the store's last results change nothing: reuse them",
+    )
+    parser.add_argument(
+        "--config-dir",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder with your own cluster/, trainer/ or target/ files",
+    )
+
+
+def source_and_overrides(arguments: list[str]) -> tuple[str | None, list[str]]:
+    named = "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
+    return arguments[0] if named else None, arguments[named:]
+
+
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="hierfeat sweep",
@@ -31,23 +53,11 @@ def main(argv: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
+    add_sweep_options(parser)
     parser.add_argument("--dry-run", action="store_true", help="check the cells, and show the plan")
     parser.add_argument("--detach", action="store_true", help="start the jobs, and return at once")
-    parser.add_argument(
-        "--same-code",
-        action="store_true",
-        help="the edits to your code since the store's last results change nothing: reuse them",
-    )
     parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)  # a habit
     parser.add_argument("--list", action="store_true", help="list the named sweeps")
-    parser.add_argument(
-        "--config-dir",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder with your own cluster/, trainer/ or target/ files",
-    )
     options = parser.parse_intermixed_args(argv)
     if options.list:
         sweeps = named_sweeps()
@@ -58,10 +68,8 @@ def main(argv: list[str]) -> int:
     if not arguments:
         raise InputError("there is nothing to sweep.\nGive a name from --list, a file, or d=8,12.")
     collect_garbage_rarely()
-    named = "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
     return run_sweep(
-        arguments[0] if named else None,
-        arguments[named:],
+        *source_and_overrides(arguments),
         config_dirs=options.config_dir,
         dry_run=options.dry_run,
         detach=options.detach,

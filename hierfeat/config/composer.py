@@ -73,7 +73,9 @@ class Composer:
         config = _resolve(self._compose({"cluster": choice}))
         return {key: config[key] for key in LAUNCH_KEYS}
 
-    def cells(self, points: Iterable[Mapping[str, Any]]) -> list[Cell]:
+    def cells(
+        self, points: Iterable[Mapping[str, Any]], builder: CellBuilder | None = None
+    ) -> list[Cell]:
         """Return a cell for each mapping of keys to single values.
 
         A dotted key applies where the chosen option has it, and is refused if none has.
@@ -81,19 +83,12 @@ class Composer:
         configs = []
         applied: dict[str, bool] = {}
         named: set[str] = set()
-        builder = CellBuilder()
+        builder = builder or CellBuilder()
         with importing_from(list(map(str, self.config_dirs))):
             for point in points:
                 named.update(key.partition(".")[0] for key in point)
-                function = (
-                    builder.function(str(point["function"])) if point.get("function") else None
-                )
-                config = self._base(point, function)
-                for key, value in point.items():
-                    if key not in GROUPS:
-                        applied[key] = _assign(config, key, value, function) or applied.get(
-                            key, False
-                        )
+                config, taken = self._merge(point, builder)
+                applied |= {key: found or applied.get(key, False) for key, found in taken.items()}
                 configs.append(config)
             for key in (key for key, found in applied.items() if not found):
                 raise _unknown(key, configs, builder)
@@ -107,6 +102,25 @@ class Composer:
                     "of its own. `hierfeat run --cfg job` shows them."
                 )
         return cells
+
+    def cell(self, point: Mapping[str, Any], builder: CellBuilder) -> Cell:
+        """Return one point's cell, passing over the keys that its options don't have."""
+        with importing_from(list(map(str, self.config_dirs))):
+            return builder.build(_resolve(self._merge(point, builder)[0]))
+
+    def unchecked(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
+        """Return one point's config, before any option has looked at it."""
+        with importing_from(list(map(str, self.config_dirs))):
+            return self._merge(point, builder)[0]
+
+    def _merge(
+        self, point: Mapping[str, Any], builder: CellBuilder
+    ) -> tuple[Config, dict[str, bool]]:
+        """Return a point's config, and whether that has each of the point's plain keys."""
+        function = builder.function(str(point["function"])) if point.get("function") else None
+        config = self._base(point, function)
+        plain = ((key, value) for key, value in point.items() if key not in GROUPS)
+        return config, {key: _assign(config, key, value, function) for key, value in plain}
 
     def default_d(self, function: Any = None) -> Any:
         """Return the d of a point that gives none."""

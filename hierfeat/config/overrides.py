@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser, create_
 from hydra.core.override_parser.types import (
     ChoiceSweep,
     Glob,
+    IntervalSweep,
     Override,
     Quote,
     QuotedString,
@@ -28,6 +30,40 @@ SWEEP_FUNCTION = re.compile(
 )
 
 Options = Callable[[str], list[str]]  # gives a config group's options
+
+
+@dataclass(frozen=True)
+class Span:
+    """The ends of an `interval(LO,HI)`. Each is an int where it was written as one."""
+
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"interval({self.low},{self.high})"
+
+
+def read_span(key: str, text: str) -> Span | None:
+    """Return None if the text is no interval. Hydra's own would make floats of whole numbers."""
+    if not re.match(r"\s*interval\(", text):
+        return None
+    match = re.fullmatch(r"\s*interval\(([^,]*),([^,]*)\)\s*", text)
+    try:
+        ends = match.groups() if match else ()
+        low, high = (int(end) if end.strip().isdecimal() else float(end) for end in ends)
+    except ValueError:
+        raise InputError(
+            f"{key}={text} is not an interval.\nGive two numbers, as in {key}=interval(16,256)."
+        ) from None
+    return Span(low, high)
+
+
+def no_grid(argument: str) -> InputError:
+    """The error for an interval where a list of values is needed."""
+    return InputError(
+        f"{argument} is not a finite list.\n"
+        "List the values, or use `hierfeat measure`, which chooses them within an interval."
+    )
 
 
 @functools.cache
@@ -82,7 +118,11 @@ def parse_overrides(
     for argument in arguments:
         try:
             override = _parser().parse_override(quote_arithmetic(argument))
+            if isinstance(override.value(), IntervalSweep):
+                raise no_grid(argument)
             overrides[override.get_key_element().lstrip("+")] = _values(override, options)
+        except InputError:
+            raise
         except (HydraException, ValueError, RecursionError) as error:
             raise _refusal(argument, error) from None
     return overrides
@@ -113,8 +153,6 @@ def _values(override: Override, options: Options) -> list[Any]:
         if not (found := value.filter(names)):
             raise ValueError(f"it matches none of {', '.join(names)}")
         return list(found)
-    if not override.is_choice_sweep():
-        raise ValueError("it is not a finite list")
     if not (values := [_plain(item) for item in override.sweep_iterator()]):
         raise ValueError("it gives no values")
     return values

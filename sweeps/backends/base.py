@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hierfeat.records.cell import Cell
 from hierfeat.records.provenance import git_commit, local_changes
 from hierfeat.records.store import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
@@ -16,7 +18,7 @@ class Backend:
     sweep: Sweep
     on_damage: OnDamage
 
-    def check(self, plan: Plan) -> None:
+    def check(self, cells: Sequence[Cell]) -> None:
         """Raise InputError for a cell that can't run here."""
         raise NotImplementedError
 

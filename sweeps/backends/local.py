@@ -3,11 +3,12 @@
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from hierfeat.errors import StoreError
 from hierfeat.host import machine
+from hierfeat.records.cell import Cell
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.planning.cluster import LocalCluster
@@ -25,10 +26,11 @@ class Local(Backend):
     def gpus(self) -> list[str]:
         return [] if self.sweep.device == "cpu" else machine.visible_gpus()
 
-    def check(self, plan: Plan) -> None:
+    def check(self, cells: Sequence[Cell]) -> None:
         if not self.gpus():  # a GPU's memory is known only to the worker that has it
-            for cell in plan.largest_cells():
-                machine.check_memory(cell, machine.process_memory())
+            limit = machine.process_memory()
+            for cell in cells:
+                machine.check_memory(cell, limit)
 
     def pool_size(self) -> tuple[int, int]:
         """Return the number of workers, and of threads in each.
@@ -36,17 +38,18 @@ class Local(Backend):
         They depend on the whole sweep, and not on what is left of it. The number of threads
         changes the rounding, and a resumed sweep should give the same digits.
         """
+        return self.pool_for(self.sweep.cells.values(), len(self.sweep.curves))
+
+    def pool_for(self, cells: Collection[Cell], curves: int) -> tuple[int, int]:
         cores, workers = machine.available_cores(), self.cluster.workers
         threads = self.cluster.threads if isinstance(self.cluster.threads, int) else None
         if not isinstance(workers, int):
-            largest = max(cell.memory for cell in self.sweep.cells.values())
+            largest = max(cell.memory for cell in cells)
             fitting = int(machine.available_memory() // (largest + machine.BASE_MEMORY))
             workers = max(1, min(cores // (threads or 1), fitting))
             if gpus := len(self.gpus()):
-                workers = machine.gpu_workers(
-                    self.sweep.cells.values(), gpus, cores // (threads or 1)
-                )
-        workers = min(workers, len(self.sweep.curves))
+                workers = machine.gpu_workers(cells, gpus, cores // (threads or 1))
+        workers = min(workers, curves)
         return workers, threads or machine.threads_within(cores // workers)
 
     def describe(self, plan: Plan) -> list[str]:
@@ -85,7 +88,7 @@ def _spawn(launch: Launch, command: Sequence[str], detach: bool) -> subprocess.P
                 return process
             if ended:
                 raise StoreError(f"the job of {launch.path} ended as it started.")
-            time.sleep(0.02)
+            time.sleep(0.01)
     except BaseException:
         if process:
             process.kill()

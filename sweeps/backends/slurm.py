@@ -14,6 +14,7 @@ from hierfeat.errors import InputError
 from hierfeat.host import machine
 from hierfeat.host.slurm import SlurmError, chosen_cluster
 from hierfeat.messages import log
+from hierfeat.records.cell import Cell
 from hierfeat.records.store import Store
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
@@ -32,9 +33,9 @@ MODEST_MEMORY = 2 * GB  # what a job can expect without asking
 class Slurm(Backend):
     cluster: SlurmCluster
 
-    def check(self, plan: Plan) -> None:
+    def check(self, cells: Sequence[Cell]) -> None:
         cluster, device = self.cluster, self.sweep.device
-        for cell in plan.largest_cells():
+        for cell in cells:
             has_gpus = cluster.at("gpus", cell.d) or cluster.asks_for_gpus()
             if device == "cuda" and not has_gpus:
                 raise InputError(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster
 from hierfeat.sweeps.planning.grid import expand
 from hierfeat.sweeps.planning.ladder import Curve
-from hierfeat.sweeps.planning.request import read_request
+from hierfeat.sweeps.planning.request import Request, read_request
 from hierfeat.sweeps.planning.tuning import Tuning
 
 
@@ -52,6 +52,15 @@ def read_sweep(
     """Read a named sweep or a file, apply the overrides, and check every cell."""
     composer = Composer(config_dirs)
     request = read_request(source, overrides, composer)
+    empty = empty_sweep(request, config_dirs, composer, same_code)
+    curves, tunings = expand(request.blocks, composer, empty.versions)
+    return replace(empty, curves=curves, tunings=tunings)
+
+
+def empty_sweep(
+    request: Request, config_dirs: Sequence[str], composer: Composer, same_code: bool
+) -> Sweep:
+    """Check where the request's cells are to run and be stored."""
     given = request.file_launch | request.typed_launch
     for key in given.keys() & LAUNCH_KEYS:
         NAME.check(key, given[key])
@@ -62,5 +71,4 @@ def read_sweep(
         machine.check_device(device)
     folders = [os.path.abspath(os.path.expanduser(folder)) for folder in config_dirs]
     versions = Versions(Store(store), same_code)
-    curves, tunings = expand(request.blocks, composer, versions)
-    return Sweep(curves, versions.store, device, cluster, folders, versions, tunings)
+    return Sweep([], versions.store, device, cluster, folders, versions, [])

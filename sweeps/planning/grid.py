@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from hierfeat.config import Composer
+from hierfeat.config.overrides import Span, no_grid
 from hierfeat.errors import InputError
 from hierfeat.goals.candidates import chosen_on_the_fitted_metric
 from hierfeat.messages import log
@@ -39,6 +40,9 @@ def expand(
     blocks: Sequence[Block], composer: Composer, versions: Versions
 ) -> tuple[list[Curve], list[tuple[Tuning, list[Cell]]]]:
     """Return the sweep's curves, and each tuned block's cells for each of its methods."""
+    for name, values in (item for block in blocks for item in block.items()):
+        for span in (value for value in values if isinstance(value, Span)):
+            raise no_grid(f"{name}={span}")
     rules = [(_stop_keys(block), _keys(Tuning, block)) for block in blocks]
     size = sum(
         _size(block) * 2**stop.refine for block, (stop, _) in zip(blocks, rules, strict=True)
@@ -53,7 +57,7 @@ def expand(
     points, places = [], []
     for index, (block, (stop, tuning)) in enumerate(zip(blocks, rules, strict=True)):
         refine = stop.refine if stop.threshold is not None else 0
-        for point, spare in _points(_with_needs(block, tuning), composer, refine):
+        for point, spare in _points(with_needs(block, tuning.by), composer, refine):
             points.append(point)
             places.append((index, spare))
 
@@ -100,13 +104,10 @@ def _stop_keys(block: Block) -> StopKeys:
     return keys
 
 
-def _with_needs(block: Block, tuning: Tuning) -> Block:
-    """Add the key that makes built-in cells report the tuning's metric."""
-    needs = (
-        tuning.by
-        and "function" not in block
-        and getattr(catalogue.metrics().get(tuning.by), "needs", None)
-    )
+def with_needs(block: Block, metric: str | None) -> Block:
+    """Add the key that makes built-in cells report the metric."""
+    known = catalogue.metrics().get(metric) if metric and "function" not in block else None
+    needs = known and known.needs
     return {needs[0]: [needs[1]]} | block if needs else block
 
 
@@ -128,6 +129,12 @@ def _reported(cell: Cell, metrics: dict[str, str], tuning: Tuning) -> dict[str, 
     """Check the metrics against those that the cell is known to report."""
     if tuning.over and config_columns(cell.config).keys().isdisjoint(tuning.over):
         metrics = {key: name for key, name in metrics.items() if key != "tune.by"}
+    check_reported(cell, metrics)
+    return metrics
+
+
+def check_reported(cell: Cell, metrics: Mapping[str, str]) -> None:
+    """`metrics` gives the one that each key asks for."""
     for key, name in metrics.items():
         if name not in cell.metrics and not name.startswith(TUNED_PREFIX):
             offered = dict.fromkeys(
@@ -136,7 +143,6 @@ def _reported(cell: Cell, metrics: dict[str, str], tuning: Tuning) -> dict[str, 
             raise InputError(
                 f"{key}={name} is not reported by {cell.method}.\nUse one of {', '.join(offered)}."
             )
-    return metrics
 
 
 def _size(block: Block) -> int:

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.config import Composer, parse_overrides
-from hierfeat.config.overrides import MAX_VALUES, SWEEP_FUNCTION, Options, refuse_hydra_habits
+from hierfeat.config.overrides import (
+    MAX_VALUES,
+    SWEEP_FUNCTION,
+    Options,
+    Span,
+    read_span,
+    refuse_hydra_habits,
+)
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import split_arguments
 from hierfeat.options.catalogue import CHOICES, GROUPS
@@ -96,7 +103,8 @@ def _block(
 
 def _single_values(block: Block) -> dict[str, Any]:
     """The keys that have the same value in every cell. n may be a ladder or a formula."""
-    return {key: values[0] for key, values in block.items() if len(values) == 1 and key != "n"}
+    single = {key: values[0] for key, values in block.items() if len(values) == 1 and key != "n"}
+    return {key: value for key, value in single.items() if not isinstance(value, Span)}
 
 
 def load_sweep(source: str) -> dict[Any, Any]:
@@ -154,6 +162,8 @@ def _axis(key: str, value: Any, options: Options) -> list[Any]:
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, str) or "${" in item:
             values.append(item)
+        elif span := read_span(key, item):
+            values.append(span)
         elif SWEEP_FUNCTION.match(item):
             values += parse_overrides([f"{key}={item}"], options)[key]
         elif key in (*GRID_KEYS, *LIST_KEYS):  # none of their values has a comma
@@ -185,6 +195,8 @@ def _parse(overrides: Sequence[str], options: Options) -> tuple[Block, dict[str,
             raise InputError(f"{key} is given twice.\nGive it once, as {key}=V1,V2.")
         if is_launch_key(key):
             launch[key] = _launch_value(key, text)
+        elif span := read_span(key, text):
+            typed[key] = [span]
         elif key == "n" and "ladder(" in text:
             typed[key] = split_arguments(text)
         else:

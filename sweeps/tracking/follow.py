@@ -40,7 +40,7 @@ def follow(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("", total=len(cells))
-        while not _ends_within(pause, attached):
+        while not ends_within(pause, attached):
             now, used = time.monotonic(), time.process_time()
             try:
                 jobs = {(job.launch.path, job.index): job for job in survey(launches, cache)}
@@ -67,7 +67,7 @@ def follow(
             pause = max(pause, 10 * (time.process_time() - used))
 
 
-def _ends_within(pause: float, attached: subprocess.Popen[bytes] | None) -> bool:
+def ends_within(pause: float, attached: subprocess.Popen[bytes] | None) -> bool:
     """Sleep, and return True at once if our own job ends meanwhile."""
     end, watched = time.monotonic() + pause, attached and attached.returncode is None
     while time.monotonic() < end:

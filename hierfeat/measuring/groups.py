@@ -1,0 +1,58 @@
+"""A group: the settings that share one k, and how to make its cell at any d, n and seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hierfeat.config.builder import CellBuilder
+from hierfeat.config.composer import Composer
+from hierfeat.measuring.terms import Question, Values
+from hierfeat.options.rules import is_number
+from hierfeat.records.cell import REVISION, Cell, config_columns
+from hierfeat.records.versions import Versions
+
+_PLACE = ("d", "n", "seed", REVISION)
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Makes cells. It reads a user's code once, so an edit doesn't reach a running measurement."""
+
+    composer: Composer
+    versions: Versions
+    builder: CellBuilder = field(default_factory=CellBuilder)
+
+    def cell(self, point: Mapping[str, Any]) -> Cell:
+        return self.versions.apply(self.composer.cell(point, self.builder))
+
+
+def shared_columns(columns: Mapping[str, Any], tuned: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a cell's columns that every cell of its group has."""
+    return {key: value for key, value in columns.items() if key not in _PLACE and key not in tuned}
+
+
+@dataclass(frozen=True)
+class Group:
+    question: Question
+    point: dict[str, Any]  # the user's keys, without d and those that are tuned
+    sample: Cell  # any one of its cells
+    planner: Planner
+    labels: dict[str, Any] = field(default_factory=dict)  # what tells it from the other groups
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return shared_columns(config_columns(self.sample.config), self.question.tuned)
+
+    def cell(self, d: int, n: int, seed: int, values: Values) -> Cell:
+        """Raises InputError where planning refuses it."""
+        place = {"d": int(d), "n": int(n), "seed": int(seed)}
+        return self.planner.cell(self.point | self.named(values) | place)
+
+    def named(self, values: Values) -> dict[str, float]:
+        pairs = zip(self.question.tuned.items(), values, strict=True)
+        return {key: round(x) if interval.step else float(x) for (key, interval), x in pairs}
+
+    def values(self, columns: Mapping[str, Any]) -> Values | None:
+        """A cell's values of the tuned keys, or None if one is a formula or `auto`."""
+        found = [columns.get(key) for key in self.question.tuned]
+        return tuple(float(x or 0) for x in found) if all(map(is_number, found)) else None

@@ -1,0 +1,99 @@
+"""Plan a few of a group's cells, to find its faults before anything runs."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hierfeat import experiments
+from hierfeat.config.overrides import Span
+from hierfeat.errors import InputError
+from hierfeat.measuring.groups import Group, Planner, shared_columns
+from hierfeat.measuring.terms import Interval, Question
+from hierfeat.options import whole
+from hierfeat.records.cell import Cell, config_columns
+
+Point = dict[str, Any]
+
+_TRIED_N = (4096, 256, 16, 2**16, 2**24)  # a trainer may refuse some n
+
+
+def probe(
+    point: Point,
+    d: Span | Sequence[Any],
+    spans: Mapping[str, Span],
+    question: Question,
+    planner: Planner,
+) -> tuple[Group, Point]:
+    """Return the point's group, and all the keys of one of its cells."""
+    lowest = point | {key: span.low for key, span in spans.items()} | {"seed": 0}
+    allowed: Interval | tuple[int, ...]
+    if isinstance(d, Span):
+        allowed = _dimensions(d, planner.composer.unchecked(lowest, planner.builder))
+        tried = _spread(allowed)
+        first, sample = _first_cell(lowest, tried, planner)
+        others = []
+        with contextlib.suppress(InputError):  # a d that is refused is the proposer's to find
+            others.append(_first_cell(lowest, tried[::-1], planner)[1])
+    else:
+        allowed = tuple(sorted({whole().check("d", each) for each in d}))
+        (first, sample), *rest = (_first_cell(lowest, [each], planner) for each in allowed)
+        others = [cell for _, cell in rest]
+    highest = first | {key: span.high for key, span in spans.items()} | {"seed": 1}
+    others.append(_first_cell(highest, [first["d"]], planner, _TRIED_N[::-1])[1])
+
+    columns = config_columns(sample.config)
+    tuned = {key: _interval(span, columns[key]) for key, span in spans.items() if key in columns}
+    group = Group(replace(question, d=allowed, tuned=tuned), point, sample, planner)
+    for other in others:
+        _check_alike(group, other)
+    return group, first
+
+
+def _dimensions(span: Span, config: Mapping[str, Any]) -> Interval:
+    """The ends are moved inwards, to values that the target allows."""
+    step = 1 if config.get("function") else experiments.dimension_step(config_columns(config))
+    low, high = step * math.ceil(span.low / step), step * math.floor(span.high / step)
+    if low > high:
+        what = f"multiple of {step}, which the target needs" if step > 1 else "whole number"
+        raise InputError(f"d={span} holds no {what}.\nGive a wider interval.")
+    return Interval(low, high, step)
+
+
+def _spread(d: Interval) -> list[int]:
+    step = d.step or 1
+    between = (d.low * (d.high / d.low) ** (index / 4) for index in range(5))
+    return sorted({step * round(each / step) for each in between})
+
+
+def _first_cell(
+    point: Point, ds: Sequence[int], planner: Planner, ns: Sequence[int] = _TRIED_N
+) -> tuple[Point, Cell]:
+    """Return the first cell that planning accepts, or raise the first refusal."""
+    refusals = []
+    for tried in (point | {"d": d, "n": n} for d in ds for n in ns):
+        try:
+            return tried, planner.cell(tried)
+        except InputError as error:
+            refusals.append(error)
+    planner.composer.cells([point | {"d": ds[0], "n": ns[0]}], planner.builder)  # names a typo
+    raise refusals[0]
+
+
+def _interval(span: Span, planned: Any) -> Interval:
+    """Planning makes a float of a whole number where the key's default or type is one."""
+    counts = all(type(value) is int for value in (span.low, span.high, planned))
+    return Interval(span.low, span.high, 1 if counts else None)
+
+
+def _check_alike(group: Group, other: Cell) -> None:
+    ours, theirs = (
+        group.settings,
+        shared_columns(config_columns(other.config), group.question.tuned),
+    )
+    for key in (key for key in ours | theirs if ours.get(key) != theirs.get(key)):
+        raise InputError(
+            f"{key} changes from cell to cell, and cells that differ in it have no k in common.\n"
+            f"Give it one value, or arithmetic in d without ${{...}}, as in '{key}=2*d'."
+        )

@@ -1,0 +1,63 @@
+"""What a measurement says on standard error, as it goes and at its end."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from hierfeat.analysis.tables.curves import group_name
+from hierfeat.measuring.answers import Measured, Tuned, summary_of
+from hierfeat.measuring.ledger import Ledger
+from hierfeat.measuring.terms import Proposal
+from hierfeat.messages import NOTE, log
+from hierfeat.sweeps.tracking.display import duration, plural
+
+
+def state_of(ledger: Ledger, proposal: Proposal) -> str:
+    """A group's k so far, or else how far it has got."""
+    name, fit = group_name(ledger.group.labels), proposal.fit
+    if fit is not None and fit.k is not None:
+        span = f"d = {fit.usable[0].d:g} to {fit.usable[-1].d:g}"
+        return f"{name}: k = {fit.k:.2f} [{fit.k_low:.2f}, {fit.k_high:.2f}], {span}"
+    ds = sorted({ladder.d for ladder in proposal.ladders})
+    return f"{name}: no k yet" + f", working at d = {', '.join(map(str, ds))}" * bool(ds)
+
+
+def progress_line(state: str, ledger: Ledger, left: float) -> str:
+    return f"{state} ({plural(len(ledger.records), 'cell')}, {duration(left)} left)"
+
+
+def tell_endings(measured: Sequence[Measured]) -> None:
+    for each in measured:
+        log.info(f"{each.curves.name}: {each.ending.message}")
+        for key, tuned in each.tuned.items():
+            if tuned.values:
+                log.info(f"  {_describe(key, tuned)}")
+    doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
+    for warning in (*doubts, *summary_of(measured).warnings):
+        log.warning(warning)
+
+
+def _describe(key: str, tuned: Tuned) -> str:
+    text = f"{key}: " + ", ".join(f"{value:g} at d={d}" for d, value in tuned.values.items())
+    if tuned.exponent is None:
+        return text
+    bounded = tuned.low is not None and tuned.high is not None
+    interval = f" [{tuned.low:.2f}, {tuned.high:.2f}]" if bounded else ""
+    return f"{text}. It goes as d^{tuned.exponent:.2f}{interval}."
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Each round plans and launches anew, and would give the same notes and warnings again."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        repeated = record.levelno >= NOTE and record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not repeated
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
