@@ -230,7 +230,8 @@ def fit(
     **options: Any,
 ) -> list[Exponent]:
     """Fit each group of a store, a file or a DataFrame. The options are `read_curves`'s."""
-    groups = read_curves(source, metric, every_run=success_rate not in (None, 0.5), **options)
+    every_run, level = success_rate not in (None, 0.5), parse_threshold(threshold)
+    groups = read_curves(source, metric, every_run=every_run, threshold=level, **options)
     return [Exponent(curves, threshold, success_rate) for curves in groups]
 
 

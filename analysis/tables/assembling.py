@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables import formulas, grouping, runs, trackers
+from hierfeat.analysis.tables.chosen import as_measured, measured_direction
 from hierfeat.analysis.tables.columns import (
     Layout,
     exported_outcomes,
@@ -101,6 +102,7 @@ def read_curves(
     tune_rising: bool | None = None,
     variables: Collection[str] = (),
     every_run: bool = False,
+    threshold: float | str | None = None,
 ) -> list[Curves]:
     """Read a store, a file or a DataFrame, and group its rows by every setting that differs.
 
@@ -112,11 +114,13 @@ def read_curves(
     of the columns `tune_over`, the run with the best `tune_by` is taken at each d, n and seed.
     Those of the `variables` that are columns are always settings, for a law to use. `every_run`
     keeps independent runs from being merged into a median, as a metric of 0 and 1 does too.
+    Where `measure` has tuned the same runs for several thresholds, `threshold` says which to read.
     """
     layout = layout or Layout()
     wanted = [axis or layout.d or "d", *formulas.names_sought(layout.n or "n")]
     wanted = [*dict.fromkeys([*wanted, layout.seed or "seed", *formulas.names_sought(metric)])]
-    table = trackers.expand_dicts(read_table(source, wanted, on_note, layout.name_pattern))
+    table = read_table(source, wanted, on_note, layout.name_pattern, (metric, threshold))
+    table = trackers.expand_dicts(table)
     if DIVERGED in table and metric not in table and runs.marked_diverged(table).all():
         table = table.assign(**{metric: np.nan})  # no run got far enough to report it
     columns = tuple(table.columns)
@@ -134,6 +138,8 @@ def read_curves(
     asked = [*roles.axes, roles.metric, *roles.by]
     tunings = find_tunings(source, names, tune_over, tune_by, tune_rising, asked, on_note)
     inputs = formula.columns if formula else [roles.metric]
+    named = [*asked, *inputs, *roles.variables, *as_list(tune_over)]
+    table = as_measured(table, named, where or {}, on_note)
     table, mark = _select_runs(table, roles, inputs, layout, where or {}, on_note)
     if layout.last:
         last = find_column(names, layout.last, "--last")
@@ -177,6 +183,8 @@ def read_curves(
     elif not seeded and rows["seed"].nunique() == 1:
         on_note("there is no seed column, so all rows are one seed. --seed-column names one.")
     rows = rows.sort_values(["group", "d", "seed", "n"])
+    if rising is None:
+        rising = measured_direction(source, table, (roles.metric, threshold))
     if rising is None:
         rising = catalogue.rises(roles.metric)
     if rising is None:

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TextIO
 
+from hierfeat.analysis.tables.measured import ROLE, Asked, find_roles
 from hierfeat.options import catalogue
 from hierfeat.options.catalogue import CHOICES
 from hierfeat.records.cell import TUNED_PREFIX
+from hierfeat.records.measurements import stored_measurements
 from hierfeat.records.store import OnDamage, Record, Store
 from hierfeat.records.summaries import remembered
 
@@ -51,11 +53,11 @@ def tabulate(records: Iterable[Record], with_id: bool = False) -> tuple[list[str
 
 
 def tabulate_stores(
-    stores: Sequence[Store], on_damage: OnDamage, with_id: bool = False
+    stores: Sequence[Store], on_damage: OnDamage, with_id: bool = False, asked: Asked | None = None
 ) -> tuple[list[str], list[list[str]]]:
     """The same for whole stores. One large store's table is kept until its records change."""
     if len(stores) != 1:
-        return tabulate(records_of(stores, on_damage), with_id)
+        return with_roles(*tabulate(records_of(stores, on_damage), with_id), stores, asked)
     header, rows = remembered(
         stores[0],
         "table-with-ids" if with_id else "table",
@@ -63,7 +65,19 @@ def tabulate_stores(
         lambda on_damage: tabulate(stores[0].records(on_damage), with_id),
         on_damage,
     )
-    return header, rows
+    return with_roles(header, rows, stores, asked)
+
+
+def with_roles(
+    header: list[str], rows: list[list[str]], stores: Sequence[Store], asked: Asked | None = None
+) -> tuple[list[str], list[list[str]]]:
+    """Add the column ROLE, if one of the stores' measurements tuned any of these rows."""
+    settings = header[: header.index(LAST_SETTINGS[0])]
+    if not (roles := find_roles(settings, rows, as_text, stored_measurements(stores), asked)):
+        return header, rows
+    at = header.index(COSTS[0])
+    rows = [[*row[:at], roles.get(position, ""), *row[at:]] for position, row in enumerate(rows)]
+    return [*header[:at], ROLE, *header[at:]], rows
 
 
 def records_of(stores: Iterable[Store], on_damage: OnDamage) -> Iterator[Record]:

@@ -11,6 +11,7 @@ import pandas as pd
 from hierfeat.analysis.tables.columns import tidy_columns
 from hierfeat.analysis.tables.export import tabulate_stores
 from hierfeat.analysis.tables.files import SUFFIXES, OnNote, from_frame, read_file, stack
+from hierfeat.analysis.tables.measured import Asked
 from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.values import parse_label
 from hierfeat.errors import InputError
@@ -20,12 +21,17 @@ Source = str | os.PathLike[str] | Store | pd.DataFrame | Sequence[str | os.PathL
 
 
 def read_table(
-    source: Source, wanted: Sequence[str], on_note: OnNote, name_pattern: str | None = None
+    source: Source,
+    wanted: Sequence[str],
+    on_note: OnNote,
+    name_pattern: str | None = None,
+    asked: Asked | None = None,
 ) -> pd.DataFrame:
     """Return the cells unparsed, under tidy names, with an index that messages can cite.
 
     `wanted` are the names that a header is known by. `name_pattern`, such as `run_d{d}.csv`,
-    chooses among a folder's files and makes columns of their names.
+    chooses among a folder's files and makes columns of their names. `asked` chooses among a
+    store's measurements.
     """
     stores = stores_of(source)
     if name_pattern and (stores or isinstance(source, pd.DataFrame)):
@@ -33,7 +39,7 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         return tidy_columns(from_frame(source))
     if stores:
-        return tidy_columns(_read_stores(stores, on_note))
+        return tidy_columns(_read_stores(stores, on_note, asked))
     pattern = _compile(name_pattern) if name_pattern else None
     found = (path for item in as_list(source) for path in _files(Path(item).expanduser(), pattern))
     paths = list({path.resolve(): path for path in found}.values())
@@ -103,11 +109,11 @@ def _with_names(table: pd.DataFrame, path: Path, pattern: re.Pattern[str]) -> pd
     return table
 
 
-def _read_stores(stores: Sequence[Store], on_note: OnNote) -> pd.DataFrame:
+def _read_stores(stores: Sequence[Store], on_note: OnNote, asked: Asked | None) -> pd.DataFrame:
     def on_damage(error: Exception) -> None:
         on_note(str(error))
 
-    header, rows = tabulate_stores(stores, on_damage)
+    header, rows = tabulate_stores(stores, on_damage, asked=asked)
     if failed := len({failure.id for store in stores for failure in store.failures(on_damage)}):
         on_note(f"failed cells, which have no result to fit: {failed}. `hierfeat logs` says why.")
     if not rows:

@@ -1,9 +1,10 @@
-"""`hierfeat status`: count a store's cells by state."""
+"""`hierfeat status`: count a store's cells by state, and show its measurements."""
 
 import argparse
 import json
 from typing import Any
 
+from hierfeat.measuring.presence import entries
 from hierfeat.messages import log
 from hierfeat.records.store import OnDamage, Store
 from hierfeat.records.summaries import remembered
@@ -31,14 +32,34 @@ def main(argv: list[str]) -> int:
         counts, table, troubled = summarise(log.warning)
     else:
         counts, table, troubled = remembered(store, "status", folders, summarise, log.warning)
+    measurements = _measurements(store)
     if options.json:
         print(json.dumps(counts, indent=1))
+        for text in measurements:
+            log.info(text)
         return 0
     print(table, flush=True)
     for state in ("running", "pending"):
         if found := [job for job in jobs if job.state == state]:
             names = display.job_names(found) + display.waiting_for(found)
             print(f"{state.capitalize()} jobs: {names}", flush=True)
+    for text in measurements:
+        print(text, flush=True)
     if troubled:
         log.info(f"{display.command_for('logs', store)} says why cells failed or were lost.")
     return 0
+
+
+def _measurements(store: Store) -> list[str]:
+    """Describe those that run, and the detached ones that have ended."""
+    texts = []
+    for entry in entries(store, log.warning):
+        if entry.alive:
+            state = f"Measuring, as {entry.name}"
+        elif entry.detached:
+            state = "Measurement ended" if entry.ended else "Measurement killed"
+        else:
+            continue
+        lines = [f"{state}: {entry.command}", *entry.line.splitlines()]
+        texts.append("\n  ".join([*lines, *[f"Log: {entry.log_path}"] * entry.detached]))
+    return texts
