@@ -2,17 +2,17 @@
 
     python benchmarks/measure_designs.py [--trials 200] [--seed 0] [--only WORDS]
 
-The proposer runs on simulated curves with k = 3, to a precision of 0.1. A run costs n·d, in units of
-a run at n = 2d³ and d = 32. An expert's grid has a doubling ladder from d² that stops two rungs past
-the threshold and, with tuning, six rates that hold the best. It gets the fewest seeds with which
-`fit` reaches the precision in half of the trials.
+The proposer runs on simulated curves with k = 3, to a precision of 0.1. A run costs n·d, in units
+of a run at n = 2d³ and d = 32. An expert's grid has a doubling ladder from d² that stops two rungs
+past the threshold and, with tuning, six rates that hold the best. It gets the fewest seeds with
+which `fit` reaches the precision in half of the trials.
 """
 
 import argparse
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -80,6 +80,7 @@ DESIGNS = {
     "noisier at small d": Design(noisier_at_small_d=True),
     "heavy tails": Design(heavy_tails=True),
     "bending": Design(bend=12),
+    "bending a little": Design(bend=4),
 }
 
 
@@ -89,10 +90,11 @@ def measure(
     seconds: Callable[[int, int], float] = lambda d, n: SECONDS * n * d / UNIT,
     budget: float = 1e4 * SECONDS,
     runs: list[Run] | None = None,
+    clock: Clock | None = None,
 ) -> tuple[Proposal, list[Run], int]:
-    """Do what `hierfeat measure` does, with one worker. Return its end, its runs and its rounds."""
-    runs, rounds = list(runs or []), 0
-    while (proposal := propose([(question, runs)], Clock(budget))[0]).ladders:
+    """Do what `hierfeat measure` does. Return its end, its runs and its rounds."""
+    runs, rounds, clock = list(runs or []), 0, clock or Clock(budget)
+    while (proposal := propose([(question, runs)], replace(clock, left=budget))[0]).ladders:
         rounds += 1
         for ladder in proposal.ladders:
             goal, streak = Goal("m", ladder.threshold, bool(proposal.rising)), 0
@@ -100,7 +102,7 @@ def measure(
                 value = experiment(ladder.d, n, ladder.seed, ladder.values)
                 cost, cause = seconds(ladder.d, n), "it crashed" * math.isnan(value)
                 runs.append(Run(ladder.d, n, ladder.seed, ladder.values, value, cost, cause))
-                budget -= cost
+                budget -= cost / clock.workers
                 if (streak := (streak + 1) * goal.reached(value)) == ladder.rungs:
                     break
     return proposal, runs, rounds
@@ -152,7 +154,8 @@ def main() -> None:
         ends = ", ".join(f"{why} {count / len(rows):.1%}" for why, count in endings.most_common())
         median = np.median(rows, axis=0)[2]
         print(
-            f"{name:<20}{covered:>9.1%}{bias:>+8.3f}{cost:>11.1f}{median:>8.1f}{rounds:>8.1f}  {ends}",
+            f"{name:<20}{covered:>9.1%}{bias:>+8.3f}{cost:>11.1f}{median:>8.1f}{rounds:>8.1f} ",
+            ends,
             flush=True,
         )
     for name in (x for x in ("no rate", "the rate tuned") if options.only in f"grid, {x}"):

@@ -141,11 +141,12 @@ class Evidence:
         began |= max(each for each, _ in gaps.values()) > 1.5 * gap and not self.binary
         if at_top or (earlier and began and gap > 0.8 * gaps[earlier[-1]][0]):
             start = earlier[-1] if earlier else min(gaps)
+            verb = "rise" if self.rising else "fall"
             raise Blocked(
                 Ending(
                     "floor",
                     f"At d={d}, {self.question.metric} has a floor: it stays near {value:.3g} from "
-                    f"n={start:.3g} to {top:.3g}, and doesn't {'rise' if self.rising else 'fall'} to "
+                    f"n={start:.3g} to {top:.3g}, and doesn't {verb} to "
                     f"{self.level(d):.3g}. Choose another threshold.",
                 )
             )

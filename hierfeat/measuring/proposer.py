@@ -227,8 +227,8 @@ class _Round:
                 ]
                 if near and not (interval.step and edge == 1):
                     yield (
-                        f"the best {key} is at the {end} edge of its interval at d={','.join(near)}, "
-                        "which may bend k. Widen the interval."
+                        f"the best {key} is at the {end} edge of its interval at "
+                        f"d={','.join(near)}, which may bend k. Widen the interval."
                     )
 
 
@@ -237,4 +237,4 @@ def _bend(fit: Exponent) -> str:
     more = ""
     if k := fit.k_corrected:
         more = f", and the corrected k is {k.value:.2f} [{k.low:.2f}, {k.high:.2f}]"
-    return f"n* bends away from a power law, and more seeds can't help. Its local slopes are {slopes}{more}."
+    return f"n* bends, and more seeds can't help. Its local slopes are {slopes}{more}."

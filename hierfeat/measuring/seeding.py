@@ -147,10 +147,10 @@ class Site:
         lowest, highest = (round(rung_of(n)) for n in (min(tried), max(tried)))
         stride = 1 + (self.noisy or not self.usable)
         broken = [math.isnan(value) for value in tried.values()]
-        if sides[:1] == [True] and not all(broken[:2]):
-            if not self.usable or lowest > self.centre - REACH:
-                below = (r for r in range(lowest - stride, -1, -stride) if size(r) < min(tried))
-                return self._ladder(seed, itertools.islice(below, stride), 0)
+        near = not self.usable or lowest > self.centre - REACH
+        if sides[:1] == [True] and near and not (len(broken) > 1 and all(broken[:2])):
+            below = (r for r in range(lowest - stride, -2, -stride) if size(r) < min(tried))
+            return self._ladder(seed, itertools.islice(below, stride), 0)
         beyond = 1 + self.noisy
         if sides[-beyond:] != [True] * beyond and sides and not all(broken[-2:]):
             top = self.centre + REACH if self.usable else highest + 3 * stride

@@ -61,7 +61,7 @@ class Search:
         return values not in self.lucky
 
     def over_the_grid(self, rung: int) -> tuple[Floats, int, float]:
-        """Return the best of a coarse grid, the rung at which it has crossed, and the grid's step."""
+        """Return the best of a coarse grid, the rung by which it crosses, and the grid's step."""
         scout, spans = self.scout, self.high - self.low
         points = np.clip(np.ceil(spans / (2 * STEP)) + 1, 2, GRID_POINTS[len(spans)]).astype(int)
         axes = map(np.linspace, self.low, self.high, points)
