@@ -80,18 +80,10 @@ class Composer:
 
         A dotted key applies where the chosen option has it, and is refused if none has.
         """
-        configs = []
-        applied: dict[str, bool] = {}
-        named: set[str] = set()
-        builder = builder or CellBuilder()
+        points, builder = list(points), builder or CellBuilder()
+        named = {key.partition(".")[0] for point in points for key in point}
+        configs = self.unchecked(points, builder)
         with importing_from(list(map(str, self.config_dirs))):
-            for point in points:
-                named.update(key.partition(".")[0] for key in point)
-                config, taken = self._merge(point, builder)
-                applied |= {key: found or applied.get(key, False) for key, found in taken.items()}
-                configs.append(config)
-            for key in (key for key, found in applied.items() if not found):
-                raise _unknown(key, configs, builder)
             cells = [builder.build(_resolve(config)) for config in configs]
         for group in sorted(named & set(GROUPS)):
             if not any(group in cell.config for cell in cells):
@@ -108,10 +100,18 @@ class Composer:
         with importing_from(list(map(str, self.config_dirs))):
             return builder.build(_resolve(self._merge(point, builder)[0]))
 
-    def unchecked(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
-        """Return one point's config, before any option has looked at it."""
+    def unchecked(self, points: Iterable[Mapping[str, Any]], builder: CellBuilder) -> list[Config]:
+        """Return the points' configs, whose keys are known but whose values may be wrong."""
+        configs = []
+        applied: dict[str, bool] = {}
         with importing_from(list(map(str, self.config_dirs))):
-            return self._merge(point, builder)[0]
+            for point in points:
+                config, taken = self._merge(point, builder)
+                applied |= {key: found or applied.get(key, False) for key, found in taken.items()}
+                configs.append(config)
+            for key in (key for key, found in applied.items() if not found):
+                raise _unknown(key, configs, builder)
+        return configs
 
     def _merge(
         self, point: Mapping[str, Any], builder: CellBuilder

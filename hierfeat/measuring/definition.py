@@ -15,11 +15,12 @@ from hierfeat.goals.goal import suggested_direction
 from hierfeat.measuring.answers import no_curves
 from hierfeat.measuring.groups import Group, Planner
 from hierfeat.measuring.keys import refuse_chosen, spans_of, without_chosen
-from hierfeat.measuring.probing import probe
+from hierfeat.measuring.probing import Wish, probe
 from hierfeat.measuring.terms import Interval, Question
 from hierfeat.options.rules import is_number
 from hierfeat.sweeps.planning.definition import Sweep, empty_sweep
 from hierfeat.sweeps.planning.grid import check_reported, with_needs
+from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.request import Block, read_request
 from hierfeat.sweeps.sweep import backend_for, warning_once
 
@@ -33,6 +34,11 @@ class Measurement:
     groups: list[Group]
     sweep: Sweep  # with no curves: each round gives it some
     budget: float  # in seconds
+
+    def prepare_store(self) -> None:
+        """Save the user's code as it was read, before any later edit."""
+        curves = [Curve([group.sample]) for group in self.groups]
+        replace(self.sweep, curves=curves).prepare_store()
 
 
 def read_budget(budget: str | float) -> float:
@@ -81,9 +87,8 @@ def read_measurement(
     sweep = empty_sweep(request, config_dirs, composer, same_code)
     planner = Planner(composer, sweep.versions)
     blocks = [with_needs(block, question.metric) for block in without_chosen(request.blocks)]
-    probed = [probe(*each, question, planner) for block in blocks for each in _points(block)]
-    composer.cells([point for _, point in probed], planner.builder)  # which refuses unknown keys
-    groups = _labelled(_merged([group for group, _ in probed]))
+    wishes = [wish for block in blocks for wish in _wishes(block)]
+    groups = _labelled(_merged(probe(wishes, question, planner)))
     for group in groups:
         _check(group)
     # How much memory a cell needs is a matter for the round that asks for it.
@@ -91,8 +96,7 @@ def read_measurement(
     return Measurement(groups, sweep, seconds)
 
 
-def _points(block: Block) -> Iterator[tuple[dict[str, Any], Any, dict[str, Any]]]:
-    """Yield each combination of the listed values, with the block's d and its tuned keys."""
+def _wishes(block: Block) -> Iterator[Wish]:
     if "d" not in block:
         raise InputError("there is no d to measure over.\nGive one, as in 'd=interval(16,256)'.")
     spans = spans_of(block)
@@ -104,7 +108,7 @@ def _points(block: Block) -> Iterator[tuple[dict[str, Any], Any, dict[str, Any]]
         )
     tuned = {key: spans[key] for key in sorted(spans) if key != "d"}
     for values in itertools.product(*axes.values()):
-        yield dict(zip(axes, values, strict=True)), spans.get("d") or block["d"], tuned
+        yield Wish(dict(zip(axes, values, strict=True)), spans.get("d") or block["d"], tuned)
 
 
 def _merged(groups: Sequence[Group]) -> list[Group]:

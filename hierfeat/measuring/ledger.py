@@ -45,7 +45,7 @@ class Ledger:
             self.give_up(place, f"the trainer takes n={place[1]} as n={record.config['n']}")
             return
         metric = self.group.question.metric
-        value = math.inf if record.diverged else record.numbers().get(metric, math.nan)
+        value = record.numbers().get(metric, math.inf if record.diverged else math.nan)
         cause = f"it reported no {metric}" if math.isnan(value) else ""
         self.records[record.id] = place, record
         self.runs[place] = Run(*place, value, record.seconds, cause)

@@ -32,8 +32,7 @@ def run_measurement(measurement: Measurement, command: str) -> list[Measured]:
     store = measurement.sweep.store
     is_new = not store.path.exists()
     loop = _Loop(measurement, read_ledgers(measurement.groups, store.records(warning_once())))
-    store.create()
-    measurement.sweep.versions.save()
+    measurement.prepare_store()
     try:
         with Presence(store, command) as presence:
             stop = loop.run(presence)
@@ -78,7 +77,8 @@ class _Loop:
                 return CANCELLED
             if launcher.overran:
                 return OVERRAN
-            if progress == (progress := sum(ledger.progress for ledger in self.ledgers)):
+            before, progress = progress, sum(ledger.progress for ledger in self.ledgers)
+            if progress == before:
                 return STALLED
             self._tell(presence, clock.left)
             Round(launcher).run(self.ledgers, self.proposals)

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hierfeat import experiments
 from hierfeat.config.overrides import Span
@@ -19,18 +19,35 @@ Point = dict[str, Any]
 _TRIED_N = (4096, 256, 16, 2**16, 2**24)  # a trainer may refuse some n
 
 
-def probe(
-    point: Point,
-    d: Span | Sequence[Any],
-    spans: Mapping[str, Span],
-    question: Question,
-    planner: Planner,
+class Wish(NamedTuple):
+    """One combination of the listed values, with its block's d and tuned keys."""
+
+    point: Point
+    d: Span | Sequence[Any]
+    spans: Mapping[str, Span]
+
+    @property
+    def lowest(self) -> Point:
+        return self.point | {key: span.low for key, span in self.spans.items()} | {"seed": 0}
+
+
+def probe(wishes: Sequence[Wish], question: Question, planner: Planner) -> list[Group]:
+    """Return a group for each. A key is refused only if none of them has it."""
+    composer, builder = planner.composer, planner.builder
+    configs = composer.unchecked([wish.lowest for wish in wishes], builder)
+    probed = [_probe(*pair, question, planner) for pair in zip(wishes, configs, strict=True)]
+    composer.cells([point for _, point in probed], builder)  # it names what has no effect
+    return [group for group, _ in probed]
+
+
+def _probe(
+    wish: Wish, config: Mapping[str, Any], question: Question, planner: Planner
 ) -> tuple[Group, Point]:
-    """Return the point's group, and all the keys of one of its cells."""
-    lowest = point | {key: span.low for key, span in spans.items()} | {"seed": 0}
+    """Return the group, and all the keys of one of its cells."""
+    (point, d, spans), lowest = wish, wish.lowest
     allowed: Interval | tuple[int, ...]
     if isinstance(d, Span):
-        allowed = _dimensions(d, planner.composer.unchecked(lowest, planner.builder))
+        allowed = _dimensions(d, config)
         tried = _spread(allowed)
         first, sample = _first_cell(lowest, tried, planner)
         others = []
@@ -77,7 +94,6 @@ def _first_cell(
             return tried, planner.cell(tried)
         except InputError as error:
             refusals.append(error)
-    planner.composer.cells([point | {"d": ds[0], "n": ns[0]}], planner.builder)  # names a typo
     raise refusals[0]
 
 
