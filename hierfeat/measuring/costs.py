@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -24,7 +25,9 @@ class Costs:
             for d, by_n in sorted(seen.items())
         }
 
-    def expected(self, d: int, n: int) -> float:
+        self.expected = cache(self._expected)
+
+    def _expected(self, d: int, n: int) -> float:
         if not self._known:
             return BOOKKEEPING
         near = min(self._known, key=lambda other: abs(math.log(other / d)))
@@ -45,7 +48,7 @@ class Costs:
         # A fixed part of the cost hides its growth, so a slope below 1 will steepen.
         return float(y[-1] + np.clip(max(slope, min(slope + 0.5, 1)), 0.5, 3) * (log_n - x[-1]))
 
-    @property
+    @cached_property
     def _d_power(self) -> float:
         if len(self._known) < 2:
             return _USUAL_D_POWER

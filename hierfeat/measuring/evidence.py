@@ -138,7 +138,9 @@ class Evidence:
         earlier = [n for n in gaps if n * (FLAT_AT_LEAST if last_chance else FLAT_OVER) <= top]
         # A curve that hasn't begun to learn is level too, so it must have come nearer first.
         began = any(self.reached(d, run.value) for run in runs)
-        began |= max(each for each, _ in gaps.values()) > 1.5 * gap and not self.binary
+        if earlier and not self.binary:
+            level = max(each for n, (each, _) in gaps.items() if n >= earlier[-1])
+            began |= max(gaps[n][0] for n in earlier) > 1.5 * level
         if at_top or (earlier and began and gap > 0.8 * gaps[earlier[-1]][0]):
             start = earlier[-1] if earlier else min(gaps)
             verb = "rise" if self.rising else "fall"

@@ -50,7 +50,7 @@ class _Round:
         evidence, question = self.evidence, self.evidence.question
         # Without tuning, the runs that are there may have found n* already.
         fit = evidence.fit({})
-        self._scout({p.d: rung_of(p.n_star) for p in fit.usable})
+        self._scout({p.d: rung_of(p.n_star) for p in fit.usable if p.seeds >= 2})
         chosen = {d: tuned.values for d, tuned in sorted(self.located.items())}
         fit = evidence.fit(chosen) if question.tuned else fit
         sites, ladders = self._sites(fit)
@@ -168,7 +168,8 @@ class _Round:
         self, ladders: Sequence[Ladder], sites: Sequence[Site], share: float = 0.5
     ) -> list[Ladder]:
         """Leave out the cells that are expected to break the budget."""
-        evidence, kept, total = self.evidence, [], 0.0
+        evidence, total = self.evidence, 0.0
+        kept: list[Ladder] = []
         for ladder in ladders:
             times = np.cumsum([evidence.costs.expected(ladder.d, n) for n in ladder.n])
             ladder = replace(ladder, n=ladder.n[: int(np.sum(times <= evidence.clock.left))])

@@ -51,7 +51,8 @@ class Site:
     @cached_property
     def centre(self) -> float:
         """The rung of n*."""
-        return rung_of(self.point.n_star) if self.point and self.usable else self.scouted
+        known = self.point and self.usable and (len(self.seeds) > 1 or not self.pooled)
+        return rung_of(self.point.n_star) if self.point and known else self.scouted
 
     @cached_property
     def noisy(self) -> bool:

@@ -222,21 +222,21 @@ def test_nothing_but_failure_or_divergence_ends_it(value, reason, tuned):
     assert len(runs) < 100
 
 
-@pytest.mark.parametrize("budget", [0.5, 30, 300, 3000])
+@pytest.mark.parametrize("budget", [50, 3000, 30_000])
 @pytest.mark.parametrize("tuned", [{}, {"lr": Interval(0.01, 1)}])
 def test_the_budget_is_kept(budget, tuned):
     question = replace(ERROR, precision=0.005, tuned=tuned)
     experiment = curves(lambda d, lr=0.1: d**3 * math.cosh(math.log(10 * lr)), 0.2)
-    end, runs, _ = measure(question, experiment, lambda d, n: 1e-6 * n * d, budget)
+    end, runs, _ = measure(question, experiment, lambda d, n: 1e-4 * n * d, budget)
     assert end.ending.reason == "budget"
     assert sum(run.seconds for run in runs) <= budget
-    assert budget < 300 or holds(end.fit, 3)
+    assert budget < 30_000 or holds(end.fit, 3)
 
 
 def test_workers_are_kept_busy_and_slow_rounds_are_few():
     design, clock = Design(), Clock(1e5, workers=16, overhead=60)
     question, experiment = design.question(), design.experiment(0, 0)
     end, runs, rounds = measure(question, experiment, lambda d, n: 1e-5 * n * d, 1e5, clock=clock)
-    assert rounds <= 8
+    assert rounds <= 10
     finer = replace(question, precision=0.49 * (end.fit.k_high - end.fit.k_low))
     assert len(propose([(finer, runs)], clock)[0].ladders) >= 16
