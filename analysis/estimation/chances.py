@@ -100,6 +100,13 @@ class Chance:
             return None
         return math.log(last) if last else -math.inf, math.log(first)
 
+    @property
+    def runs_at_jump(self) -> int:
+        """The runs on the thinner side of its jump. Too few can't show that the chance jumps."""
+        won, runs = self.counts
+        first = int(np.argmax(won > 0))
+        return int(runs[first - 1 : first + 1].min())
+
     @cached_property
     def _steps(self) -> tuple[Integers, Integers, Integers]:
         """The distinct (rung, rung before, outcome before, outcome), each row's, and counts."""

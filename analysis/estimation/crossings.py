@@ -81,7 +81,7 @@ def _at_share(median: Point, chance: Chance, share: float, binary: bool) -> Poin
     point = replace(median, seeds_censored=0, seeds_recrossing=0, ladder=(0.0, 0.0))
     if jump and not math.isfinite(jump[1] - jump[0]):  # all runs fail, or all succeed
         centre = sum(jump)
-    elif jump and len(seeds) * min(share, 1 - share) >= 1 - 1e-9:
+    elif jump and chance.runs_at_jump * min(share, 1 - share) >= 1 - 1e-9:
         # The outcomes place n* only between two rungs, but a metric's values may do better.
         centre = sum(jump) / 2 if binary else float(np.quantile(median.log_n, share).clip(*jump))
         ladder = centre - jump[0], jump[1] - centre
