@@ -45,9 +45,10 @@ class Entry:
         if content.pop("format") > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer hierfeat.\nUpgrade to read it.")
         original = content.pop("path")
-        entry = cls(path, **content | {"process": Process(**content["process"])})
+        entry = cls(path, Process(**content.pop("process")), **content)
         is_copy = os.path.exists(original) and not path.samefile(original)
-        return replace(entry, ended=True) if is_copy and entry.alive else entry
+        # A copy of a store doesn't claim the original's measurement.
+        return replace(entry, ended=True, detached=False) if is_copy and entry.alive else entry
 
     def write(self) -> None:
         content = asdict(self) | {"path": str(self.path), "format": FORMAT_VERSION}
@@ -55,7 +56,9 @@ class Entry:
 
     @property
     def alive(self) -> bool:
-        return not self.ended and is_alive(self.process.is_alive(), self.path)
+        if self.ended:  # a detached one may still be writing the answer to its log
+            return self.detached and bool(self.process.is_alive())
+        return is_alive(self.process.is_alive(), self.path)
 
     @property
     def name(self) -> str:
