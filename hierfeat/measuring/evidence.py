@@ -137,7 +137,7 @@ class Evidence:
         top, (gap, value) = max(gaps), gaps[max(gaps)]
         earlier = [n for n in gaps if n * (FLAT_AT_LEAST if last_chance else FLAT_OVER) <= top]
         # A curve that hasn't begun to learn is level too, so it must have come nearer first.
-        began = any(self.reached(d, run.value) for run in runs)
+        began = any(self.reached(d, run.value) for run in runs if run.seed < FIRST_PILOT_SEED)
         if earlier and not self.binary:
             level = max(each for n, (each, _) in gaps.items() if n >= earlier[-1])
             began |= max(gaps[n][0] for n in earlier) > 1.5 * level
