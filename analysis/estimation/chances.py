@@ -172,11 +172,16 @@ class Chance:
 
     @property
     def width(self) -> float | None:
-        """The factor in n from a tenth of the rise to nine tenths, or None for a jump."""
+        """The factor in n from a chance of 0.1 to 0.9, or None for a jump.
+
+        Where the floor or the ceiling is in the way, it is a tenth of the rise from that end.
+        """
         if self.jump:
             return None
-        rise = self._theta * [1, 1, 1, 1, 0, 0, 1, 1]
-        return math.exp(min(_place(rise, 0.9) - _place(rise, 0.1), 700))
+        floor, ceiling = self._theta[4], self.ceiling
+        low = 0.1 if floor < 0.07 else floor + (ceiling - floor) / 10
+        high = 0.9 if ceiling > 0.93 else ceiling - (ceiling - floor) / 10
+        return math.exp(min(abs(self.log_n(high) - self.log_n(low)), 700))
 
     def noise(self, chance: float) -> tuple[float, Floats]:
         """The variance of `log_n(chance)`, and each seed's share of its error.

@@ -64,8 +64,8 @@ def separable_until(size, chance):
 
 @pytest.fixture(scope="module", params=["fresh", "nested"])
 def planes(request):
-    nested = request.param == "nested"
-    return pd.concat(separations(d, d, ladder(d, 4 * d, 21), 400, nested) for d in (8, 16, 32, 64))
+    nested, dimensions = request.param == "nested", (8, 12, 16, 24, 32, 48, 64)
+    return pd.concat(separations(d, d, ladder(d, 4 * d, 21), 200, nested) for d in dimensions)
 
 
 def test_half_of_all_labellings_are_separable_at_twice_the_dimension(planes):
