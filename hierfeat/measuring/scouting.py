@@ -72,6 +72,19 @@ class Scout:
                 ladders.append(Ladder(d, seed, values, new, rule, evidence.level(d)))
         raise Wanted(ladders)
 
+    def look_ahead(
+        self, candidates: Sequence[Values], seeds: range, rungs: Sequence[int]
+    ) -> list[Ladder]:
+        """The ladders for cells that may be wanted next, if they cost less than another round."""
+        evidence, d, sizes = self.evidence, self.d, sorted(set(map(size, rungs)))
+        ladders = [
+            Ladder(d, seed, values, new)
+            for values, seed in itertools.product(dict.fromkeys(candidates), seeds)
+            if (new := tuple(n for n in sizes if n not in evidence.curve(d, values, seed)))
+        ]
+        cost = sum(evidence.costs.worst(d, n) for ladder in ladders for n in ladder.n)
+        return ladders if cost < evidence.free else []
+
     def gap(self, values: Values, seeds: range, rung: int) -> float:
         """The worst seed's distance from the threshold, so that luck doesn't count."""
         evidence = self.evidence

@@ -13,7 +13,7 @@ import numpy as np
 
 from hierfeat.analysis.tables.values import Floats
 from hierfeat.measuring.evidence import Blocked
-from hierfeat.measuring.scouting import COARSE, FINE, FIRST_RUNG, Scout
+from hierfeat.measuring.scouting import COARSE, FINE, FIRST_RUNG, Scout, Wanted
 from hierfeat.measuring.terms import Ending, Values
 
 STEP = math.log(2)  # between a value and the neighbours that the parabola goes through
@@ -77,6 +77,21 @@ class Search:
             Ending("floor", f"At d={scout.d}, {metric} only reaches the threshold by chance.")
         )
 
+    def _need(self, star: Sequence[Values], x: Floats, rung: int, step: float) -> None:
+        """Ask for the candidates around x and, where rounds are slow, for its next steps too."""
+        try:
+            self.scout.need(star, self.scout.seeds(2), [rung - FINE, rung])
+        except Wanted as wanted:
+            shorter = max(step / 2, STEP) if step > 1.01 * STEP else step / 2
+            sizes = (-2 * step, -step, -shorter, shorter, step, 2 * step)
+            moves = [size * axis for axis in np.eye(len(x)) for size in sizes]
+            wider = [*star, *(self.values(x + move) for move in moves)]
+            rungs = range(rung - 2 * FINE, rung + 2 * FINE, FINE)
+            wanted.ladders = (
+                self.scout.look_ahead(wider, self.scout.seeds(3), rungs) or wanted.ladders
+            )
+            raise
+
     def near(self, x: Floats, rung: int, step: float) -> Tuned | None:
         """Search from x. Return None if nothing near it crosses anywhere near the rung."""
         scout, seeds, first = self.scout, self.scout.seeds(2), rung
@@ -88,7 +103,7 @@ class Search:
             star = [
                 v for v in dict.fromkeys([centre, *itertools.chain(*sides)]) if v not in self.lucky
             ]
-            scout.need(star, seeds, [rung - FINE, rung])
+            self._need(star, x, rung, step)
             if all(scout.gap(values, seeds, rung) > 0 for values in star):
                 if (rung := rung + FINE) > first + 3 * FINE:
                     return None
