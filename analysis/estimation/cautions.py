@@ -165,7 +165,10 @@ def _jumping_d(criterion: Criterion) -> set[float]:
     extent = np.fmax.reduceat(value, starts) - np.fmin.reduceat(value, starts)
     jumps = np.maximum.reduceat(steps, starts) > 0.9 * extent
     d = curves.d[starts]
-    return {float(each) for each in np.unique(d[jumps]) if jumps[d == each].mean() > 0.5}
+    # A curve of two rungs makes its whole descent in one step, so longer ones speak for it.
+    longer = curves.ends - starts > 1
+    telling = longer | ~np.isin(d, d[longer])
+    return {float(x) for x in np.unique(d[jumps]) if jumps[(d == x) & telling].mean() > 0.5}
 
 
 def _about_the_line(curves: Curves, points: Sequence[Point], line: Line) -> list[str]:

@@ -2,7 +2,13 @@
 
 import sys
 
-from hierfeat.analysis.tables.export import records_of, tabulate, tabulate_stores, write_csv
+from hierfeat.analysis.tables.export import (
+    records_of,
+    tabulate,
+    tabulate_stores,
+    with_roles,
+    write_csv,
+)
 from hierfeat.cli.arguments import Parser, wanted_values, write_utf8
 from hierfeat.messages import note
 from hierfeat.records.store import Store
@@ -20,7 +26,8 @@ def main(argv: list[str]) -> int:
         from hierfeat.analysis.tables.selecting import select_entries  # it imports pandas
 
         wanted = wanted_values("--where", options.where)
-        header, rows = tabulate(select_entries(list(records_of(stores, note)), wanted), options.id)
+        chosen = select_entries(list(records_of(stores, note)), wanted)
+        header, rows = with_roles(*tabulate(chosen, options.id), stores)
     else:
         header, rows = tabulate_stores(stores, note, options.id)
     write_utf8()
