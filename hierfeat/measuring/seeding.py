@@ -13,7 +13,7 @@ from hierfeat.measuring.evidence import HOPELESS, TOP, Blocked, Evidence, rung_o
 from hierfeat.measuring.terms import Ending, Ladder, Values
 
 FEWEST_SEEDS, FEWEST_FOR_A_RATE = 4, 8
-NOISY = 0.3  # a spread of the crossings, in log n, from which one rung beyond isn't trusted
+NOISY = 0.04  # a share of steps that go the wrong way, from which one rung beyond isn't trusted
 REACH = 8  # a curve that hasn't crossed this many rungs from n* is left as a slow or fast seed
 WIDEST = 2.2  # the longest step across the threshold, in rungs
 
@@ -56,10 +56,16 @@ class Site:
 
     @cached_property
     def noisy(self) -> bool:
-        if self.pooled or not (self.point and self.usable and len(self.point.log_n) > 3):
+        """Whether curves go back and forth near n*, so that a first crossing comes too early."""
+        if self.pooled or not self.usable:
             return False
-        low, high = np.quantile(self.point.log_n, [0.2, 0.8])
-        return bool(high - low > 1.7 * NOISY)
+        near, crossing = [], []
+        for curve in self.curves.values():
+            gaps = [(n, self.evidence.gap(self.d, v)) for n, v in curve.items() if math.isfinite(v)]
+            for (n, before), (_, after) in itertools.pairwise(gaps):
+                near += [after - before] * (abs(rung_of(n) - self.centre) < 4)
+                crossing += [before - after] * (before > 0 >= after)
+        return bool(near and crossing and np.mean(np.array(near) > np.median(crossing) / 4) > NOISY)
 
     @cached_property
     def exhausted(self) -> bool:
