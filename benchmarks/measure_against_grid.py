@@ -21,7 +21,8 @@ CASES = {
         "function=examples.least_squares.run", (64, 512), "ladder(d,64*d,7)", "value", 0.1, 0.05,
     ),
     "spectral": (
-        "trainer=spectral target.power=2", (16, 40), "ladder(d**2,128*d**2,8)", "test_mse", 0.3, 0.2,
+        "trainer=spectral target.power=2", (16, 40), "ladder(d**2,128*d**2,8)", "test_mse",
+        0.3, 0.2,
     ),
 }  # fmt: skip
 

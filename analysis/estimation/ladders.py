@@ -5,6 +5,8 @@ import numpy as np
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.values import Floats, Integers
 
+_NOISY_SLOPES = 0.25, 0.45  # the seeds' scatter in a ratio of slopes, over which a bend fades out
+
 
 def describe_steps(curves: Curves, left: Integers, level: Floats) -> Floats:
     """Interpolate the steps that start at the rows `left`, and return four numbers for each.
@@ -43,6 +45,9 @@ def ladder_error(steps: Floats) -> tuple[float, float]:
     below, above, before, after = np.where(known > 0, middle, np.nan).tolist()
     likeness = [min(x, 1 / x) if x > 0 else 0.0 for x in (before, after) if not np.isnan(x)]
     bend = round(1 - min(likeness, default=0.0), 9)
+    # In heavy noise a step crosses because it is steep, and the seeds' spread holds that error.
+    if (deviations := np.abs(steps[:, 2:] - middle[2:])[np.isfinite(steps[:, 2:])]).size > 2:
+        bend *= float(np.interp(np.median(deviations), _NOISY_SLOPES, [1, 0]))
     parabola = bend * below * above / (2 * (below + above)) if below + above else 0.0
     # A curve that steepens stays short of the threshold for longer than its chord does.
     later = np.nan_to_num(after, nan=1.0) > np.nan_to_num(before, nan=1.0)
