@@ -37,6 +37,7 @@ class Design:
     tuned: bool = False
     binary: bool = False
     noisier_at_small_d: bool = False
+    noise: float = 0.08  # of each run, in the log of its error
     heavy_tails: bool = False  # Student's t with 3 degrees of freedom
     bend: float = 0.0  # the a of a factor exp(a/d) in n*
 
@@ -63,7 +64,7 @@ class Design:
                 c *= math.cosh(math.log(ratio)) if ratio <= 4 else math.inf
             if self.binary:
                 return float(math.log(n / c) > 0.3 * z)
-            return (0.02 + 0.98 / (1 + 2.5 * (n / c) ** 1.3)) * math.exp(0.08 * z)
+            return (0.02 + 0.98 / (1 + 2.5 * (n / c) ** 1.3)) * math.exp(self.noise * z)
 
         return run
 
@@ -78,6 +79,7 @@ DESIGNS = {
     "the rate tuned": Design(tuned=True),
     "0 or 1": Design(binary=True),
     "noisier at small d": Design(noisier_at_small_d=True),
+    "5 times the noise": Design(noise=0.4),
     "heavy tails": Design(heavy_tails=True),
     "bending": Design(bend=12),
     "bending a little": Design(bend=4),

@@ -192,7 +192,7 @@ class Site:
                 step = 2.0 ** math.floor(math.log2(max(longest, (high - low) / 6)))
                 rungs = np.arange(math.floor(low / step), math.ceil(high / step) + 1) * step
                 inside = [r for r in rungs.tolist() if size(low) < size(r) < size(high)]
-                ladders.append(self._ladder(seed, inside, 0 if self.pooled else 1))
+                ladders.append(self._ladder(seed, inside, 0))  # stopping would lean low
         return [ladder for ladder in ladders if ladder.n]
 
     def refined(self) -> list[Ladder]:
