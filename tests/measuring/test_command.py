@@ -255,9 +255,8 @@ def test_a_tuned_function_has_the_same_k_in_fit_and_report(cli):
     assert all(1 / 2.5 < int(d) * lr < 2.5 for d, lr in tuned["values"].items())
     (fitted,) = json.loads(cli("fit", "results", *GOAL, "--json").stdout)
     assert all(fitted[key] == entry[key] for key in ("k", "k_low", "k_high", "points", "group"))
-    assert cli("report", "results", *GOAL).returncode == 0
-    (page,) = [x for x in Path().rglob("*.html") if "code" not in x.parts]
-    assert f"[{entry['k_low']:.2f}, {entry['k_high']:.2f}]" in page.read_text()
+    assert cli("report", "results", *GOAL, "-o", "page.html").returncode == 0
+    assert f"[{entry['k_low']:.2f}, {entry['k_high']:.2f}]" in Path("page.html").read_text()
     before = stored()
     assert measured(cli, *words, *GOAL)[0]["k"] == entry["k"] and stored() == before
 
@@ -291,10 +290,10 @@ def test_covers_n_star_is_2d(cli):
 
 @pytest.mark.slow
 def test_a_built_in_trainer(cli):
-    words = ["trainer=online_sgd", "target=single_index", "d=interval(8,64)", "n_test=500"]
-    goal = ["--metric", "test_mse", "--threshold", 0.5]
-    (entry,) = measured(cli, *words, *goal, "--precision", 0.5, "--budget", "3m")
-    assert entry["k"] is not None
+    words = ["trainer=online_sgd", "trainer.lr=1/d", "target=single_index", "target.link=z1"]
+    goal = ["--metric", "subspace_overlap", "--threshold", 0.8]
+    (entry,) = measured(cli, *words, "d=interval(16,128)", *goal, "--precision", 0.3)
+    assert entry["k"] == pytest.approx(1, abs=0.4) and entry["ending"]["reason"] == "precision"
     assert json.loads(cli("fit", "results", *goal, "--json").stdout)[0]["k"] == entry["k"]
 
 
