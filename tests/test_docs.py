@@ -99,6 +99,18 @@ def test_the_pages_commands(tmp_path, page):
 
 
 @pytest.mark.slow
+def test_the_guide_to_measuring(tmp_path):
+    module, script = blocks("docs/measure.md", "python")
+    (tmp_path / "mine.py").write_text(module)
+    (tmp_path / "script.py").write_text(script)
+    printed = shell(*blocks("docs/measure.md", "sh"), tmp_path)
+    k, reason, exponent = shell("python script.py", tmp_path).split()
+    assert f" {float(k):.2f} " in printed
+    assert reason == "precision"
+    assert (float(k), float(exponent)) == pytest.approx((1, -1), abs=0.25)
+
+
+@pytest.mark.slow
 def test_the_guide_to_laws(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert shell(*blocks("docs/laws.md", "sh"), tmp_path).endswith(*blocks("docs/laws.md", "text"))

@@ -15,6 +15,7 @@ from hierfeat.analysis.tables.curves import Curves
 from hierfeat.goals.candidates import chosen_on_the_fitted_metric, doubts
 
 MINIMUM_D = 3
+RUN_NEXT = " Run next: "
 LONG_STEP = math.log(1.3)  # in log n
 
 
@@ -64,7 +65,7 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
     if line is None:
         cautions.append(
             f"no k: it needs {MINIMUM_D} {curves.symbol} that cross the threshold, and has "
-            f"{len(usable)}. Run next: {'; '.join(next_cells(curves, points))}"
+            f"{len(usable)}.{RUN_NEXT}{'; '.join(next_cells(curves, points))}"
         )
     else:
         cautions += _about_the_line(curves, points, line)

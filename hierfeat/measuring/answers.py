@@ -90,7 +90,7 @@ def _fit(ledgers: Sequence[Ledger], proposals: Sequence[Proposal]) -> dict[int, 
     records, owners = [], {}
     for index, (ledger, proposal) in enumerate(zip(ledgers, proposals, strict=True)):
         for (d, _, seed, values), record in ledger.records.values():
-            if seed < FIRST_PILOT_SEED and (not values or proposal.chosen.get(d) == values):
+            if not values or (seed < FIRST_PILOT_SEED and proposal.chosen.get(d) == values):
                 records.append(record)
                 owners[record.id] = index
     if not records:

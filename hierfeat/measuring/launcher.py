@@ -70,7 +70,8 @@ class Launcher:
         # The lower, as uneven shares of the work only ever add to it.
         overhead = statistics.median_low(self._overheads[-5:] or [self._first_overhead])
         least = SLURM_OVERHEAD if isinstance(self.sweep.cluster, SlurmCluster) else 0.0
-        return Clock(max(0.0, self.budget - self.spent), self.workers, max(least, overhead))
+        left = max(0.0, self.budget - self.spent - overhead)
+        return Clock(left, self.workers, max(least, overhead))
 
     def refusals(self, cells: Sequence[Cell]) -> dict[str, str]:
         """Say why each of the cells that can't run here can't, by ID."""

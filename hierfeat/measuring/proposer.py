@@ -191,7 +191,7 @@ class _Round:
         if half > precision:
             wanted = refinements(sites, fit, precision)
             short = f"k is known to ±{half:.2g}, and not ±{precision:g}."
-            ending = Ending("budget", f"The budget is spent: {short} Run it again to go on.")
+            ending = Ending("budget", f"The budget is spent: {short}")
             if not wanted and bends(sites, fit, precision):
                 ending = Ending("bend", f"{_bend(fit)} So {short}")
             else:
@@ -208,6 +208,8 @@ class _Round:
             span = f"Over d = {fit.usable[0].d:g} to {fit.usable[-1].d:g}: "
             message = ending.message[0].lower() + ending.message[1:]
             ending = Ending(obstacle.reason, f"{obstacle.message.rstrip('.')}. {span}{message}")
+        if ending.reason == "budget":
+            ending = Ending("budget", f"{ending.message} Run it again to go on.")
         return [], ending
 
     def _exponents(self) -> dict[str, tuple[float, float, float]]:

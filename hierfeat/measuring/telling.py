@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.measuring.answers import Measured, Tuned, summary_of
 from hierfeat.measuring.ledger import Ledger
@@ -34,7 +35,7 @@ def tell_endings(measured: Sequence[Measured]) -> None:
                 log.info(f"  {_describe(key, tuned)}")
     doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
     for warning in (*doubts, *summary_of(measured).warnings):
-        log.warning(warning)
+        log.warning(warning.partition(RUN_NEXT)[0])  # the ending has said why those weren't run
 
 
 def _describe(key: str, tuned: Tuned) -> str:
@@ -42,8 +43,8 @@ def _describe(key: str, tuned: Tuned) -> str:
     if tuned.exponent is None:
         return text
     bounded = tuned.low is not None and tuned.high is not None
-    interval = f" [{tuned.low:.2f}, {tuned.high:.2f}]" if bounded else ""
-    return f"{text}. It goes as d^{tuned.exponent:.2f}{interval}."
+    interval = f" [{tuned.low:z.2f}, {tuned.high:z.2f}]" if bounded else ""
+    return f"{text}. It goes as d^{tuned.exponent:z.2f}{interval}."
 
 
 @contextmanager
