@@ -53,6 +53,7 @@ _OPTION = Rule(
     "sbatch's long name for the option, without dashes before",
     lambda name: bool(re.fullmatch(r"[a-z][a-z0-9-]+", name)),
 )
+_ISOLATE = "Give each of a function's cells a process of its own"
 _JOB_NAME = Rule("a name without commas", lambda name: "," not in str(name))
 
 
@@ -68,6 +69,7 @@ class LocalCluster(Option):
     threads: int | str = setting(
         "auto", whole() | AUTO, "For each worker. auto shares out the cores."
     )
+    isolate: bool = setting(False, BOOLEAN, _ISOLATE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +97,7 @@ class SlurmCluster(Option):
     max_requeues: int = setting(
         5, whole(0), "How often a job starts again after a time limit or preemption"
     )
+    isolate: bool = setting(False, BOOLEAN, _ISOLATE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,7 +155,7 @@ def read_cluster(
     kind = settings.pop("kind", None)
     if kind not in KINDS:
         raise InputError("the cluster's file has no kind.\nStart it with `defaults: [slurm]`.")
-    owners = {item.name: name for name, schema in KINDS.items() for item in fields(schema)}
+    owners = {item.name: name for name in (*KINDS, kind) for item in fields(KINDS[name])}
     given = [(f"cluster.{name}", value) for name, value in settings.items()]
     # A sweep file may give SLURM's resources, and still be run locally.
     given += [item for item in from_file.items() if owners.get(_field(item[0]), kind) == kind]
