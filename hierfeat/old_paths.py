@@ -10,7 +10,7 @@ from typing import Any
 MODULES = {
     "cell": "records.cell options.catalogue",
     "config.components": "config.builder experiments.components",
-    "config.functions": "experiments.function_cells experiments.checks",
+    "config.functions": "experiments.function_cells experiments.calling experiments.checks",
     "harmonics": "numerics.harmonics",
     "network": "models.three_layer",
     "problem": "problems.problem",

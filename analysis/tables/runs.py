@@ -30,12 +30,13 @@ def outdated(table: pd.DataFrame, settings: Sequence[str], n: pd.Series) -> NDAr
     """Mark a store's rows that a later release has corrected.
 
     A correction may end at some n, so a row is outdated only if the same settings have a later
-    revision at its n or a larger one.
+    revision at its n or a larger one. That of a user's function holds at every n.
     """
     others = [name for name in settings if name not in (*AXES, REVISION)]
     codes = grouping.combine(*(parse_labels(table[name], None)[0] for name in others))
     revision = np.nan_to_num(parse_numbers(table[REVISION], None, stated=False, count=True))
-    order = np.lexsort((-revision, -n.to_numpy()))
+    of_function = table["function"].fillna("").ne("") if "function" in settings else False
+    order = np.lexsort((-revision, np.where(of_function, 0, -n.to_numpy())))
     latest = pd.Series(revision[order], order).groupby(codes[order]).cummax().sort_index()
     return revision < latest.to_numpy()
 

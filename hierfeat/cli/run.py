@@ -20,7 +20,7 @@ from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import RunKeys
 from hierfeat.config.overrides import SWEEP_FUNCTION, parse_overrides, quote_arithmetic, spell
 from hierfeat.errors import InputError, StoreError, TrainingError
-from hierfeat.experiments.function_cells import AXES
+from hierfeat.experiments.calling import AXES
 from hierfeat.host.machine import (
     available_cores,
     check_device,

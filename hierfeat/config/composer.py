@@ -17,7 +17,8 @@ from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import LAUNCH_KEYS
 from hierfeat.config.overrides import refuse_hydra_habits
 from hierfeat.errors import InputError
-from hierfeat.experiments.function_cells import AXES, Function
+from hierfeat.experiments.calling import AXES
+from hierfeat.experiments.function_cells import Function
 from hierfeat.host.process import importing_from
 from hierfeat.messages import log
 from hierfeat.options import catalogue
@@ -85,6 +86,8 @@ class Composer:
         configs = self.unchecked(points, builder)
         with importing_from(list(map(str, self.config_dirs))):
             cells = [builder.build(_resolve(config)) for config in configs]
+            for name in sorted({cell.trainer for cell in cells if "function" in cell.config}):
+                builder.function(name).check_cells([c for c in cells if c.trainer == name], named)
         for group in sorted(named & set(GROUPS)):
             if not any(group in cell.config for cell in cells):
                 if all("function" in cell.config for cell in cells):

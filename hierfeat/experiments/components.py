@@ -10,7 +10,7 @@ from hierfeat.experiments.checks import Once, as_json, require_module
 from hierfeat.messages import log
 from hierfeat.options.formulas import make_option
 from hierfeat.options.keys import later_keys, unknown_key
-from hierfeat.options.signatures import check_arguments, evaluate_arguments
+from hierfeat.options.signatures import check_arguments, evaluate_arguments, read_words
 from hierfeat.records.cell import SOURCE_KEY, file_digest, instantiate
 from hierfeat.records.code import Modules, import_afresh, version
 
@@ -52,6 +52,7 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
             kind, modules = (
                 (pkgutil.resolve_name(target), {}) if ours else once(import_afresh, target)
             )
+            values |= read_words(kind, values, f"{group}.")
             numbers = evaluate_arguments(kind, values, f"{group}.", d)
             formulas |= {key: values[key] for key in numbers}
             values |= numbers

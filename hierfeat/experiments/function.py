@@ -4,14 +4,17 @@ import contextlib
 import importlib
 import math
 import reprlib
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from hierfeat.errors import InputError, TrainingError
+from hierfeat.experiments.calling import Caller
+from hierfeat.experiments.command_line import no_command_line
+from hierfeat.experiments.neighbours import own_settings, seeded_import
 from hierfeat.host.machine import peak_memory, visible_gpus
-from hierfeat.options.signatures import parameters_of, plain_defaults
 from hierfeat.records.cell import KEPT, Cell
 from hierfeat.records.provenance import provenance
 from hierfeat.records.store import DIVERGED, Record, Store
@@ -25,23 +28,20 @@ def start_worker(threads: int) -> None:
 
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Call the function for each cell in turn, and yield its record."""
-    module, _, name = cells[0].trainer.rpartition(".")
-    function = getattr(importlib.import_module(module), name)
-    parameters, defaults = parameters_of(function), _defaults(function)
+    caller = _load(cells[0].trainer)
     if device == "auto":
         device = "cuda" if _has_gpu() else "cpu"
     for cell in cells:
-        config = cell.evaluated()
         supplied: dict[str, Any] = {"d": cell.d, "n": cell.n, "seed": cell.seed, "device": device}
-        if "checkpoint_path" in parameters:
+        if "checkpoint_path" in caller.supplied:
             supplied["checkpoint_path"] = store.checkpoint_path(cell.id)
             supplied["checkpoint_path"].parent.mkdir(exist_ok=True)
-        # A default isn't passed back, as JSON may have changed it, from a tuple to a list.
-        arguments = {k: v for k, v in config["args"].items() if (k, v) not in defaults.items()}
-        arguments |= {key: value for key, value in supplied.items() if key in parameters}
-        started = time.perf_counter()
-        returned = function(**arguments)
-        seconds = time.perf_counter() - started
+        call = caller.bind(cell.evaluated()["args"], supplied)
+        with own_settings(cell.seed):
+            started = time.perf_counter()
+            returned = call()
+            seconds = time.perf_counter() - started
+            produced_by = provenance(device)
         parts = dict(returned) if isinstance(returned, Mapping) else {"value": returned}
         kept: dict[str, Any] = {
             kind: parts.pop(kind) if isinstance(parts.get(kind), Mapping) else {} for kind in KEPT
@@ -58,11 +58,16 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             tuned=cell.values,
             seconds=seconds,
             memory_mb=peak_memory() / 1e6,
-            provenance=provenance(device),
+            provenance=produced_by,
         )
 
 
-_defaults = cache(plain_defaults)
+def _load(name: str) -> Caller:
+    module, _, attribute = name.rpartition(".")
+    if module not in sys.modules:
+        with no_command_line(), seeded_import():
+            importlib.import_module(module)
+    return Caller(getattr(sys.modules[module], attribute))
 
 
 @cache
@@ -70,14 +75,19 @@ def _has_gpu() -> bool:
     return bool(visible_gpus())
 
 
+def _number(value: Any) -> float | None:
+    if not isinstance(value, str | bytes):
+        with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
+            number = float(value.item() if hasattr(value, "item") else value)
+            masking = sys.modules.get("numpy.ma")  # item() gives what lies under a mask
+            return math.nan if masking and masking.is_masked(value) else number
+    return None
+
+
 def _metrics(returned: Mapping[Any, Any], cell: Cell) -> dict[str, float]:
     metrics, diverged = {}, False
     for name, value in returned.items():
-        number = None
-        if isinstance(name, str) and not isinstance(value, str | bytes):
-            with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
-                number = float(value.item() if hasattr(value, "item") else value)
-        if number is None:
+        if (number := _number(value) if isinstance(name, str) else None) is None:
             what = reprlib.repr(value) + f" as {name!r}" * (name != "value")
             raise TrainingError(
                 f"{cell.trainer} returned {what}. A result is a number, or a dict of them."

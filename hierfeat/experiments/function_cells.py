@@ -1,13 +1,18 @@
 """Plan the cells of a user's function: check it, and its arguments against its signature."""
 
+import multiprocessing
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from hierfeat.errors import InputError
+from hierfeat.experiments.calling import SUPPLIED, Caller
 from hierfeat.experiments.checks import Once, as_json, require_module
+from hierfeat.experiments.command_line import no_command_line
+from hierfeat.host.process_settings import ProcessSettings
+from hierfeat.messages import log
 from hierfeat.options import TABLE, whole
 from hierfeat.options.arithmetic import evaluate_count
 from hierfeat.options.formulas import mentions_d
@@ -16,43 +21,42 @@ from hierfeat.options.signatures import (
     check_arguments,
     evaluate_arguments,
     parameters_of,
-    plain_defaults,
+    read_words,
 )
-from hierfeat.records.cell import SOURCE_KEY, Cell
+from hierfeat.records.cell import REVISION, SOURCE_KEY, Cell
 from hierfeat.records.code import Modules, import_afresh, version
-
-AXES = ("d", "n", "seed")
-SUPPLIED = (*AXES, "device", "checkpoint_path")  # passed to a function that names them
-
 
 _D, _SEED = whole(), whole(0, 2**63 - 1)
 
 
+_NAME_CURE = "Write it as in function=my_module.run, for `def run` in my_module.py."
+_PARSER_CURE = (
+    'Move that under `if __name__ == "__main__":`, and take settings as parameters, '
+    "which args.NAME sets."
+)
+
+
 @dataclass(frozen=True, eq=False)
-class Function:
+class Function(Caller):
     name: str
-    call: Callable[..., Any]
     modules: Modules
+    parsers: list[str]  # those of its modules that read the command line at import
 
     @classmethod
     def find(cls, name: Any) -> "Function":
-        cure = "Write it as in function=my_module.run, for `def run` in my_module.py."
         if not (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)+", name)):
-            raise InputError(f"function={name} is not MODULE.NAME.\n{cure}")
-        require_module("function", name)
-        try:
-            call, modules = import_afresh(name)
-        except (Exception, SystemExit) as error:
-            reason = " ".join(f"{type(error).__name__}: {error}".split())
-            raise InputError(f"function={name} can't be imported: {reason}.\n{cure}") from None
+            raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
+        call, modules, parsers = _import(name)
         if not callable(call):
-            raise InputError(f"function={name} is not a function.\n{cure}")
-        return cls(name, call, modules)
-
-    @cached_property
-    def defaults(self) -> dict[str, Any]:
-        """The signature's defaults, as far as a record can hold them."""
-        return plain_defaults(self.call)
+            raise InputError(f"function={name} is not a function.\n{_NAME_CURE}")
+        try:
+            parameters_of(call)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"the parameters of function={name} can't be read: {error}.\n"
+                "Call it from a `def` that takes d, n and seed."
+            ) from None
+        return cls(call, name, modules, parsers)
 
     @cached_property
     def config(self) -> dict[str, str]:
@@ -63,12 +67,7 @@ class Function:
 
     @cached_property
     def keys(self) -> list[str]:
-        named = (
-            p.name
-            for p in parameters_of(self.call).values()
-            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        )
-        return [name for name in named if name not in SUPPLIED]
+        return [name for name in self.named if name not in SUPPLIED]
 
     def takes(self, name: str) -> bool:
         """Whether `args.NAME` applies to it."""
@@ -76,18 +75,32 @@ class Function:
             raise InputError(
                 f"args.{name} is passed by hierfeat.\nGive d, n, seed and device without `args.`."
             )
-        return name in self.keys or any(
-            p.kind is p.VAR_KEYWORD for p in parameters_of(self.call).values()
-        )
+        return name in self.keys or self.takes_any
+
+    def check_cells(self, cells: Sequence[Cell], given: Collection[str]) -> None:
+        """Refuse cells whose d or n differ unknown to the function. `given` are the set keys."""
+        for module in self.parsers:
+            log.warning(f"{module} reads the command line at import, and gets none. {_PARSER_CURE}")
+        for axis in (axis for axis in ("n", "d") if axis in given and axis not in self.supplied):
+            # It may reach the function through an argument, as in args.width=4*d or args.size=${n}.
+            alone = [cell for cell in cells if axis == "n" or not cell.values]
+            seen: dict[str, int] = {}
+            cause = f"reaches no parameter of {self.name}({', '.join(self.named)})"
+            cure = f"Name a parameter {axis}, or pass it on, as in 'args.NAME=${{{axis}}}'."
+            for cell in alone:
+                value = cell.config[axis]
+                if seen.setdefault(repr(sorted(cell.config["args"].items())), value) != value:
+                    raise InputError(f"{axis} is swept, but {cause}.\n{cure}")
+            if any(cell.config[axis] not in cell.config["args"].values() for cell in alone):
+                log.warning(f"{axis} {cause}. {cure}")
 
     def arguments(
         self, given: Mapping[str, Any], d: int
     ) -> tuple[dict[str, Any], dict[str, float]]:
         """Return the arguments with their defaults, and the values of those that are formulas."""
         parameters = parameters_of(self.call)
-        args = {key: value for key, value in self.defaults.items() if key not in SUPPLIED} | dict(
-            given
-        )
+        given = {**given, **read_words(self.call, given, "args.")}
+        args = {key: value for key, value in self.defaults.items() if key not in SUPPLIED} | given
         numbers = evaluate_arguments(self.call, given, "args.", d)
         formulas = {
             key: "".join(args[key].split()).replace("^", "**")
@@ -111,10 +124,34 @@ class Function:
         return as_json(args | formulas, "args"), {f"args.{key}": args[key] for key in formulas}
 
 
+def _import(name: str) -> tuple[Callable[..., Any], Modules, list[str]]:
+    """Import it as a worker will, and leave the launcher's folder and environment as they were."""
+    modules = require_module("function", name)
+    # An installed library runs only once, so what it sets in torch has to stay.
+    settings = replace(ProcessSettings.now(), torch=[])
+    multiprocessing.set_start_method(None, force=True)
+    with no_command_line() as readers:
+        try:
+            call, modules = import_afresh(name)
+        except (Exception, SystemExit) as error:
+            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            cause = f"function={name} can't be imported"
+            if parsers := sorted(readers & modules.keys()):
+                cause += f", and {parsers[0]} parses the command line at import"
+            raise InputError(
+                f"{cause}: {reason}.\n{_PARSER_CURE if parsers else _NAME_CURE}"
+            ) from None
+        finally:
+            settings.restore()
+    return call, modules, sorted(readers & modules.keys())
+
+
 def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:
     function = once(Function.find, str(top["function"]))
     d, seed = _D.check("d", top["d"]), _SEED.check("seed", top["seed"])
     args, values = once(function.arguments, TABLE.check("args", top.get("args", {})), d)
     config = {"d": d, "n": evaluate_count("n", top["n"], d), "seed": seed, "args": args}
     config |= {"function": function.config, "choices": {"function": function.name}}
+    if function.reads_unnamed_axes:  # it was once run without them
+        config[REVISION] = 1
     return Cell(config, modules=function.modules, values=values, keep=keep)

@@ -89,8 +89,8 @@ def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Led
 
 
 def _is_outdated(record: Record, group: Group, place: Place) -> bool:
-    if group.sample.method_key == "function":  # which has no revisions
-        return False
+    if group.sample.method_key == "function":  # whose cells all have the same revision
+        return bool(record.config.get(REVISION, 0) < group.sample.config.get(REVISION, 0))
     try:
         return bool(record.config.get(REVISION, 0) < group.cell(*place).config.get(REVISION, 0))
     except InputError:

@@ -36,14 +36,14 @@ def probe(wishes: Sequence[Wish], question: Question, planner: Planner) -> list[
     composer, builder = planner.composer, planner.builder
     configs = composer.unchecked([wish.lowest for wish in wishes], builder)
     probed = [_probe(*pair, question, planner) for pair in zip(wishes, configs, strict=True)]
-    composer.cells([point for _, point in probed], builder)  # it names what has no effect
+    composer.cells([p for _, points in probed for p in points], builder)  # names what has no effect
     return [group for group, _ in probed]
 
 
 def _probe(
     wish: Wish, config: Mapping[str, Any], question: Question, planner: Planner
-) -> tuple[Group, Point]:
-    """Return the group, and all the keys of one of its cells."""
+) -> tuple[Group, list[Point]]:
+    """Return the group, and all the keys of some of its cells."""
     (point, d, spans), lowest = wish, wish.lowest
     allowed: Interval | tuple[int, ...]
     if isinstance(d, Span):
@@ -65,7 +65,9 @@ def _probe(
     group = Group(replace(question, d=allowed, tuned=tuned), point, sample, planner)
     for other in others:
         _check_alike(group, other)
-    return group, first
+    # A function must be told of each axis that the measurement moves along.
+    moved = [{"d": c.d, "n": c.n} for c in others] if sample.method_key == "function" else []
+    return group, [first, *(first | place for place in moved)]
 
 
 def _dimensions(span: Span, config: Mapping[str, Any]) -> Interval:

@@ -7,6 +7,7 @@ import json
 import types
 import typing
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -23,6 +24,9 @@ _RULES: dict[Any, Rule] = {
     str: TEXT,
     type(None): NULL,
 }
+# Hydra reads only true, false and null. Any of these would arrive as text, which counts as true.
+_TRUTH = dict.fromkeys(["yes", "y", "on", "true", "1"], True)
+_TRUTH |= dict.fromkeys(["no", "n", "off", "false", "0"], False)
 
 
 def rule_for(annotation: Any) -> Rule | None:
@@ -36,12 +40,54 @@ def rule_for(annotation: Any) -> Rule | None:
     return _RULES.get(annotation) if isinstance(annotation, type) else None
 
 
-@lru_cache(maxsize=64)
+@dataclass(frozen=True)
+class _Identity:
+    """A key for a cache. A callable instance may have no hash, or equal another."""
+
+    address: int
+    function: Callable[..., Any] = field(compare=False)
+
+
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return _parameters(_Identity(id(function), function))
+
+
+@lru_cache(maxsize=64)
+def _parameters(key: _Identity) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(function, eval_str=True).parameters
-    except (NameError, AttributeError):  # a type that is imported only for type checkers
-        return inspect.signature(function).parameters
+        return inspect.signature(key.function, eval_str=True).parameters
+    except Exception:  # an annotation may be prose, or a type that only type checkers import
+        return inspect.signature(key.function).parameters
+
+
+def read_words(
+    function: Callable[..., Any], values: Mapping[str, Any], prefix: str
+) -> dict[str, bool | None]:
+    """Return what words such as `no` and `None` mean, where the signature shows that."""
+    parameters = parameters_of(function)
+    meanings: dict[str, bool | None] = {}
+    for name, text in values.items():
+        if not (isinstance(text, str) and name in parameters):
+            continue
+        annotation, default = parameters[name].annotation, parameters[name].default
+        rule, word = rule_for(annotation), text.strip().lower()
+        if rule.accepts(text) if rule else isinstance(default, str):
+            # `str | None = None` takes text, but Python's own spelling still means its default.
+            if text == "None" and default is None and rule and rule.accepts("any text"):
+                meanings[name] = None
+        elif not rule and default is inspect.Parameter.empty:
+            continue
+        elif word in ("none", "null"):
+            meanings[name] = None
+        elif word in _TRUTH and (rule.accepts(True) if rule else isinstance(default, bool)):
+            if not (word.isdecimal() and rule and rule.accepts(int(word))):
+                meanings[name] = _TRUTH[word]
+        elif word in ("no", "off", "false") and not rule:
+            raise InputError(
+                f"{prefix}{name}={text} would arrive as text, which counts as true.\n"
+                f"Write false, null or 0. If text is meant, annotate {name} as str."
+            )
+    return meanings
 
 
 def check_arguments(function: Callable[..., Any], values: Mapping[str, Any], prefix: str) -> None:

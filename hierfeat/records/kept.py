@@ -22,10 +22,18 @@ def as_arrays(values: Mapping[str, Any], kind: str) -> Arrays:
         if hasattr(value, "detach"):
             value = value.detach().cpu()
             value = value.float() if "bfloat" in str(value.dtype) else value
-        arrays[str(name)] = np.asarray(value)
+        arrays[str(name)] = np.asarray(_masked_as_nan(value))
         if arrays[str(name)].dtype.kind not in "biufc":
             raise TrainingError(f"{name!r} in the {kind} is not an array of numbers.")
+        if kind == "history" and not arrays[str(name)].ndim:
+            raise TrainingError(
+                f"{name!r} in the history is one number. Give a list, or return it as a metric."
+            )
     return arrays
+
+
+def _masked_as_nan(value: Any) -> Any:
+    return np.where(value.mask, np.nan, value.data) if np.ma.is_masked(value) else value
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:

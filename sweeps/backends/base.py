@@ -38,6 +38,7 @@ class Backend:
             directory=os.getcwd(),
             config_dirs=self.sweep.config_dirs,
             device=self.sweep.device,
+            isolate=self.sweep.cluster.isolate,
             commit=git_commit(),
             changes=local_changes(),
             rivals=plan.rivals,

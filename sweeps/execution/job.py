@@ -20,6 +20,7 @@ from hierfeat.host.process import collect_garbage_rarely
 from hierfeat.sweeps.execution.pool import run_pool
 from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
 from hierfeat.sweeps.execution.rivals import rivals_of
+from hierfeat.sweeps.execution.worker import module_of
 from hierfeat.sweeps.tracking.journal import (
     Journal,
     append_event,
@@ -76,6 +77,7 @@ def _run_cells(
     path = launch.journal_path(index)
     curves = [replace(c, assigned=journal.unsettled(c.assigned)) for c in launch.curves(index)]
     contested = {cell for rival in rivals_of(launch) for cell in rival.cells}
+    curves.sort(key=lambda curve: module_of(curve.cells[0]))  # each takes new workers
     curves.sort(key=lambda curve: not contested.isdisjoint(curve.assigned))
     curves = long_cells_last([curve for curve in curves if curve.assigned], launch.store)
     kinds = {cell: curve.kind for curve in curves for cell in curve.assigned}

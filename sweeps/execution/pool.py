@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from hierfeat.host.machine import BASE_MEMORY
-from hierfeat.sweeps.execution.worker import RESTART_STATUS, Message, serve
+from hierfeat.sweeps.execution.worker import SPENT, Message, serve
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch
 
@@ -28,6 +28,7 @@ class Worker:
     left: set[str] = field(default_factory=set)  # the curve's cells that it has yet to settle
     last_event: str = ""
     last_cell: str = ""
+    spent: bool = False  # it will end of its own accord, and is sent nothing more
     unread: bytes = b""  # the start of a line of events
 
 
@@ -45,7 +46,7 @@ def run_pool(
     try:
         while queue or any(worker.curve for worker in workers.values()):
             for slot, gpu in enumerate(gpus):
-                if slot in workers and workers[slot].curve:
+                if slot in workers and (workers[slot].curve or workers[slot].spent):
                     continue
                 busy = [worker.curve.memory for worker in workers.values() if worker.curve]
                 needed = sum(busy) + BASE_MEMORY * len({*workers, slot})
@@ -105,6 +106,7 @@ def _receive(worker: Worker) -> list[Message]:
     for worker.last_event, worker.last_cell, _ in (m for m in messages if m.cell):
         if worker.last_event != "running":
             worker.left.discard(worker.last_cell)
+    worker.spent |= any(message.event == SPENT for message in messages)
     if not worker.left:
         worker.curve = None
     return messages
@@ -118,7 +120,7 @@ def _bury(worker: Worker, queue: deque[Curve]) -> list[Message]:
     if worker.curve is None:
         return []
     rest = replace(worker.curve, assigned=frozenset(worker.left))
-    if worker.process.exitcode == RESTART_STATUS and worker.last_event == "failed":
+    if worker.spent and worker.last_event != "running":
         queue.appendleft(rest)
         return []
     cell_id = worker.last_cell if worker.last_event == "running" else rest.work[0].id

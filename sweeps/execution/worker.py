@@ -3,16 +3,19 @@
 import faulthandler
 import gc
 import logging
+import multiprocessing
 import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from hierfeat import experiments
 from hierfeat.errors import StoreError
+from hierfeat.experiments.neighbours import lasting_imports
 from hierfeat.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.messages import log
 from hierfeat.records.cell import Cell
@@ -24,12 +27,12 @@ from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-RESTART_STATUS = 75
+SPENT = "spent"  # a worker's word that it is about to end, and that another is to go on
 SPARE_MEMORY = 2e9  # by the cells' estimates. A pass that waits holds a small part of its peak.
 
 
 class Message(NamedTuple):
-    event: str  # a journal's, or `warning`, `halt` or `error` for the job itself
+    event: str  # a journal's, SPENT, or `warning`, `halt` or `error` for the job itself
     cell: str = ""
     cause: str = ""
 
@@ -55,27 +58,57 @@ def serve(
         device = _set_up(launch, threads, gpu)
         log.addHandler(_Warnings(tell))
         store, rivals = launch.store, list(rivals_of(launch))
+        history = _History(launch.settings.isolate)
         start = cache(lambda experiment: experiment.start_worker(threads))
         while True:
             curve = connection.recv()
             curve = curves[curve] if isinstance(curve, int) else curve
             start(experiments.runner(curve.cells[0].config))
             sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
-            for message in _climb(curve, store, device, rivals):
+            for message in _climb(curve, store, device, rivals, history):
                 tell(message)
             connection.send_bytes(b"")
     except StoreError as error:
         tell(Message("error", cause=str(error)))
-    except _BrokenDeviceError:
-        status = RESTART_STATUS
+    except _SpentError:
+        status = 0
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(status)  # a plain exit would wait for every thread that a cell has left running
 
 
-class _BrokenDeviceError(Exception):
-    """Every later call to the GPU from this process would fail too."""
+class _SpentError(Exception):
+    """This process must run no more cells."""
+
+
+def module_of(cell: Cell) -> str:
+    """The module of its function, or nothing for a trainer."""
+    return cell.trainer.rpartition(".")[0] if cell.method_key == "function" else ""
+
+
+@dataclass
+class _History:
+    """Says when what this process has run could change another cell's result."""
+
+    isolate: bool
+    module: str | None = None
+
+    def admits(self, cell: Cell) -> bool:
+        """What one module sets at import, such as torch's dtype, is not meant for another."""
+        if self.module is None:
+            self.module = module_of(cell)
+        return self.module == module_of(cell)
+
+    def is_spent_by(self, entry: Record | Failure) -> bool:
+        for name in lasting_imports:
+            print(
+                f"Importing {name} inside the function changed the folder, torch's defaults or a "
+                "global generator, so the next cell gets a new process."
+            )
+        # After a CUDA error, every later call to the GPU from this process would fail too.
+        broken = isinstance(entry, Failure) and "CUDA error" in entry.cause
+        return broken or bool(lasting_imports) or (self.isolate and bool(self.module))
 
 
 class _Warnings(logging.Handler):
@@ -91,6 +124,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     """Make this process a worker, and return the device for its cells."""
     os.setpgid(0, 0)
     leave_signals_to_parent()
+    multiprocessing.set_start_method(None, force=True)  # our own fork has fixed it
     gc.freeze()
     gc.set_threshold(700)  # Python's default, as a user's code may leave large arrays in cycles
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
@@ -104,7 +138,9 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     return "cuda" if gpu is not None and settings.kind == "slurm" else settings.device
 
 
-def _climb(curve: Curve, store: Store, device: str, rivals: Sequence[Rival]) -> Iterator[Message]:
+def _climb(
+    curve: Curve, store: Store, device: str, rivals: Sequence[Rival], history: _History
+) -> Iterator[Message]:
     """Run the assigned cells that the curve needs, and skip the rest."""
     left = {cell.id: cell for cell in curve.work}
     others = (store.result(cell) for cell in curve.cells if cell.id not in left)
@@ -112,10 +148,14 @@ def _climb(curve: Curve, store: Store, device: str, rivals: Sequence[Rival]) -> 
     # Each candidate of a tuning has a pass over the data, and the cells that it has yet to give.
     passes: dict[str, tuple[list[Cell], Iterator[Record | Failure]]] = {}
     while cell := next((cell for cell in curve.needed(results) if cell.id in left), None):
+        spent = False
         for rival in rivals:
             rival.wait_for(cell.id)
         if record := store.result(cell):  # from another sweep, or an earlier attempt
             results[cell.id] = record.numbers()
+        elif not history.admits(cell):
+            yield Message(SPENT)
+            raise _SpentError
         else:
             yield Message("running", cell.id)
             shared, entries = passes.get(cell.curve_id, ([], iter(())))
@@ -128,17 +168,19 @@ def _climb(curve: Curve, store: Store, device: str, rivals: Sequence[Rival]) -> 
                 entries = run_curve(shared[:], store, device)
                 passes[cell.curve_id] = shared, entries
             entry, _ = next(entries), shared.pop(0)
+            if spent := history.is_spent_by(entry):
+                yield Message(SPENT)  # before the cell is settled, or more work might be sent
             if isinstance(entry, Record):
                 results[cell.id] = entry.numbers()
             else:
                 print(f"{cell} failed with {entry.cause}")
                 yield Message("failed", cell.id, entry.cause)
-                if "CUDA error" in entry.cause:
-                    raise _BrokenDeviceError
         del left[cell.id]
         if cell.id in results:
             yield Message("diverged" if results[cell.id].get(DIVERGED) else "done", cell.id)
         if message := curve.unreported(results):
             yield Message("halt", cause=message)
+        if spent:
+            raise _SpentError
     for cell_id in left:
         yield Message("done" if cell_id in results else "skipped", cell_id)

@@ -1,0 +1,122 @@
+"""Keep a function's cell from depending on those that its process ran before.
+
+A module runs once in a process, so what an import changes can't be put back as a cell's own changes
+are: later cells would miss it. After such an import the process is spent, and a worker ends.
+"""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from hierfeat.host.imports import Around, ImportWatch
+from hierfeat.host.process_settings import ProcessSettings, torch_defaults
+
+# No cell's usual seed: a teacher that is drawn at import must not equal seed 0's first sample.
+IMPORT_SEED = 2**32 - 1
+
+
+class _Generator(NamedTuple):
+    seed: Callable[[Any, int], Any]  # both are passed the module
+    state: Callable[[Any], Any]
+
+
+_GENERATORS = {
+    "random": _Generator(lambda m, seed: m.seed(seed), lambda m: m.getstate()),
+    "numpy.random": _Generator(
+        lambda m, seed: m.seed(seed),
+        lambda m: [x.tobytes() if hasattr(x, "tobytes") else x for x in m.get_state()],
+    ),
+    "torch": _Generator(
+        lambda m, seed: m.manual_seed(seed), lambda m: m.get_rng_state().numpy().tobytes()
+    ),
+}
+
+lasting_imports: list[str] = []  # those by which cells have spent this process
+
+
+def seeded_import() -> ImportWatch:
+    """For a function's module: whatever it draws at import is the same in every process."""
+    return _Run(IMPORT_SEED, None).start()
+
+
+@contextmanager
+def own_settings(seed: int) -> Iterator[None]:
+    """Seed the global generators, and afterwards put back the process's settings."""
+    settings = ProcessSettings.now()
+    # numpy takes only 32 bits, and torch on a CPU drops the others.
+    run = _Run(seed if seed < 2**32 else zlib.crc32(str(seed).encode()), settings)
+    try:
+        with run.start():
+            yield
+    finally:
+        settings.restore()
+
+
+class _Run:
+    """Follows the imports of a user's code. `settings` are those to put back, if any."""
+
+    def __init__(self, seed: int, settings: ProcessSettings | None) -> None:
+        self.seed, self.settings = seed, settings
+        self.importing = False
+        self.expected: dict[str, Any] = {}  # as of the last import's start, or the library's own
+
+    def start(self) -> ImportWatch:
+        for name, generator in _GENERATORS.items():
+            if module := sys.modules.get(name):
+                generator.seed(module, self.seed)
+        return ImportWatch(self._choose)
+
+    def _choose(self, name: str) -> Around | None:
+        if name in _GENERATORS:
+            return partial(self._library, name)
+        if self.settings and not self.importing:
+            return partial(self._late_import, name, self.settings)
+        return None
+
+    @contextmanager
+    def _library(self, name: str) -> Iterator[None]:
+        """Seed a library as soon as it is there."""
+        outer, self.importing = self.importing, True
+        try:
+            yield
+        finally:
+            self.importing = outer
+        _GENERATORS[name].seed(sys.modules[name], self.seed)
+        self.expected[name] = _state(name)
+        if name == "torch" and self.settings:
+            self.expected["defaults"] = self.settings.torch = torch_defaults()
+
+    @contextmanager
+    def _late_import(self, name: str, settings: ProcessSettings) -> Iterator[None]:
+        before = ProcessSettings.now()
+        self.expected, self.importing = _fingerprint(before), True
+        try:
+            yield
+        finally:
+            self.importing = False
+        after = ProcessSettings.now()
+        if _fingerprint(after) != self.expected:
+            lasting_imports.append(name)
+        # Many libraries set a variable at import, so that stays, and costs no new process.
+        settings.environment |= after.environment.items() - before.environment.items()
+        if after.start_method != before.start_method:
+            settings.start_method = after.start_method
+
+
+def _state(name: str) -> Any:
+    try:
+        return _GENERATORS[name].state(sys.modules[name])
+    except Exception:  # torch can't give it inside torch.func.grad, or while it compiles
+        return None
+
+
+def _fingerprint(settings: ProcessSettings) -> dict[str, Any]:
+    states = {name: _state(name) for name in _GENERATORS if sys.modules.get(name)}
+    return (
+        states
+        | {"folder": settings.folder}
+        | ({"defaults": settings.torch} if settings.torch else {})
+    )
