@@ -81,6 +81,9 @@ class Function(Caller):
         """Refuse cells whose d or n differ unknown to the function. `given` are the set keys."""
         for module in self.parsers:
             log.warning(f"{module} reads the command line at import, and gets none. {_PARSER_CURE}")
+        for axis in self.unnamed_axes if not self.reads_unnamed_axes else ():
+            if axis != "seed" and len({cell.config[axis] for cell in cells}) > 1:
+                log.warning(f"{axis} is swept, but {self.name} never reads its ** parameter.")
         for axis in (axis for axis in ("n", "d") if axis in given and axis not in self.supplied):
             # It may reach the function through an argument, as in args.width=4*d or args.size=${n}.
             alone = [cell for cell in cells if axis == "n" or not cell.values]

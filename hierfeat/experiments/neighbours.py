@@ -77,29 +77,33 @@ class _Run:
         return None
 
     @contextmanager
-    def _library(self, name: str) -> Iterator[None]:
-        """Seed a library as soon as it is there."""
+    def _inside(self) -> Iterator[None]:
+        """Leave alone the imports within an import, and those that asking torch may cause."""
         outer, self.importing = self.importing, True
         try:
             yield
         finally:
             self.importing = outer
-        _GENERATORS[name].seed(sys.modules[name], self.seed)
-        self.expected[name] = _state(name)
-        if name == "torch" and self.settings:
-            self.expected["defaults"] = self.settings.torch = torch_defaults()
+
+    @contextmanager
+    def _library(self, name: str) -> Iterator[None]:
+        """Seed a library as soon as it is there."""
+        with self._inside():
+            yield
+            _GENERATORS[name].seed(sys.modules[name], self.seed)
+            self.expected[name] = _state(name)
+            if name == "torch" and self.settings:
+                self.expected["defaults"] = self.settings.torch = torch_defaults()
 
     @contextmanager
     def _late_import(self, name: str, settings: ProcessSettings) -> Iterator[None]:
-        before = ProcessSettings.now()
-        self.expected, self.importing = _fingerprint(before), True
-        try:
+        with self._inside():
+            before = ProcessSettings.now()
+            self.expected = _fingerprint(before)
             yield
-        finally:
-            self.importing = False
-        after = ProcessSettings.now()
-        if _fingerprint(after) != self.expected:
-            lasting_imports.append(name)
+            after = ProcessSettings.now()
+            if _fingerprint(after) != self.expected:
+                lasting_imports.append(name)
         # Many libraries set a variable at import, so that stays, and costs no new process.
         settings.environment |= after.environment.items() - before.environment.items()
         if after.start_method != before.start_method:
@@ -115,8 +119,4 @@ def _state(name: str) -> Any:
 
 def _fingerprint(settings: ProcessSettings) -> dict[str, Any]:
     states = {name: _state(name) for name in _GENERATORS if sys.modules.get(name)}
-    return (
-        states
-        | {"folder": settings.folder}
-        | ({"defaults": settings.torch} if settings.torch else {})
-    )
+    return states | {"folder": settings.folder, "defaults": settings.torch}

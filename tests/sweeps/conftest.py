@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 import time
 from collections import Counter
 from pathlib import Path
@@ -91,3 +92,15 @@ def lab(tmp_path, monkeypatch, cli):
     for process in lab.processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def write(lab, monkeypatch):
+    """Work in the lab's folder, and write files there."""
+    monkeypatch.chdir(lab.path)
+
+    def write(name, text):
+        (lab.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (lab.path / name).write_text(textwrap.dedent(text))
+
+    return write

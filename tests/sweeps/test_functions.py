@@ -3,7 +3,6 @@
 import csv
 import json
 import shutil
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -15,17 +14,6 @@ from hierfeat.records.store import Record, Store
 from hierfeat.sweeps.sweep import sweep_cells
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def write(lab, monkeypatch):
-    monkeypatch.chdir(lab.path)
-
-    def write(name, text):
-        (lab.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (lab.path / name).write_text(textwrap.dedent(text))
-
-    return write
 
 
 def values(lab):

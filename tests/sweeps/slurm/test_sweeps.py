@@ -54,6 +54,13 @@ class TestWithoutAccounting:
         (found,) = hierfeat.fit(lab.path / "results", "value", 0.1)
         assert found.k_low < 1 < found.k_high < 1.5
 
+    def test_isolated_cells_have_a_process_each_within_one_job(self, lab):
+        grid = ("n=10,20,30", "seed=0,1", "cluster.max_jobs=1", "cluster.isolate=true")
+        lab.run("sweep", *lab.FUNCTION, *SLURM, *grid)
+        assert lab.counts() == {"done": 6}
+        assert len({call["pid"] for call in lab.calls()}) == 6
+        assert len({call["job_pid"] for call in lab.calls()}) == 1
+
     def test_gpus_and_time_differ_with_d_and_nothing_else_is_asked(self, lab, slurm, monkeypatch):
         monkeypatch.setenv("SBATCH_TIMELIMIT", "1")  # which sbatch prefers to the script's
         (lab.path / "plugin/cluster").mkdir()
