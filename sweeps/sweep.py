@@ -57,7 +57,7 @@ def run_sweep(
 
     `source` is a named sweep or a YAML file, and `overrides` are the command line's KEY=VALUE.
     Raises InputError, having written nothing, where any cell or setting can't be used.
-    `same_code` says that the edits to your code since the store's last results change nothing.
+    `same_code` says that the edits to your code since it was last swept change nothing.
     """
     return launch(read_sweep(source, overrides, config_dirs, same_code), dry_run, detach)
 

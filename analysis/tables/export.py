@@ -12,6 +12,7 @@ from hierfeat.options import catalogue
 from hierfeat.options.catalogue import CHOICES
 from hierfeat.records.cell import TUNED_PREFIX
 from hierfeat.records.measurements import stored_measurements
+from hierfeat.records.mixing import Unmixed
 from hierfeat.records.store import OnDamage, Record, Store
 from hierfeat.records.summaries import remembered
 
@@ -58,13 +59,13 @@ def tabulate_stores(
     """The same for whole stores. One large store's table is kept until its records change."""
     if len(stores) != 1:
         return with_roles(*tabulate(records_of(stores, on_damage), with_id), stores, asked)
-    header, rows = remembered(
-        stores[0],
-        "table-with-ids" if with_id else "table",
-        ["records"],
-        lambda on_damage: tabulate(stores[0].records(on_damage), with_id),
-        on_damage,
-    )
+
+    def summarise(on_damage: OnDamage) -> list[Any]:
+        return [*tabulate(records := Unmixed(stores, on_damage), with_id), records.files]
+
+    name = "table-with-ids" if with_id else "table"
+    header, rows, files = remembered(stores[0], name, ["records", "versions"], summarise, on_damage)
+    Unmixed(stores, on_damage).tell_changes(files)
     return with_roles(header, rows, stores, asked)
 
 
@@ -80,13 +81,10 @@ def with_roles(
     return [*header[:at], ROLE, *header[at:]], rows
 
 
-def records_of(stores: Iterable[Store], on_damage: OnDamage) -> Iterator[Record]:
-    """Yield the records of several stores. A cell that is in two of them comes from the first."""
-    seen = set()
-    for record in (record for store in stores for record in store.records(on_damage)):
-        if record.id not in seen:
-            seen.add(record.id)
-            yield record
+def records_of(stores: Sequence[Store], on_damage: OnDamage) -> Iterator[Record]:
+    """Yield the records of several stores that belong in one table, and tell of stale ones."""
+    yield from (records := Unmixed(stores, on_damage))
+    records.tell_changes(records.files)
 
 
 def as_text(value: Any) -> str:

@@ -15,7 +15,7 @@ from hierfeat.analysis.tables.measured import Asked
 from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.values import parse_label
 from hierfeat.errors import InputError
-from hierfeat.records.store import Store
+from hierfeat.records.store import FailedRerun, Store
 
 Source = str | os.PathLike[str] | Store | pd.DataFrame | Sequence[str | os.PathLike[str] | Store]
 
@@ -114,7 +114,8 @@ def _read_stores(stores: Sequence[Store], on_note: OnNote, asked: Asked | None) 
         on_note(str(error))
 
     header, rows = tabulate_stores(stores, on_damage, asked=asked)
-    if failed := len({failure.id for store in stores for failure in store.failures(on_damage)}):
+    failures = (failure for store in stores for failure in store.failures(on_damage))
+    if failed := len({x.id for x in failures if not isinstance(x, FailedRerun)}):
         on_note(f"failed cells, which have no result to fit: {failed}. `hierfeat logs` says why.")
     if not rows:
         raise InputError(f"{stores[0].path} has no finished cells.\nRun a sweep into it first.")

@@ -42,7 +42,7 @@ def sweep(
         defined = read_sweep(content, [], folders, same_code)
         with contextlib.redirect_stdout(io.StringIO()):  # the table of counts
             launch(defined)
-    table = as_frame([record for key in defined.cells if (record := defined.store.record(key))])
+    table = as_frame(list(filter(None, map(defined.store.current, defined.cells.values()))))
     table.attrs["tuning"] = [vars(tuning.stored(cells)) for tuning, cells in defined.tunings]
     return table
 

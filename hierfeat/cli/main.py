@@ -19,6 +19,7 @@ COMMANDS = {
     "cancel": "stop a store's jobs",
     "export": "print a store's results as CSV",
     "forget": "remove some cells from a store",
+    "verify": "run some of a store's cells again, and compare",
     "fit": "fit the k in n ~ d^k",
     "report": "write one HTML page about a store",
     "figures": "run and draw the paper's figures",

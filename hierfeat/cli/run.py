@@ -31,6 +31,8 @@ from hierfeat.host.machine import (
 from hierfeat.messages import log, note
 from hierfeat.options.catalogue import GROUPS
 from hierfeat.records.code import save_modules, use_saved_modules
+from hierfeat.records.loaded import listen
+from hierfeat.records.origins import save_origins
 from hierfeat.records.store import Failure, Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.execution.runner import run_curve
@@ -58,12 +60,14 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     store.create()
     versions = Versions(store)
     cell = versions.apply(cell)
+    record = store.result(cell, log.warning)
     versions.save()
-    record = store.result(cell, log.error)
     if record is None:
         experiments.runner(cell.config).start_worker(threads_within(available_cores()))
         save_modules(store, [cell])
+        save_origins(store, [cell], folders)
         use_saved_modules(store, cell)
+        sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result
             outcome = next(run_curve([cell], store, values["device"]))
         if isinstance(outcome, Failure):
@@ -149,6 +153,7 @@ def main(argv: list[str]) -> int:
     # A function's arguments are in no config file, so Hydra wants a + before them.
     arguments = [re.sub(r"^\+*args\.", "++args.", quote_arithmetic(word)) for word in argv]
     options = _read_flags(arguments)
+    listen()  # what planning imports here must be loaded again by the cell, to be listed
     flags, overrides = (
         [word for word in arguments if word not in options.overrides],
         options.overrides,

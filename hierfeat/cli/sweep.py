@@ -28,7 +28,7 @@ def add_sweep_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--same-code",
         action="store_true",
-        help="the edits to your code since the store's last results change nothing: reuse them",
+        help="the edits to your code since it was last swept change nothing: reuse them",
     )
     parser.add_argument(
         "--config-dir",

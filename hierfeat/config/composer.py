@@ -127,6 +127,14 @@ class Composer:
         with importing_from(list(map(str, self.config_dirs))):
             return self._base({}, Function.find(function) if function else None)["d"]
 
+    def defaults(self, cell: Cell, group: str) -> Config:
+        """Return the default of each key in one of a cell's groups, or of its function."""
+        if group != "function":
+            listed = self._compose({group: cell.config["choices"][group]})[group]
+            return dict(cell.config[group] | listed)  # a key that its file lacks can't be set
+        with importing_from(list(map(str, self.config_dirs))):
+            return Function.find(cell.trainer).defaults
+
     def _base(self, point: Mapping[str, Any], function: Function | None) -> Config:
         """Return a point's config before its plain values are merged in."""
         if function:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, shared_columns
@@ -73,7 +74,7 @@ class Ledger:
 
 def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Ledger]:
     """Give each group the records that have its settings, whichever command ran them."""
-    ledgers = [(Ledger(group), group.settings) for group in groups]
+    ledgers = [(Ledger(group), _settings(group)) for group in groups]
     for record in (record for record in records if record.numerics == NUMERICS_VERSION):
         columns = config_columns(record.config)
         for ledger, settings in ledgers:
@@ -88,7 +89,15 @@ def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Led
     return [ledger for ledger, _ in ledgers]
 
 
+def _settings(group: Group) -> dict[str, Any]:
+    """As its records are read, with any keys that later versions of its code have added."""
+    columns = group.planner.versions.store.filings.complete_columns(group.settings)
+    return shared_columns(columns, group.question.tuned)
+
+
 def _is_outdated(record: Record, group: Group, place: Place) -> bool:
+    if group.planner.versions.store.is_stale(record, group.sample):
+        return True
     if group.sample.method_key == "function":  # which has no revisions
         return False
     try:

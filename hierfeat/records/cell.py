@@ -42,10 +42,17 @@ class Cell:
     values: dict[str, float] = field(default_factory=dict)  # of the keys that are formulas in d
     keep: list[str] = field(default_factory=list)  # any of KEPT
     spare: bool = False  # run only if it is needed to refine a crossing
+    # Under `--same-code`: the real version of the code, by name, and each [part, key] that its ID
+    # leaves out, as that was a constant in the version that it is filed under.
+    aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
+    implied: list[list[str]] = field(default_factory=list, kw_only=True)
 
     @cached_property
     def id(self) -> str:
-        return _digest(self.config)
+        config = self.config
+        for part, key in self.implied:
+            config = config | {part: {k: v for k, v in config[part].items() if k != key}}
+        return _digest(config)
 
     @cached_property
     def curve_id(self) -> str:
@@ -104,15 +111,15 @@ def config_columns(config: Mapping[str, Any]) -> dict[str, Any]:
         if key in choices:
             value = catalogue.omitted_keys(key, choices[key]) | value
         if key != "choices":
-            _flatten(key, value, columns)
+            flatten_into(key, value, columns)
     return columns
 
 
-def _flatten(name: str, value: Any, columns: dict[str, Any]) -> None:
+def flatten_into(name: str, value: Any, columns: dict[str, Any]) -> None:
     if isinstance(value, Mapping):
         for key, item in value.items():
             if key != "_target_":
-                _flatten(f"{name}.{key}", item, columns)
+                flatten_into(f"{name}.{key}", item, columns)
     else:
         columns[name] = json.dumps(value) if isinstance(value, list) else value
 

@@ -5,12 +5,8 @@ import contextlib
 import hashlib
 import importlib.util
 import os
-import re
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType
@@ -18,6 +14,7 @@ from typing import Any
 
 from hierfeat.errors import InputError
 from hierfeat.records.cell import Cell
+from hierfeat.records.loaded import is_installed, running_modules, watch
 from hierfeat.records.store import Store, write_atomically
 
 Modules = dict[str, list[str]]  # each module's name, to its file and that file's SHA-256
@@ -40,7 +37,7 @@ def find_modules(root: str, *others: str) -> Modules:
         spec = None if top == "hierfeat" else _locate(name)
         if not (spec and spec.origin and os.path.isfile(spec.origin)):
             continue
-        if top == root.partition(".")[0] or not _is_installed(spec.origin):
+        if top == root.partition(".")[0] or not is_installed(spec.origin):
             source = Path(spec.origin).read_bytes()
             found[name] = [spec.origin, hashlib.sha256(source).hexdigest()]
             queue += _imported_names(source, spec.parent or "")
@@ -67,16 +64,6 @@ def _locate(name: str) -> ModuleSpec | None:
     if spec:
         spec.name = name
     return spec
-
-
-@cache
-def _libraries() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in folders)
-
-
-def _is_installed(path: str) -> bool:
-    return path.startswith(_libraries()) or bool(re.search("/(site|dist)-packages/", path))
 
 
 def _imported_names(source: bytes, package: str) -> Iterator[str]:
@@ -122,7 +109,7 @@ def import_afresh(name: str) -> tuple[Any, Modules]:
     root, _, attribute = name.rpartition(".")
     modules = find_modules(root)
     own = _Finder(
-        {key: (path, path) for key, (path, _) in modules.items() if not _is_installed(path)}
+        {key: (path, path) for key, (path, _) in modules.items() if not is_installed(path)}
     )
     aside = {key: sys.modules.pop(key) for key in own if key in sys.modules}
     before = set(sys.modules)
@@ -132,13 +119,13 @@ def import_afresh(name: str) -> tuple[Any, Modules]:
             found = getattr(importlib.import_module(root), attribute)
         # Running it shows the imports that reading can't, such as those after a change to sys.path.
         files = {key: vars(sys.modules[key]).get("__file__") for key in sys.modules.keys() - before}
-        loaded = [key for key, path in files.items() if path and not _is_installed(path)]
+        loaded = [key for key, path in files.items() if path and not is_installed(path)]
         modules = find_modules(root, *loaded)
         return found, modules
     finally:
         sys.meta_path.remove(own)
         for key, (path, _) in modules.items():
-            if not _is_installed(path):
+            if not is_installed(path):
                 sys.modules.pop(key, None)
         sys.modules.update(aside)
 
@@ -153,17 +140,24 @@ def save_modules(store: Store, cells: Iterable[Cell]) -> None:
             write_atomically(copy, source)
 
 
-_SAVED = _Finder()
+class _SavedFinder(_Finder):
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        # Other code gets the file itself, which is what its records will list.
+        return super().find_spec(name) if name in running_modules() else None
+
+
+_SAVED = _SavedFinder()
 
 
 def use_saved_modules(store: Store, cell: Cell) -> None:
     """Make this process import the cell's modules from the store's copies."""
+    watch(cell)
     wanted = {
         name: (path, str(store.module_path(sha))) for name, (path, sha) in cell.modules.items()
     }
     if not wanted.items() <= _SAVED.items():
         for name, (path, _) in wanted.items():
-            if not _is_installed(path):
+            if not is_installed(path):
                 sys.modules.pop(name, None)
         _SAVED.update(wanted)
         sys.meta_path[:] = [_SAVED, *(other for other in sys.meta_path if other is not _SAVED)]

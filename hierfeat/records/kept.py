@@ -29,12 +29,16 @@ def as_arrays(values: Mapping[str, Any], kind: str) -> Arrays:
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
+    write_atomically(path, _packed(arrays))
+
+
+def _packed(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:  # as numpy.savez does, but for any names
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def load_arrays(path: Path) -> Arrays | None:
@@ -47,7 +51,9 @@ def load_arrays(path: Path) -> Arrays | None:
 
 
 def keep(store: Store, cell: Cell, **parts: Mapping[str, Any]) -> None:
-    """Store those of `weights` and `history` that the cell asks for, even if they are empty."""
+    """Store those of `weights` and `history` that the cell asks for, even if they are empty.
+
+    They take the place of an earlier run's when the record is written.
+    """
     for kind in cell.keep:
-        store.check_anchor()
-        save_arrays(store.kept_path(cell.id, kind), as_arrays(parts[kind], kind))
+        store.stage(cell.id, kind, _packed(as_arrays(parts[kind], kind)))

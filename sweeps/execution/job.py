@@ -122,7 +122,8 @@ def _run_cells(
             if time.monotonic() > next_check:
                 if reason := launch.halted():
                     return reason
-                path.touch()  # a sign of life for other machines
+                with contextlib.suppress(OSError):  # the next will do as well
+                    path.touch()  # a sign of life for other machines
                 next_check = time.monotonic() + check_seconds
     return None
 

@@ -3,13 +3,15 @@
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from hierfeat import experiments
 from hierfeat.errors import DivergenceError, StoreError
 from hierfeat.host.machine import peak_memory
 from hierfeat.records.cell import Cell
+from hierfeat.records.loaded import Watch, watch
 from hierfeat.records.provenance import provenance
-from hierfeat.records.store import DIVERGED, Failure, Record, Store
+from hierfeat.records.store import ALIASES, DIVERGED, Failure, Record, Store
 
 
 def run_curve(
@@ -20,19 +22,21 @@ def run_curve(
     A failure or a divergence ends the shared pass, and a new pass starts at the next cell.
     """
     remaining = sorted({cell.n: cell for cell in cells}.values(), key=lambda cell: cell.n)
+    remaining = [_keeping_all(cell, store) for cell in remaining]
     records = None
     for index, cell in enumerate(remaining):
         outcome: Record | Failure
+        loaded = watch(cell)
         try:
             experiment = experiments.runner(cell.config)
             records = records or experiment.run_cells(remaining[index:], store, device)
             started = time.perf_counter()
-            outcome = next(records)
+            outcome = _with_code(next(records), cell, loaded)
             store.write(outcome)
         except DivergenceError as error:
             records = None
             outcome = _diverged(cell, store, device, error, time.perf_counter() - started)
-            store.write(outcome)
+            store.write(outcome := _with_code(outcome, cell, loaded))
         except StoreError:
             raise
         except (Exception, SystemExit) as error:
@@ -43,6 +47,18 @@ def run_curve(
             outcome = Failure(cell.id, cell.config, cause, traceback.format_exc(), time.time())
             store.write(outcome)
         yield outcome
+
+
+def _keeping_all(cell: Cell, store: Store) -> Cell:
+    """What an earlier run kept is kept anew, as it must not lie beside this run's record."""
+    others = [kind for kind in store.kept_kinds(cell.id) if kind not in cell.keep]
+    return replace(cell, keep=[*cell.keep, *others]) if others else cell
+
+
+def _with_code(record: Record, cell: Cell, loaded: Watch) -> Record:
+    """Add what the cell's ID doesn't say about the code that ran."""
+    marks = loaded.listing() | ({ALIASES: cell.aliases} if cell.aliases else {})
+    return replace(record, provenance=record.provenance | marks) if marks else record
 
 
 def _diverged(cell: Cell, store: Store, device: str, error: Exception, seconds: float) -> Record:

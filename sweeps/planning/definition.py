@@ -11,6 +11,7 @@ from hierfeat.config.keys import LAUNCH_KEYS, NAME
 from hierfeat.host import machine
 from hierfeat.records.cell import Cell
 from hierfeat.records.code import save_modules
+from hierfeat.records.origins import save_origins
 from hierfeat.records.store import Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster
@@ -38,6 +39,7 @@ class Sweep:
         """Make the store, and save in it what the jobs and later commands will need."""
         self.store.create()
         save_modules(self.store, self.cells.values())
+        save_origins(self.store, self.cells.values(), self.config_dirs)
         self.versions.save()
         for tuning, cells in self.tunings:
             tuning.stored(cells).save(self.store)
@@ -70,5 +72,5 @@ def empty_sweep(
     if isinstance(cluster, LocalCluster) or device != "cuda":
         machine.check_device(device)
     folders = [os.path.abspath(os.path.expanduser(folder)) for folder in config_dirs]
-    versions = Versions(Store(store), same_code)
+    versions = Versions(Store(store), same_code, composer.defaults)
     return Sweep([], versions.store, device, cluster, folders, versions, [])

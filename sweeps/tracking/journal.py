@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.errors import StoreError
+from hierfeat.records.writing import patiently
 from hierfeat.sweeps.tracking.launch import Process
 
 
@@ -67,7 +68,7 @@ class Journal:
 def read_journal(path: Path) -> Journal:
     journal = Journal()
     with contextlib.suppress(FileNotFoundError):
-        lines = path.read_bytes().split(b"\n")
+        lines = patiently(path.read_bytes).split(b"\n")
         for entry in _parse([line for line in lines if line]):
             journal.apply(entry)
     return journal
@@ -87,10 +88,15 @@ def append_event(path: Path, event: str, **details: Any) -> None:
 
 
 def append_events(path: Path, entries: Iterable[dict[str, Any]]) -> None:
-    try:
+    # The newline comes first, so that a line cut short by a kill doesn't spoil the next.
+    text = "".join("\n" + json.dumps(entry) for entry in entries)
+
+    def append() -> None:
         with path.open("a", encoding="utf-8") as file:
-            # The newline comes first, so that a line cut short by a kill doesn't spoil the next.
-            file.write("".join("\n" + json.dumps(entry) for entry in entries))
+            file.write(text)
+
+    try:
+        patiently(append)
     except OSError as error:
         raise StoreError(f"can't write {path}: {error.strerror}.") from error
 

@@ -100,7 +100,7 @@ def cell_states(
         elif failure and not (job and cell.id in job.journal.lost):
             state = CellState(cell, "failed", failure.cause, failure, job)
         else:
-            cause = job.why_lost(cell.id) if job else "its record is damaged or was deleted"
+            cause = job.why_lost(cell.id) if job else "its record is damaged, stale or deleted"
             state = CellState(cell, "lost", cause, job=job)
         states[cell.id] = state
     return states
@@ -123,6 +123,7 @@ def store_states(
     failures = list(store.failures(on_damage))
     for failure in failures:
         states[failure.id] = CellState(Cell(failure.config), "failed", failure.cause, failure)
+        results.pop(failure.id, None)  # it had to run again, and that failed
     curves = [curve for _, curves in assigned for curve in curves]
     owners = holders((job, assigned_cells(curves)) for job, curves in assigned)
     states |= cell_states(curves, results, failures, owners)

@@ -49,7 +49,7 @@ class Job:
         if cell_id in self.journal.skipped:
             return "its job skipped it, on the ladder of another sweep"
         if cell_id in self.journal.done:
-            return "its record is damaged or was deleted"
+            return "its record is damaged, stale or deleted"
         if self.journal.process is None:
             return "its job ended before it reached a cell"
         return "its job was killed"

@@ -1,0 +1,54 @@
+"""`hierfeat verify`: run some of a store's cells again, and list those that differ."""
+
+from hierfeat.analysis.tables.selecting import select_entries
+from hierfeat.cli.arguments import Parser, wanted_values
+from hierfeat.errors import InputError
+from hierfeat.messages import log
+from hierfeat.records.cell import Cell
+from hierfeat.records.store import Store
+from hierfeat.sweeps.sweep import warning_once
+from hierfeat.sweeps.tracking.display import duration, labels, plural
+from hierfeat.sweeps.verifying import sample, verify
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(
+        prog="hierfeat verify",
+        description="Run a sample of a store's cells again, each in a new process, and list those "
+        "that differ beyond rounding. It changes no record, and exits with 1 if any differ.",
+    )
+    add = parser.add_argument
+    add("store", metavar="STORE")
+    add("--cells", type=int, default=10, metavar="N", help="how many (default: %(default)s)")
+    add("--where", nargs="+", action="extend", metavar="KEY=V1,V2", help="choose among these cells")
+    options = parser.parse_args(argv)
+    if options.cells < 1:
+        raise InputError(f"--cells {options.cells} would check nothing.\nGive 1 or more.")
+    store, on_damage = Store.existing(options.store), warning_once()
+    wanted = wanted_values("--where", options.where or [])
+    if not (records := list(store.records(on_damage))):
+        raise InputError(f"{options.store} has no finished cells.\nRun a sweep into it first.")
+    if not (records := select_entries(records, wanted)):
+        raise InputError("no cell has all of these settings.\nChange --where.")
+    chosen = sample(records, options.cells)
+    log.info(
+        f"Running {len(chosen):,} of {plural(len(records), 'cell')} again. "
+        f"They took {duration(sum(record.seconds for record in chosen))}."
+    )
+    differing = 0
+    for record, label in zip(chosen, labels([Cell(x.config) for x in chosen]), strict=True):
+        if (verdict := verify(store, record, on_damage)).differences:
+            differing += 1
+            remark = " (by your present code, as the store has no copy)" * (not verdict.same_code)
+            lines = [f"{label} id={record.id}{remark}", *verdict.differences]
+            print("\n  ".join(lines), flush=True)
+    if not differing:
+        print(f"{plural(len(chosen), 'cell')} checked, and none differs.")
+        return 0
+    print(f"{plural(len(chosen), 'cell')} checked: {differing:,} differed.", flush=True)
+    log.info(
+        "Look for a changed data file or library, a generator without a seed, or a state that one "
+        "cell leaves for the next, which cluster.isolate=true prevents. "
+        "`hierfeat forget` removes cells, so that their sweep runs them again."
+    )
+    return 1
