@@ -38,11 +38,17 @@ def code_versions(config: Mapping[str, Any]) -> Iterator[tuple[str, Version]]:
     """Yield each group of a config that runs a user's code, with that code's version."""
     for group in config["choices"]:
         if SOURCE_KEY in (part := config.get(group, {})):
-            name, code = part["_target_"], part[SOURCE_KEY].partition("+")[0]
+            name, code = part["_target_"], _code(group, part[SOURCE_KEY])
             if not name.startswith("hierfeat."):
                 yield group, (name, code)
-            elif group == "trainer":  # the other built-in options' digests are of data files
-                yield group, (str(part.get("model") or name), code)
+            elif group == "trainer":  # a built-in one, with the user's model or optimiser
+                named = (str(part.get(key)) for key in ("model", "optimizer"))
+                yield group, (" ".join(x for x in named if "." in x) or name, code)
+
+
+def _code(group: str, digests: str) -> str:
+    """Those of data files follow that of the code. A trainer has none."""
+    return digests if group == "trainer" else digests.partition("+")[0]
 
 
 def holder(group: str) -> str:
@@ -92,6 +98,6 @@ class Filings:
             for column, value in columns.items():
                 group, _, key = column.rpartition(".")
                 ours = group != "function" or columns.get(group) == name
-                if ours and key == SOURCE_KEY and str(value).partition("+")[0] == code:
+                if ours and key == SOURCE_KEY and _code(group, str(value)) == code:
                     flatten_into(holder(group), keys, extra)
         return extra | columns

@@ -7,8 +7,10 @@ import pytest
 
 from hierfeat import load
 from hierfeat.analysis import read_curves
+from hierfeat.records.cell import Cell
 from hierfeat.records.measurements import StoredMeasurement, stored_measurements
 from hierfeat.records.store import Record, Store
+from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.definition import read_sweep
 
 SWEEP = "sweep function=mine.run"
@@ -72,6 +74,20 @@ def test_no_cell_is_reused_where_the_old_value_is_unknown(project, caplog, signa
     assert stored("function=mine.run", *{"n=1", given}, same_code=True)
     assert told in caplog.text
     assert sum("b" in record.config["args"] for record in project.records()) == 1
+
+
+def test_a_built_in_trainers_models_each_have_their_own_versions(tmp_path):
+    def swept(model, digests, same_code=False):
+        part = {"_target_": "hierfeat.trainers.EndToEnd", "model": model, "sha256": digests}
+        config = {"d": 1, "n": 1, "seed": 0, "choices": {"trainer": "end_to_end"}, "trainer": part}
+        versions = Versions(Store(tmp_path), same_code)
+        cell = versions.apply(Cell(config, modules={"mine": ["mine.py", digests]}))
+        versions.save()
+        versions.store.write(Record(cell.id, cell.config, {}))
+        return cell.id
+
+    first, _ = swept("mine.Net", "a+b"), swept("other.Net", "c")
+    assert swept("mine.Net", "a+d", same_code=True) == first != swept("mine.Net", "a+e")
 
 
 def test_a_measurements_note_gains_the_parameter_too(project):
