@@ -147,7 +147,7 @@ def test_an_earlier_releases_alias_is_mended_by_claiming_it_again(project):
     project.write("mine.py", "def run(n): ...")
     stored("function=mine.run")
     project.write("mine.py", "def run(n, scale=2): ...")
-    stored("function=mine.run", same_code=True)
+    read_sweep(None, ["function=mine.run"], [], True).prepare_store()
     for path in Path().glob("results/versions/*"):
         note = json.loads(path.read_text())
         path.write_text(json.dumps({key: note[key] for key in ("name", "code", "same_as")}))
