@@ -82,7 +82,8 @@ def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Led
             alike = shared_columns(columns, group.question.tuned) == settings
             if alike and (values := group.values(columns)) is not None:
                 place = (columns["d"], columns["n"], columns["seed"], values)
-                if not _is_outdated(record, group, place):
+                stale = group.planner.versions.store.is_stale(record, group.sample)
+                if not (stale or _is_outdated(record, group, place)):
                     ledger.add(place, record)
     for ledger, _ in ledgers:
         ledger.check_metric()
@@ -96,8 +97,6 @@ def _settings(group: Group) -> dict[str, Any]:
 
 
 def _is_outdated(record: Record, group: Group, place: Place) -> bool:
-    if group.planner.versions.store.is_stale(record, group.sample):
-        return True
     if group.sample.method_key == "function":  # which has no revisions
         return False
     try:
