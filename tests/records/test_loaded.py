@@ -14,7 +14,7 @@ from hierfeat.measuring.ledger import read_ledgers
 from hierfeat.records import summaries
 
 SWEEP = "sweep function=mine.run cluster.workers=1"
-LATE = "import importlib\ndef run(n): return importlib.import_module('hel' + 'per').X / n"
+LATE = "import importlib\ndef run(d, n): return importlib.import_module('hel' + 'per').X / n"
 WAYS = """
     import importlib.util, pathlib, runpy, warnings
 
