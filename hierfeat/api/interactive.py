@@ -1,87 +1,82 @@
-"""Write a function from a notebook or a script as a module, which workers can import."""
+"""Give workers the very function that was passed, as a module that they can import.
 
-import ast
-import inspect
-import re
-import symtable
+A cell's ID has that module's digest, so its text depends on what the function uses, and no more.
+"""
+
+import base64
+import functools
+import keyword
 import sys
-import textwrap
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from pathlib import Path
 from typing import Any
 
+from hierfeat.api.imported import folders, import_statements, is_library
+from hierfeat.api.packing import Packer
+from hierfeat.api.plain import is_importable, plain_source
+from hierfeat.api.surroundings import Surroundings, surroundings_of
 from hierfeat.errors import InputError
+from hierfeat.messages import log, note
 
 MODULE = "interactive"
-_CURE = "Move the function to a file of its own, and import it."
 
 
-def is_importable(item: Any) -> bool:
-    name = getattr(item, "__module__", None) or "__main__"
-    found = getattr(sys.modules.get(name), getattr(item, "__name__", ""), None)
-    return name != "__main__" and found is item
-
-
-def module_source(function: Callable[..., Any]) -> str:
-    """Return the function's source, after that of everything that it uses."""
-    parts: dict[str, str] = {}
-    _define(getattr(function, "__name__", repr(function)), function, parts)
-    return "\n".join(parts.values()) + "\n"
-
-
-def _define(name: str, value: Any, parts: dict[str, str]) -> None:
-    """Add the lines that give `name` this value to `parts`, after the lines that those need."""
-    if name in parts:
-        return
-    if isinstance(value, ModuleType):
-        parts[name] = f"import {value.__name__} as {name}"
-    elif is_importable(value):
-        parts[name] = f"from {value.__module__} import {value.__name__} as {name}"
-    elif callable(value):
-        parts[name] = ""  # it may refer to itself
-        source, scope = _source_and_scope(name, value)
-        used = sorted(set(_global_names(symtable.symtable(source, name, "exec"))) & scope.keys())
-        for other in used:
-            _define(other, scope[other], parts)
-            if isinstance(module := scope[other], ModuleType):  # as in `import scipy.linalg`
-                for part in sorted(set(re.findall(rf"\b{other}\.(\w+)", source))):
-                    if (path := f"{module.__name__}.{part}") in sys.modules:
-                        parts[path] = f"__import__({path!r})"
-        del parts[name]
-        parts[name] = source + (f"{name} = {value.__name__}" if name != value.__name__ else "")
-    elif _is_literal(value):
-        parts[name] = f"{name} = {value!r}"
-    else:
+def name_for_workers(function: Any, scratch: Path) -> tuple[str, list[str]]:
+    """Return MODULE.NAME for a function, and the folders in which workers will find it."""
+    try:
+        around = surroundings_of(function)
+        home = function.__module__ if is_importable(function) else ""
+        if around.are_as_imported and (home in around.own or is_library(home)):
+            return f"{home}.{function.__name__}", folders([home])
+        source = plain_source(function, around) if around.are_as_imported else None
+        source = source or _pickled_source(function, around)
+    except RecursionError:
         raise InputError(
-            f"the function uses {name}, a {type(value).__name__} that a worker can't be given.\n"
-            "Make it inside the function, or move both to a file of their own."
-        )
+            "the function uses values that are nested too deeply to copy.\n"
+            "Make them inside the function."
+        ) from None
+    _tell(around)
+    (scratch / f"{MODULE}.py").write_text(source, encoding="utf-8")
+    return f"{MODULE}.{_name(function)}", [str(scratch), *folders(around.imports & around.own)]
 
 
-def _source_and_scope(name: str, value: Any) -> tuple[str, dict[str, Any]]:
-    try:
-        source = textwrap.dedent(inspect.getsource(value))
-        if value.__name__ == "<lambda>":
-            raise TypeError
-    except (OSError, TypeError, AttributeError):
-        raise InputError(f"{name} is not a `def` whose source can be read.\n{_CURE}") from None
-    if inspect.isclass(value):
-        return source, vars(sys.modules[value.__module__])
-    function = inspect.unwrap(value)
-    return source, function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+def _name(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return _name(function.func)
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return name if name.isidentifier() and not keyword.iskeyword(name) else "function"
 
 
-def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
-    top = table.get_type() == "module"
-    yield from (
-        s.get_name() for s in table.get_symbols() if s.is_referenced() and (top or s.is_global())
+def _pickled_source(function: Any, around: Surroundings) -> str:
+    packer, modules = Packer(around.own, around.unchanged), sys.modules
+    changed = [(modules[key], name, vars(modules[key])[name]) for key, name in around.changed]
+    packer.labels |= {id(value): f"{module.__name__}.{name}" for module, name, value in changed}
+    deleted = [(modules[key], name) for key, name in around.deleted]
+    payload = packer.pack(
+        (function, changed, deleted, [modules[x] for x in sorted(around.submodules)])
     )
-    for child in table.get_children():
-        yield from _global_names(child)
+    sources = "".join(
+        f"    {filename!r}: (\n"
+        + "".join(f"        {line!r}\n" for line in source.splitlines(True))
+        + "    ),\n"
+        for filename, source in packer.sources.items()
+    )
+    return (
+        '"""A function and its values, as they were passed to hierfeat. The source is to read."""\n'
+        "import hierfeat.api.rebuilding\n"
+        f"{import_statements(around.imports)}"
+        f"SOURCES = {{\n{sources}}}\n"
+        f"TORCH = {dict(sorted(around.torch.items()))!r}\n"
+        f"PICKLE = {base64.b64encode(payload).decode()!r}\n"
+        f"{_name(function)} = hierfeat.api.rebuilding.restore(PICKLE, SOURCES, TORCH)\n"
+    )
 
 
-def _is_literal(value: Any) -> bool:
-    try:
-        return type(found := ast.literal_eval(repr(value))) is type(value) and bool(found == value)
-    except (ValueError, SyntaxError):
-        return False
+def _tell(around: Surroundings) -> None:
+    if names := [".".join(place) for place in (*around.changed, *around.deleted)]:
+        log.warning(
+            f"cells use {', '.join(names)} as in this process, which is not what an import gives. "
+            "If you have edited the file, reload it."
+        )
+    if around.torch:
+        settings = ", ".join(f"{name}={value}" for name, value in around.torch.items())
+        note(f"cells use this process's settings of torch: {settings}.")

@@ -1,10 +1,8 @@
 """`hierfeat.sweep`: a function or settings in, and a DataFrame out."""
 
 import contextlib
-import inspect
 import io
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables.export import CHANGES, tabulate
-from hierfeat.api.interactive import MODULE, is_importable, module_source
+from hierfeat.api.imported import keeping_modules
+from hierfeat.api.interactive import name_for_workers
 from hierfeat.messages import showing_messages
 from hierfeat.records.store import Record
 from hierfeat.sweeps.planning.definition import read_sweep
@@ -56,24 +55,12 @@ def as_sweep_file(
         experiment = load_sweep(os.fspath(experiment))
     content = {"function": experiment} if callable(experiment) else dict(experiment or {})
     content = _plain(content | dict(settings))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, keeping_modules():
         folders = list(map(str, config_dirs))
         if callable(function := content.get("function")):
-            content["function"] = _name(function, Path(folder), folders)
+            content["function"], needed = name_for_workers(function, Path(folder))
+            folders += needed
         yield content, folders
-
-
-def _name(function: Any, scratch: Path, folders: list[str]) -> str:
-    """Return MODULE.NAME for a function, and add the folder in which workers will find it."""
-    if is_importable(function):
-        path = Path(inspect.getfile(sys.modules[function.__module__]))
-        depth = function.__module__.count(".") + (path.name == "__init__.py")
-        if depth < len(path.parents):
-            folders.append(str(path.parents[depth]))
-        return f"{function.__module__}.{function.__name__}"
-    (scratch / f"{MODULE}.py").write_text(module_source(function), encoding="utf-8")
-    folders.append(str(scratch))
-    return f"{MODULE}.{function.__name__}"
 
 
 def _plain(value: Any) -> Any:

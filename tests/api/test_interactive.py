@@ -1,0 +1,375 @@
+"""A function from a script or a notebook gives in a sweep what it gives when it is called."""
+
+import json
+import random
+import sys
+
+from jupyter_client.manager import KernelManager
+
+from hierfeat.records.store import Store
+
+KINDS = """
+    import abc, collections, dataclasses, enum, typing, xml.dom.minidom
+    import numpy as np
+    from numpy.random import rand, seed as set_seed
+
+    def plain(d, n, seed, scale=3.0):
+        return scale * d / n
+
+    @functools.wraps(plain)
+    def wrapped(d, n, seed):
+        return plain(d, n, seed) ** 2
+
+    def times(factor):
+        def multiply(x):
+            return factor * x
+        return multiply
+
+    once, hundredfold = times(1), times(100)
+
+    def pair():
+        kept = 0
+        def put(x):
+            nonlocal kept
+            kept = x
+        return put, lambda: kept
+
+    put, get = pair()
+    RATE = 2
+
+    def early(d, n, seed, rate=RATE):
+        return rate * early.later + RATE
+
+    RATE, early.later, SIZE = 5, 10, 7
+
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    def inner_class(d, n, seed):
+        class Local:
+            size = SIZE
+        return Local.size
+
+    class Colour(enum.Enum):
+        RED = 3
+
+    T = typing.TypeVar("T")
+    Point = collections.namedtuple("Point", "x y")
+
+    class Base(abc.ABC, typing.Generic[T]):
+        @abc.abstractmethod
+        def size(self): ...
+
+    @dataclasses.dataclass
+    class Model(Base):
+        link: typing.Callable = once
+        words: set = dataclasses.field(default_factory=lambda: {"a", "bb", "ccc", "dddd"})
+        def size(self):
+            return sum(map(len, self.words))
+        @functools.cached_property
+        def twice(self):
+            return 2 * self.size()
+
+    class Root: z = 1
+    class Left(Root): pass
+    class Right: z = 2
+    class Both(Left, Right): z = 2
+
+    W, model = np.arange(6.0), Model()
+    everything = together(
+        wrapped=wrapped,
+        closures=lambda d, n, seed: once(d) + hundredfold(n),
+        shared=lambda d, n, seed: put(d) or get(),
+        early=early,
+        cached=lambda d, n, seed: fibonacci(d),
+        inner=inner_class,
+        classes=lambda d, n, seed: Model().twice + model.link(Colour.RED.value) + Point(d, n).y,
+        inherited=lambda d, n, seed: Both.z,
+        array=lambda d, n, seed: W @ W,
+        deep=lambda d, n, seed: len(xml.dom.minidom.parseString("<a><b/></a>").childNodes),
+        drawn=lambda d, n, seed: set_seed(seed) or rand(),
+        evaluated=lambda d, n, seed: eval("SIZE * d"),
+    )
+"""
+VALUES = {
+    **{"wrapped": 20.25, "closures": 406, "shared": 6, "early": 25, "cached": 8, "inner": 7},
+    **{"classes": 27, "inherited": 2, "array": 55, "deep": 1, "drawn": 0.417022004702574},
+    "evaluated": 42,
+}
+
+
+def records(folder):
+    return list(Store(folder / "results").records(print))
+
+
+def test_the_id_follows_the_values_and_not_the_process_or_the_lines(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    assert script(KINDS + "    show(swept(everything, 'results'))") == [VALUES]
+    (stored,) = (tmp_path / "results/code/modules").iterdir()
+    assert "return plain(d, n, seed) ** 2" in stored.read_text()
+
+    monkeypatch.setenv("PYTHONHASHSEED", "2")
+    again = """
+    same = swept(everything, "results")
+    W[0] = 1
+    show(same, swept(everything, "results"))
+    """
+    assert script("\n" * 99 + KINDS + again, "moved.py") == [VALUES, VALUES | {"array": 56}]
+    assert len(records(tmp_path)) == 2
+
+
+def test_a_stored_cell_is_reused_only_if_it_ran_the_same_function(script, tmp_path):
+    """The digests are those that the release before this test gave the two functions."""
+    source = """
+    import math
+    SCALE = 3
+
+    def faithful(d, n, seed, power=2):
+        return SCALE * math.pow(d, power)
+
+    def early(d, n, seed, scale=SCALE):
+        return scale
+
+    SCALE = 4
+    show(swept(faithful, "results"), swept(early, "results"))
+    """
+    assert script(source) == [144, 3]
+    digests = {r.metrics["value"]: r.config["function"]["sha256"] for r in records(tmp_path)}
+    assert digests[144] == "OLD144"
+    assert digests[3] != "OLD4"
+
+
+def test_what_cannot_be_copied_is_refused_by_name(script, tmp_path):
+    source = """
+    import math, threading
+    import numpy as np
+
+    class Registered:
+        def __init_subclass__(cls): pass
+    class Child(Registered): pass
+
+    state, rng, file = {"lock": threading.Lock()}, np.random.default_rng(0), open(__file__)
+    math.mine = lambda: 1
+    uses = [lambda: state, lambda: rng, lambda: file, lambda: Child, lambda: math.mine()]
+    uses.append(lambda: globals().get("RATE", 1))
+    show(*(swept(lambda d, n: use(), "results") for use in uses))
+    """
+    causes = ["state, which is or holds a lock", "rng, which is or holds a random generator"]
+    causes += ["file, which", "__init_subclass__", "math.mine was replaced", "globals()"]
+    for refusal, cause in zip(script(source), causes, strict=True):
+        assert cause in refusal
+    assert not (tmp_path / "results").exists()
+
+
+def test_measure_takes_a_partial_and_a_failure_shows_its_line(script, tmp_path):
+    source = """
+    def law(d, n, power):
+        return d**power / n
+
+    def fails(d, n, power):
+        half = d / 2
+
+        return half / power
+
+    asked = {"metric": "value", "threshold": 0.5, "direction": "falling"}
+    (found,) = hierfeat.measure(functools.partial(law, power=2), d=[4, 8, 16, 32], **asked)
+    hierfeat.sweep(functools.partial(fails, power=0), d=1, n=1)
+    show(round(found.k, 2))
+    """
+    assert script(source) == [2]
+    (failure,) = Store(tmp_path / "results").failures(print)
+    assert "line 4, in fails\n    return half / power" in failure.traceback
+
+
+MINE = """
+    import threading
+    import numpy as np
+    SETTINGS, SCALE, UNUSED, LOCK = {"rate": 1.0}, 1, 0, threading.Lock()
+    rng = np.random.default_rng()
+
+    class Config:
+        width = 1
+
+    config = Config()
+
+    def helper():
+        return 1
+
+    def run(d, n, seed, settings=SETTINGS):
+        with LOCK:
+            return settings["rate"] * SCALE * config.width * helper() + 0 * rng.random()
+"""
+
+
+def test_changes_to_the_users_modules_are_carried_over(script, tmp_path):
+    source = """
+    import mine, parts.deep.leaf
+    from mine import SETTINGS
+
+    def late(d, n, seed):
+        import unloaded
+        return unloaded.run()
+
+    mine.UNUSED = 1
+    before = swept(mine.run, "results")
+    SETTINGS["rate"], mine.SCALE, mine.Config.width, mine.helper = 2.0, 3, 5, lambda: 7
+    parts.deep.leaf.VALUE = 11
+    del parts.deep.leaf.GONE
+    others = together(
+        late=late,
+        leaf=lambda d, n, seed: parts.deep.leaf.VALUE + hasattr(parts.deep.leaf, "GONE"),
+        alias=lambda d, n, seed: SETTINGS is mine.SETTINGS,
+    )
+    show(before, swept(mine.run, "results"), swept(others), parts.deep.leaf.VALUE)
+    """
+    modules = {"mine": MINE, "parts__deep__leaf": "VALUE = GONE = 0"}
+    modules["unloaded"] = "import mine\ndef run(): return mine.SCALE"
+    assert script(source, **modules) == [1, 210, {"late": 3, "leaf": 11, "alias": 1}, 11]
+    assert "cells use mine.Config, mine.SCALE, mine.SETTINGS" in script.messages
+    names = {r.metrics["value"]: r.config["function"]["_target_"] for r in records(tmp_path)}
+    assert names == {1: "mine.run", 210: "interactive.run"}
+
+
+def test_a_module_that_was_edited_runs_as_it_was_passed_until_it_is_reloaded(script):
+    source = """
+    import importlib, mine
+    open("mine.py", "w").write("def run(d, n): return 2")
+    passed = swept(mine.run, "results")
+    show(passed, swept(importlib.reload(mine).run, "results"))
+    """
+    assert script(source, mine="def run(d, n): return 1") == [1, 2]
+    assert "reload it" in script.messages
+
+
+def test_torchs_defaults_and_tensors_are_carried_over(script, tmp_path):
+    source = """
+    import copy, torch, mine
+    torch.set_default_dtype(torch.float64)
+    torch.set_grad_enabled(False)
+    torch.set_float32_matmul_precision("high")
+    layer = torch.nn.Linear(2, 1, bias=False)
+    layer.weight.fill_(1.5)
+    functions = together(
+        bits=mine.bits,
+        grad=lambda d, n, seed: torch.is_grad_enabled(),
+        high=lambda d, n, seed: torch.get_float32_matmul_precision() == "high",
+        layer=torch.no_grad()(lambda d, n, seed: layer(torch.ones(2))),
+    )
+    first = swept(functions, "results")
+    layer = copy.deepcopy(layer)
+    show(first, swept(functions, "results"), functions(1, 1, 1)["_high"], mine.bits(1, 1, 1))
+    """
+    mine = "import torch\ndef bits(d, n, seed): return torch.finfo(torch.zeros(1).dtype).bits"
+    right = {"bits": 64, "grad": 0, "high": 1, "layer": 3}
+    assert script(source, mine=mine) == [right, right, True, 64]
+    assert len(records(tmp_path)) == 1
+
+
+# Each makes {new} from the function {old}, with the numbers {a} and {b}.
+LAYERS = [
+    "def {new}(d, n, seed):\n    return {old}(d, n, seed) + {a}",
+    "{new} = lambda d, n, seed: {a} * {old}(d, n, seed)",
+    "{new} = scaled({old}, {a})",
+    "@shifted({a})\ndef {new}(d, n, seed):\n    return {b} * {old}(d, n, seed)",
+    "{new} = shifted({a})({old})",
+    "K = {a}\ndef {new}(d, n, seed, k=K):\n    return {old}(d, n, seed) + k * K\nK = {b}",
+    "def {new}(d, n, seed, *, k={a}):\n    return k * {old}(d, n, seed)\n"
+    "{new}.__kwdefaults__['k'] = {b}",
+    "def {new}(d, n, seed):\n    return {new}.k + {old}(d, n, seed)\n{new}.k = {a}",
+    "{new} = functools.partial(lambda f, d, n, seed, k: k - f(d, n, seed), {old}, k={a})",
+    "{new} = Scaler({old})\n{new}.k = {a}",
+    "{new} = Scaler({old}).run",
+    "class C{new}(Scaler):\n    def run(self, d, n, seed):\n"
+    "        return super().run(d, n, seed) + {a}\nC{new}.k = {b}\n{new} = C{new}({old})",
+]
+PARTS = """
+def scaled(function, k):
+    def call(d, n, seed):
+        return k * function(d, n, seed)
+    return call
+
+def shifted(k):
+    def decorate(function):
+        @functools.wraps(function, updated=())
+        def call(d, n, seed):
+            return function(d, n, seed) + k
+        return call
+    return decorate
+
+class Scaler:
+    k = 2
+    def __init__(self, function):
+        self.function = function
+    def run(self, d, n, seed):
+        return self.k * self.function(d, n, seed)
+    def __call__(self, d, n, seed):
+        return self.run(d, n, seed)
+
+def base(d, n, seed):
+    return d / n + seed
+"""
+
+
+def random_functions(seed, count):
+    """Pieces of source, and the functions' names. The outer layers take turns."""
+    generator, pieces, names = random.Random(seed), [PARTS], []
+    for index in range(count):
+        old, inner = "base", generator.choices(LAYERS, k=generator.randrange(4))
+        for layer in [*inner, LAYERS[index % len(LAYERS)]]:
+            a, b = generator.sample(range(2, 99), 2)
+            pieces.append(layer.format(new=(new := f"f{len(pieces)}"), old=old, a=a, b=b))
+            old = new
+        names.append(old)
+    return pieces, names
+
+
+def comparison(names, alone):
+    """Source that shows the direct values, those of one sweep of all, and of some by themselves."""
+    return (
+        f"functions = dict({', '.join(f'{name}={name}' for name in names)})\n"
+        "show({key: call(6, 4, 1) for key, call in functions.items()},"
+        " swept(together(**functions), 'results'),"
+        f" {{key: swept(functions[key]) for key in {names[:alone]}}})"
+    )
+
+
+def test_random_functions_give_their_direct_values(script):
+    pieces, names = random_functions(seed=0, count=120)
+    direct, swept, alone = script("\n".join([*pieces, comparison(names, len(LAYERS))]))
+    assert swept == direct
+    assert alone == {name: direct[name] for name in names[: len(LAYERS)]}
+
+
+def test_so_they_do_in_a_jupyter_kernel_and_running_the_notebook_again_reuses_the_cells(
+    prelude, tmp_path, monkeypatch
+):
+    spec = {"argv": [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]}
+    (tmp_path / "kernels/ours").mkdir(parents=True)
+    (tmp_path / "kernels/ours/kernel.json").write_text(json.dumps(spec))
+    for name in ("JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    manager = KernelManager(kernel_name="ours")
+    manager.start_kernel(cwd=tmp_path)
+    client = manager.client()
+
+    def run(*cells):
+        printed = []
+        for cell in cells:
+            reply = client.execute_interactive(cell, output_hook=printed.append, timeout=200)
+            assert reply["content"]["status"] == "ok", reply["content"]
+        streams = (message["content"] for message in printed)
+        return json.loads("".join(x["text"] for x in streams if x.get("name") == "stdout"))
+
+    try:
+        client.start_channels()
+        client.wait_for_ready(timeout=200)
+        pieces, names = random_functions(seed=1, count=24)
+        direct, swept, alone = run(prelude, *pieces, comparison(names, 2))
+        assert swept == direct
+        assert alone == {name: direct[name] for name in names[:2]}
+        assert run(*(f"# again\n{piece}" for piece in pieces), comparison(names, 0))[1] == direct
+        assert len(records(tmp_path)) == 1
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
