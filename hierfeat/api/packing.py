@@ -1,5 +1,6 @@
 """Pickle a function for the workers, or say which of its values they can't be given."""
 
+import enum
 import hashlib
 import io
 import re
@@ -112,8 +113,12 @@ class Packer(Pickler):
         # Copying a class makes it again, with no members yet. The user's hooks would see that.
         hooks = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
         hooks += [kind for kind in type.mro(type(cls)) if {"__new__", "__init__"} & {*vars(kind)}]
+        if issubclass(cls, enum.Enum):
+            hooks += [
+                base for base in cls.__mro__ if {"__init__", "__new_member__"} & {*vars(base)}
+            ]
         if any(not is_library(hook.__module__) for hook in hooks):
-            what = f"the class {cls.__name__}, whose metaclass or __init_subclass__ would run again"
+            what = f"the class {cls.__name__}, whose metaclass or __init_subclass__ runs your code"
             raise _RefusalError(what, _MOVE)
         return super().reduce_class(cls)
 

@@ -26,6 +26,7 @@ from hierfeat.api.imported import is_library
 Place = tuple[str, str]  # a module's name, and a name in it
 ATOMS = (type(None), bool, int, float, str, bytes)
 _CACHED: Any = type(functools.cache(len))
+_DISPATCHING = rebuilding.make_dispatching().__code__
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _ATTRIBUTES = ("__name__", "__defaults__", "__kwdefaults__", "__dict__")
 
@@ -102,6 +103,15 @@ class Pickler(pickle._Pickler):
             return self._cloud.reducer_override(obj)
         if found is obj and module in self.own and self.by_name((module, top)):
             return rebuilding.attribute, (module, name)
+        if isinstance(obj, FunctionType) and obj.__code__ is _DISPATCHING:  # it has a weak cache
+            return (
+                rebuilding.make_dispatching,
+                (),
+                dict(vars(obj)["registry"]),
+                None,
+                None,
+                rebuilding.register,
+            )
         if isinstance(obj, FunctionType):
             return self.reduce_function(obj)
         if not isinstance(obj, type):
@@ -229,6 +239,8 @@ class Description(Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, ModuleType):
             self.held.add(obj.__name__)
+        if type(obj) is TypeVar:
+            return TypeVar, (obj.__name__,)
         if type(obj) is CodeType:
             return rebuilding.make_code, (compiled.behaviour(obj),)
         return super().reducer_override(obj)

@@ -64,6 +64,15 @@ def make_cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return functools.lru_cache(**options)(function)
 
 
+def make_dispatching() -> Any:
+    return functools.singledispatch(lambda _: None)
+
+
+def register(dispatching: Any, functions: Mapping[type, Callable[..., Any]]) -> None:
+    for kind, function in functions.items():
+        dispatching.register(kind, function)
+
+
 def make_storage(content: bytes, device: str) -> Any:
     import torch
 

@@ -46,6 +46,9 @@ KINDS = """
     def fibonacci(n):
         return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
+    size = functools.singledispatch(lambda value: 1)
+    size.register(str, len)
+
     def inner_class(d, n, seed):
         class Local:
             size = SIZE
@@ -82,7 +85,7 @@ KINDS = """
         closures=lambda d, n, seed: once(d) + hundredfold(n),
         shared=lambda d, n, seed: put(d) or get(),
         early=early,
-        cached=lambda d, n, seed: fibonacci(d),
+        cached=lambda d, n, seed: fibonacci(d) * size(d) + size('ab'),
         inner=inner_class,
         classes=lambda d, n, seed: Model().twice + model.link(Colour.RED.value) + Point(d, n).y,
         inherited=lambda d, n, seed: Both.z,
@@ -93,7 +96,7 @@ KINDS = """
     )
 """
 VALUES = {
-    **{"wrapped": 20.25, "closures": 406, "shared": 6, "early": 25, "cached": 8, "inner": 7},
+    **{"wrapped": 20.25, "closures": 406, "shared": 6, "early": 25, "cached": 10, "inner": 7},
     **{"classes": 27, "inherited": 2, "array": 55, "deep": 1, "drawn": 0.417022004702574},
     "evaluated": 42,
 }
@@ -120,7 +123,7 @@ def test_the_id_follows_the_values_and_not_the_process_or_the_lines(script, tmp_
 
 
 def test_a_stored_cell_is_reused_only_if_it_ran_the_same_function(script, tmp_path):
-    """The digests are those that the release before this test gave the two functions."""
+    """The digests are those that 9a1a06b gave the two functions."""
     source = """
     import math
     SCALE = 3
@@ -136,27 +139,30 @@ def test_a_stored_cell_is_reused_only_if_it_ran_the_same_function(script, tmp_pa
     """
     assert script(source) == [144, 3]
     digests = {r.metrics["value"]: r.config["function"]["sha256"] for r in records(tmp_path)}
-    assert digests[144] == "OLD144"
-    assert digests[3] != "OLD4"
+    assert digests[144] == "2fc5c14a0b80"
+    assert digests[3] != "e24cac77e4b7"
 
 
 def test_what_cannot_be_copied_is_refused_by_name(script, tmp_path):
     source = """
-    import math, threading
+    import enum, math, threading
     import numpy as np
 
     class Registered:
         def __init_subclass__(cls): pass
     class Child(Registered): pass
+    class Planet(enum.Enum):
+        EARTH = 6
+        def __init__(self, mass): self.mass = mass
 
     state, rng, file = {"lock": threading.Lock()}, np.random.default_rng(0), open(__file__)
     math.mine = lambda: 1
     uses = [lambda: state, lambda: rng, lambda: file, lambda: Child, lambda: math.mine()]
-    uses.append(lambda: globals().get("RATE", 1))
+    uses += [lambda: globals().get("RATE", 1), lambda: Planet]
     show(*(swept(lambda d, n: use(), "results") for use in uses))
     """
     causes = ["state, which is or holds a lock", "rng, which is or holds a random generator"]
-    causes += ["file, which", "__init_subclass__", "math.mine was replaced", "globals()"]
+    causes += ["file, which", "__init_subclass__", "math.mine was replaced", "globals()", "Planet"]
     for refusal, cause in zip(script(source), causes, strict=True):
         assert cause in refusal
     assert not (tmp_path / "results").exists()
@@ -183,8 +189,9 @@ def test_measure_takes_a_partial_and_a_failure_shows_its_line(script, tmp_path):
 
 
 MINE = """
-    import threading
+    import functools, threading, typing
     import numpy as np
+    T = typing.TypeVar("T")
     SETTINGS, SCALE, UNUSED, LOCK = {"rate": 1.0}, 1, 0, threading.Lock()
     rng = np.random.default_rng()
 
@@ -193,12 +200,13 @@ MINE = """
 
     config = Config()
 
-    def helper():
+    @functools.singledispatch
+    def helper(value):
         return 1
 
     def run(d, n, seed, settings=SETTINGS):
         with LOCK:
-            return settings["rate"] * SCALE * config.width * helper() + 0 * rng.random()
+            return settings["rate"] * SCALE * config.width * helper(T) + 0 * rng.random()
 """
 
 
@@ -211,9 +219,9 @@ def test_changes_to_the_users_modules_are_carried_over(script, tmp_path):
         import unloaded
         return unloaded.run()
 
-    mine.UNUSED = 1
+    mine.UNUSED = mine.run(1, 1, 1)
     before = swept(mine.run, "results")
-    SETTINGS["rate"], mine.SCALE, mine.Config.width, mine.helper = 2.0, 3, 5, lambda: 7
+    SETTINGS["rate"], mine.SCALE, mine.Config.width, mine.helper = 2.0, 3, 5, lambda _: 7
     parts.deep.leaf.VALUE = 11
     del parts.deep.leaf.GONE
     others = together(
