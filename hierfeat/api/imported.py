@@ -10,8 +10,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from hierfeat.api import torch_defaults
+from hierfeat.experiments.function_cells import import_as_a_worker
 from hierfeat.host.process import importing_from
-from hierfeat.records.code import _is_installed, find_modules, import_afresh
+from hierfeat.records.code import find_modules
+from hierfeat.records.loaded import is_installed
 
 _PROBE = "_hierfeat_probe"
 
@@ -39,7 +41,7 @@ def _own_file(name: str) -> bool:
     path = vars(module).get("__file__") if type(module) is ModuleType else None
     if not isinstance(path, str) or name.partition(".")[0] == "hierfeat":
         return False
-    return path.endswith(".py") and not _is_installed(path) and os.path.isfile(path)
+    return path.endswith(".py") and not is_installed(path) and os.path.isfile(path)
 
 
 def _is_findable(name: str) -> bool:
@@ -76,11 +78,12 @@ class Fresh(NamedTuple):
 
 def run_afresh(source: str, names: Collection[str]) -> Fresh:
     """Run source as a worker would, with new copies of these modules. The caller's stay as is."""
+    what = f"{' or '.join(sorted(names))}, which the function needs,"
     with tempfile.TemporaryDirectory() as folder, keeping_modules(), torch_defaults.initial():
         lines = [import_statements(names), source, "import sys", "found = vars(), {**sys.modules}"]
         Path(folder, f"{_PROBE}.py").write_text("\n".join(lines), encoding="utf-8")
         with importing_from([folder, *folders(names)]):
-            scope, modules = import_afresh(f"{_PROBE}.found")[0]
+            scope, modules = import_as_a_worker(f"{_PROBE}.found", what)[0]
         return Fresh(scope, modules, torch_defaults.current())
 
 

@@ -159,14 +159,7 @@ def surroundings_of(function: Any) -> Surroundings:
 def _import(names: set[str]) -> Fresh:
     if not names:
         return Fresh({}, {}, {})
-    try:
-        return run_afresh("".join(f"import {name}\n" for name in sorted(names)), names)
-    except (Exception, SystemExit) as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        raise InputError(
-            f"the function needs {', '.join(sorted(names))}, and importing that again fails: "
-            f"{reason}.\nEach worker imports it, so it must run from its file."
-        ) from None
+    return run_afresh("".join(f"import {name}\n" for name in sorted(names)), names)
 
 
 def _value(place: Place, modules: Any) -> Any:

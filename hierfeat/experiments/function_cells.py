@@ -2,7 +2,7 @@
 
 import multiprocessing
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -46,7 +46,7 @@ class Function(Caller):
     def find(cls, name: Any) -> "Function":
         if not (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)+", name)):
             raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
-        call, modules, parsers = _import(name)
+        call, modules, parsers = import_as_a_worker(name, f"function={name}")
         if not callable(call):
             raise InputError(f"function={name} is not a function.\n{_NAME_CURE}")
         try:
@@ -127,7 +127,7 @@ class Function(Caller):
         return as_json(args | formulas, "args"), {f"args.{key}": args[key] for key in formulas}
 
 
-def _import(name: str) -> tuple[Callable[..., Any], Modules, list[str]]:
+def import_as_a_worker(name: str, what: str) -> tuple[Any, Modules, list[str]]:
     """Import it as a worker will, and leave the launcher's folder and environment as they were."""
     modules = require_module("function", name)
     # An installed library runs only once, so what it sets in torch has to stay.
@@ -138,7 +138,7 @@ def _import(name: str) -> tuple[Callable[..., Any], Modules, list[str]]:
             call, modules = import_afresh(name)
         except (Exception, SystemExit) as error:
             reason = " ".join(f"{type(error).__name__}: {error}".split())
-            cause = f"function={name} can't be imported"
+            cause = f"{what} can't be imported"
             if parsers := sorted(readers & modules.keys()):
                 cause += f", and {parsers[0]} parses the command line at import"
             raise InputError(

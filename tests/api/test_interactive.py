@@ -250,6 +250,18 @@ def test_a_module_that_was_edited_runs_as_it_was_passed_until_it_is_reloaded(scr
     assert "reload it" in script.messages
 
 
+def test_what_a_module_read_from_the_scripts_command_line_is_carried_over(script):
+    mine = """
+    import multiprocessing, sys
+    multiprocessing.set_start_method("spawn")
+    SCALE = 5 if "--large" in sys.argv else 1
+    def run(d, n): return SCALE
+    """
+    assert script("sys.argv.append('--large')\nimport mine\nshow(swept(mine.run))", mine=mine) == [
+        5
+    ]
+
+
 def test_torchs_defaults_and_tensors_are_carried_over(script, tmp_path):
     source = """
     import copy, torch, mine
