@@ -55,9 +55,15 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
 @lru_cache(maxsize=64)
 def _parameters(key: _Identity) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(key.function, eval_str=True).parameters
+        shown = dict(inspect.signature(key.function, eval_str=True).parameters)
     except Exception:  # an annotation may be prose, or a type that only type checkers import
-        return inspect.signature(key.function).parameters
+        shown = dict(inspect.signature(key.function).parameters)
+    # A wrapper shows the signature of what it wraps, but its own defaults are the ones that apply.
+    with contextlib.suppress(ValueError):
+        for name, own in inspect.signature(key.function, follow_wrapped=False).parameters.items():
+            if name in shown and own.default is not own.empty:
+                shown[name] = shown[name].replace(default=own.default)
+    return shown
 
 
 def read_words(

@@ -262,6 +262,20 @@ def test_what_a_module_read_from_the_scripts_command_line_is_carried_over(script
     ]
 
 
+def test_a_wrappers_own_default_is_the_one_that_counts(script):
+    source = """
+    def inner(d, n, scale=3):
+        return scale
+
+    @functools.wraps(inner)
+    def outer(d, n, scale=5):
+        return inner(d, n, scale)
+
+    show(swept(outer), swept(outer, args={"scale": 3}))
+    """
+    assert script(source) == [5, 3]
+
+
 def test_torchs_defaults_and_tensors_are_carried_over(script, tmp_path):
     source = """
     import copy, torch, mine
