@@ -46,6 +46,8 @@ $(BUILT_BY):
 	@touch $@
 
 $(READY): $(BUILT_BY) pyproject.toml constraints.txt
+	@# pip refuses an unsupported Python here, before the large download.
+	$(BIN)/pip install --quiet --no-deps --editable .
 	@echo 'Installing into .venv. On Linux, torch and its CUDA libraries can be a download of 3 GB.'
 	@echo 'For less, see "Installing" in docs/start.md.'
 	@$(BIN)/pip install --constraint constraints.txt torch || \

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables import formulas, grouping, runs, trackers
+from hierfeat.analysis.tables import formulas, grouping, lengths, runs, trackers
 from hierfeat.analysis.tables.chosen import as_measured, measured_direction
 from hierfeat.analysis.tables.columns import (
     Layout,
@@ -140,7 +140,11 @@ def read_curves(
     inputs = formula.columns if formula else [roles.metric]
     named = [*asked, *inputs, *roles.variables, *as_list(tune_over)]
     table = as_measured(table, named, where or {}, on_note)
-    table, mark = _select_runs(table, roles, inputs, layout, where or {}, on_note)
+    length = trackers.length_column(table)
+    if length in (*roles.names, *(x for key in where or () for x in matching_columns(names, key))):
+        length = None  # the user has said what to make of it
+    bookkeeping = trackers.bookkeeping(table)
+    table, mark = _select_runs(table, roles, inputs, bookkeeping, layout, where or {}, on_note)
     if layout.last:
         last = find_column(names, layout.last, "--last")
         others = [x for x in names if x not in (*roles.axes, *inputs, last)]
@@ -148,9 +152,12 @@ def read_curves(
         roles = roles.ignoring([last, *changing])
     if formula:
         table = formulas.with_computed_metric(table, formula, mark, bool(layout.decimal), on_note)
-    roles = roles.ignoring([*factors, *inputs, *trackers.bookkeeping(names)])
+    roles = roles.ignoring([*factors, *inputs, *bookkeeping])
     roles = roles.ignoring([tuning.by for tuning in tunings if tuning.by in names])
     rows = _parse_rows(table, roles, mark, bool(layout.decimal), on_note)
+    if length:
+        alike = [x for x in names if x in roles.by or not (x in roles.names or is_outcome(x))]
+        rows = lengths.drop_short(rows, table, length, alike, on_note)
     known = _known_settings(names)
     if REVISION in known and REVISION not in roles.names:
         roles = roles.ignoring([REVISION])
@@ -214,6 +221,7 @@ def _select_runs(
     table: pd.DataFrame,
     roles: Roles,
     inputs: Sequence[str],
+    bookkeeping: Sequence[str],
     layout: Layout,
     where: Mapping[str, Any],
     on_note: OnNote,
@@ -222,7 +230,7 @@ def _select_runs(
     table = _drop_summaries(table, roles.seed, on_note)
     mark = layout.decimal or decimal_mark(table[name] for name in (roles.d, roles.n, *inputs))
     chosen = {*map(normal_name, where), *roles.by}
-    states = [name for name in trackers.bookkeeping(list(table.columns)) if name not in chosen]
+    states = [name for name in bookkeeping if name not in chosen]
     table = trackers.drop_unfinished(select(table, where, mark), states, on_note)
     if table.empty:
         raise InputError("no row is left to fit.\nChange --where.")

@@ -13,15 +13,21 @@ from hierfeat.analysis.tables.names import SETTING_PREFIX, normal_name
 
 # For each kind of export: the columns that it is known by, and its other bookkeeping. Tags, groups
 # and notes are not among those, as people keep settings in them.
-_EXPORTS = [
-    ("name state created", "runtime sweep id user hostname updated end_time commit github _wandb"),
-    ("name runtime sweep", "state created id user hostname updated end_time commit github _wandb"),
-    ("name summary._runtime", ""),
-    ("run_id experiment_id", "status start_time end_time artifact_uri"),
-    ("run_id source_type", "status start_time duration name source_name user"),
-    ("trial_id training_iteration", "done"),
-]
+_WANDB = "state created runtime sweep id user hostname updated end_time commit github"
+_RAY = "trial_id training_iteration"
+_EXPORTS = {
+    "name state created": _WANDB,
+    "name runtime sweep": _WANDB,
+    "name summary._runtime": f"{_WANDB} status",
+    "run_id experiment_id": "status start_time end_time artifact_uri",
+    "run_id source_type": "status start_time duration name source_name user",
+    _RAY: "done state status date hostname node_ip logdir checkpoint_dir_name experiment_id "
+    "experiment_tag",
+}
+_STATES = {"state", "status"}
 _UNFINISHED = {"running", "crashed", "failed", "killed", "scheduled", "pending", "preempted"}
+_UNFINISHED |= {"error", "paused"}
+_WORD = re.compile(r"(?!(?:nan|inf|none|true|false)$)[^\W\d]", re.I)
 
 
 def expand_dicts(table: pd.DataFrame) -> pd.DataFrame:
@@ -39,21 +45,35 @@ def expand_dicts(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def bookkeeping(names: Collection[str]) -> list[str]:
-    """Return the columns that are no settings, if these are the names of a tracker's export."""
-    for signature, others in _EXPORTS:
+def bookkeeping(table: pd.DataFrame) -> list[str]:
+    """Return the columns that are no settings, if the table is a tracker's export."""
+    names = list(table.columns)
+    for signature, others in _EXPORTS.items():
         if set(signature.split()) <= set(names):
             known = f"{signature} {others}".split()
-            if any(map(SETTING_PREFIX.match, names)):  # the settings are marked
-                marked = re.compile(rf"{SETTING_PREFIX.pattern}|tags(?!\.mlflow\.)|group$")
-                return [name for name in names if not marked.match(name)]
-            return [name for name in names if name in known or name.startswith("_")]
+            found = [x for x in names if x in known or x.startswith(("_", "tags.mlflow."))]
+            if signature == _RAY and any(x.startswith(("config/", "config.")) for x in names):
+                found += [x for x in names if x not in found and _is_reported(table[x])]
+            return found
     return []
+
+
+def _is_reported(column: pd.Series) -> bool:
+    """Ray marks its settings and not its metrics. Words were added by hand, such as a method."""
+    marked = SETTING_PREFIX.match(name := str(column.name)) or re.match("tags|group$", name)
+    return not (marked or any(_WORD.match(x) for x in column.dropna().astype(str).unique()))
+
+
+def length_column(table: pd.DataFrame) -> str | None:
+    """The column that says how far each run got, if this is an export with no state."""
+    if not (known := bookkeeping(table)) or _STATES & set(known):
+        return None
+    return next((x for x in ("training_iteration", "summary._step") if x in table), None)
 
 
 def drop_unfinished(table: pd.DataFrame, columns: Collection[str], on_note: OnNote) -> pd.DataFrame:
     """A run that crashed reports the last value that it logged, which is not its result."""
-    for name in {"state", "status"} & set(columns):
+    for name in _STATES & set(columns):
         unfinished = table[name].astype(str).map(normal_name).isin(_UNFINISHED)
         if unfinished.any():
             on_note(

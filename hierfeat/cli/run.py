@@ -17,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from hierfeat import experiments
 from hierfeat.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
 from hierfeat.config.builder import CellBuilder
+from hierfeat.config.compatibility import unchecked_help
 from hierfeat.config.keys import RunKeys
 from hierfeat.config.overrides import SWEEP_FUNCTION, parse_overrides, quote_arithmetic, spell
 from hierfeat.errors import InputError, StoreError, TrainingError
@@ -164,7 +165,8 @@ def main(argv: list[str]) -> int:
     sys.argv = ["hierfeat run", *overrides, *flags]
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        hydra.main("pkg://hierfeat.conf", "config", version_base="1.3")(run_cell)()
+        with unchecked_help():
+            hydra.main("pkg://hierfeat.conf", "config", version_base="1.3")(run_cell)()
     except CONFIG_ERRORS as error:
         raise config_error(error) from None
     except TrainingError as error:

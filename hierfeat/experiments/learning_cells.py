@@ -30,6 +30,7 @@ from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
 
 VALIDATION = 0.1  # the share of n that `validation=auto` holds out
+DRAW_FLOPS = 100  # for each coordinate of a sample, which even a GPU's job draws on the host
 # What planning assumes of a user's class that it couldn't make, or that isn't based on ours.
 _PLAIN = dict(zip(GROUPS, (Target, Data, Activation, ThreeLayer, Trainer), strict=True))
 
@@ -87,6 +88,7 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         | {group: parts[group].config for group in used},
         memory=float(cost.memory + data),
         flops=float(cost.flops and cost.flops + 1e8),
+        serial=float(min(cost.flops, cost.serial + DRAW_FLOPS * n * d)),
         metrics=[*schema.metrics, *validated] if schema and schema.metrics else [],
         files={path: sha for group in used for path, sha in parts[group].files.items()},
         modules={name: file for group in used for name, file in parts[group].modules.items()},

@@ -19,6 +19,7 @@ BASE_MEMORY = 0.5e9  # the interpreter, torch and the BLAS buffers
 GPU_WORKER_MEMORY = 3e9  # CUDA itself and its larger batches, on the host and the device alike
 SMALL_CELL, MOST_SHARING = 1e9, 4  # so many cells of at most these bytes share a GPU
 DEVICES = ("auto", "cpu", "cuda")
+GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")  # NVIDIA's and AMD's
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -62,20 +63,34 @@ def _cgroup_numbers(*names: str) -> Iterator[list[int]]:
 
 def is_job_without_gpus() -> bool:
     """Whether this is a SLURM job that was given no GPU. Those of its node are other jobs'."""
-    given = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
+    given = (*GPU_VARIABLES, "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
     return "SLURM_JOB_ID" in os.environ and not any(map(os.environ.get, given))
 
 
 def visible_gpus() -> list[str]:
     """Return the GPUs that may be used, as values for CUDA_VISIBLE_DEVICES."""
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        names = [name.strip() for name in listed.split(",")]
-        return [name for name in names if name not in ("", "-1", "NoDevFiles")]
-    return [] if is_job_without_gpus() else _ask_gpus("index")
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return _listed("CUDA_VISIBLE_DEVICES")
+    if is_job_without_gpus():
+        return []
+    # ROCm applies its own variable first, and CUDA_VISIBLE_DEVICES then counts within that list.
+    amd = _listed("ROCR_VISIBLE_DEVICES")
+    if not amd and (nvidia := _ask_gpus("index")):
+        return nvidia
+    # Any other GPU that SLURM gave counts too, so that cells fail if torch can't use it.
+    given = amd or _listed("SLURM_STEP_GPUS") or _listed("SLURM_JOB_GPUS")
+    return [str(index) for index in range(len(given))]
+
+
+def _listed(variable: str) -> list[str]:
+    names = [name.strip() for name in os.environ.get(variable, "").split(",")]
+    return [name for name in names if name not in ("", "-1", "NoDevFiles")]
 
 
 def gpu_workers(cells: Collection[Cell], gpus: int, cores: int) -> int:
     """Return the workers for these GPUs. One small cell at a time would leave a GPU mostly idle."""
+    if "SLURM_SHARDS_ON_NODE" in os.environ:
+        return gpus  # other jobs have the rest of the card
     largest = max((cell.memory if cell.flops else math.inf for cell in cells), default=math.inf)
     if largest > SMALL_CELL or set(_ask_gpus("compute_mode")) != {"Default"}:
         return gpus  # the other modes admit one process at most

@@ -76,12 +76,28 @@ def own_cpus() -> int:
 
 def needs_requeue(job: str) -> bool:
     """Whether a job that was told to stop is neither cancelled nor being requeued by SLURM."""
+    fields = _show(job)
+    running = fields.get("JobState") == "RUNNING" or fields.get("Reason") == "TimeLimit"
+    return not _restarting(fields) and (running or _preempted(fields))
+
+
+def is_displaced(job: str) -> bool:
+    """Whether SLURM has preempted this attempt of a job, or has already requeued it."""
+    fields = _show(job)
+    return _preempted(fields) or _restarting(fields)
+
+
+def _show(job: str) -> dict[str, str]:
     text = _run("scontrol", "--oneliner", "show", "job", job)
-    fields = dict(reversed(re.findall(r"(\w+)=(\S*)", text.partition(" UserId=")[2])))
-    if int(fields.get("Restarts", 0)) > int(os.environ.get("SLURM_RESTART_COUNT", 0)):
-        return False
-    preempted = fields.get("PreemptTime", "None") not in ("None", "Unknown")
-    return fields.get("JobState") == "RUNNING" or preempted or fields.get("Reason") == "TimeLimit"
+    return dict(reversed(re.findall(r"(\w+)=(\S*)", text.partition(" UserId=")[2])))
+
+
+def _preempted(fields: dict[str, str]) -> bool:
+    return fields.get("PreemptTime", "None") not in ("None", "Unknown")
+
+
+def _restarting(fields: dict[str, str]) -> bool:
+    return int(fields.get("Restarts", 0)) > int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
 
 def requeue(job: str) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 from hierfeat.kernels.blocks import KernelFunction, cross_product, fill_lower, gram_matrix
 from hierfeat.numerics.deferred import Tensor, lapack, torch
 from hierfeat.numerics.devices import scipy_threads
+from hierfeat.numerics.streams import BLOCK
 
 PANEL = 256
+DEVICE_PANEL = 1024  # the columns that a GPU factorises at once
 HEAD = 512  # the columns that `factorise_mixed` keeps in float64
 
 
@@ -84,7 +86,7 @@ def factorise(
 ) -> Factor | None:
     """Factorise in `dtype`, or the points'. None means that the matrix is singular to rounding."""
     if points.device.type != "cpu":
-        return factorise_whole(kernel, points, ridge, dtype)
+        return factorise_in_panels(kernel, points, ridge, dtype)
     # LAPACK's rectangular full packed format: the first `half` columns of the lower triangle, and
     # the rest of it turned over into the corner that they leave empty.
     n = len(points)
@@ -101,11 +103,27 @@ def factorise(
     return None if failed else Factor.of(first, rest)
 
 
-def factorise_whole(
+def factorise_in_panels(
     kernel: KernelFunction, points: Tensor, ridge: float, dtype: "torch.dtype | None" = None
 ) -> Factor | None:
-    """The same from the whole matrix, for devices that have no packed routines."""
-    matrix = gram_matrix(kernel, points, dtype)
-    matrix.diagonal().add_(ridge)
-    L, failed = torch.linalg.cholesky_ex(matrix)
-    return None if failed else Factor.of(L)
+    """The same for devices that have no packed routines, a panel of columns at a time."""
+    done: list[Tensor] = []
+    for start in range(0, len(points), DEVICE_PANEL):
+        rows = points[start:]
+        width = min(DEVICE_PANEL, len(rows))
+        panel = rows.new_empty(len(rows), width, dtype=dtype)
+        corner, below, head = panel[:width], panel[width:], rows[:width]
+        corner.copy_(kernel(head, head)).diagonal().add_(ridge)
+        for part, others in zip(below.split(BLOCK), rows[width:].split(BLOCK), strict=True):
+            part.copy_(kernel(others, head))
+        for earlier in done:
+            tail = earlier[-len(rows) :]
+            panel.addmm_(tail, tail[:width].T, alpha=-1)
+        L, failed = torch.linalg.cholesky_ex(corner)
+        if failed:
+            return None
+        corner.copy_(L)
+        for part in below.split(BLOCK):
+            part.copy_(torch.linalg.solve_triangular(L.T, part, upper=True, left=False))
+        done.append(panel)
+    return Factor.of(*done)

@@ -98,6 +98,9 @@ class Cost:
 
     memory: float = 0.0  # peak bytes
     flops: float = 0.0
+    serial: float = 0.0  # the part of `flops` that stays on one core of the host, as Python's does
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.memory + other.memory, self.flops + other.flops)
+        return Cost(
+            self.memory + other.memory, self.flops + other.flops, self.serial + other.serial
+        )

@@ -42,6 +42,7 @@ class Cell:
     values: dict[str, float] = field(default_factory=dict)  # of the keys that are formulas in d
     keep: list[str] = field(default_factory=list)  # any of KEPT
     spare: bool = False  # run only if it is needed to refine a crossing
+    serial: float = 0.0  # the part of `flops` that neither a GPU nor more cores speed up
 
     @cached_property
     def id(self) -> str:

@@ -47,7 +47,8 @@ class Langevin(Trainer):
     def cost(self, setup: Setup) -> Cost:
         m1 = setup.network.neurons
         memory = 16 * setup.n * setup.d + 40 * BLOCK * m1 + 24 * m1**2
-        return Cost(memory, self.steps * (5e6 + setup.n * m1 * (4 * setup.d + 60)))
+        python = self.steps * 5e6
+        return Cost(memory, python + self.steps * setup.n * m1 * (4 * setup.d + 60), serial=python)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)

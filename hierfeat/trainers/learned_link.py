@@ -41,7 +41,8 @@ class LearnedLink(Trainer):
     def cost(self, setup: Setup) -> Cost:
         m1 = setup.network.neurons
         step = 2e7 + setup.n * (m1 * (m1 + 100) + 8 * setup.d) + m1**3
-        return Cost(setup.n * (16 * setup.d + 32 * m1) + 32 * m1**2, self.steps * step)
+        memory = setup.n * (16 * setup.d + 32 * m1) + 32 * m1**2
+        return Cost(memory, self.steps * step, serial=self.steps * 2e7)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)

@@ -76,7 +76,9 @@ class OnlineSgd(CurveTrainer):
     def cost(self, setup: Setup) -> Cost:
         m1, steps = setup.network.neurons, self.uses * setup.n / self.batch_size
         memory = 40 * max(BLOCK, self.batch_size) * (setup.d + m1) + 24 * m1**2
-        return Cost(memory, setup.n * setup.d * (600 + 4 * m1) + steps * (3e5 if m1 == 1 else 3e6))
+        flops = setup.n * setup.d * (600 + 4 * m1) + steps * (3e5 if m1 == 1 else 3e6)
+        # A neuron steps in numpy, and a network's small steps wait for Python.
+        return Cost(memory, flops, serial=flops - setup.n * setup.d * 4 * (m1 - 1))
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
         return (self._neuron if isinstance(problem.network, Neuron) else self._layers)(problem, ns)

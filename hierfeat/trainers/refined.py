@@ -39,7 +39,8 @@ class Refined(Spectral):
         unknowns = self._largest(setup)[0] * setup.quadratics
         if self.cg_steps:
             products = 0.6 * self.max_iterations * (self.cg_steps + 5)
-            return super().cost(setup) + Cost(0, products * (setup.n * (8 * unknowns + 5e3) + 3e7))
+            flops = products * (setup.n * (8 * unknowns + 5e3) + 3e7)
+            return super().cost(setup) + Cost(0, flops, serial=products * 3e7)
         memory = 28 * unknowns**2 + 3 * BLOCK * unknowns * setup.itemsize
         features = 3 * setup.n * setup.quadratics * setup.itemsize
         flops = 0.4 * self.max_iterations * (setup.n * unknowns**2 + unknowns**3)

@@ -36,7 +36,7 @@ class Slurm(Backend):
     def check(self, cells: Sequence[Cell]) -> None:
         cluster, device = self.cluster, self.sweep.device
         for cell in cells:
-            has_gpus = cluster.at("gpus", cell.d) or cluster.asks_for_gpus()
+            has_gpus = cluster.gpus_at(cell.d)
             if device == "cuda" and not has_gpus:
                 raise InputError(
                     f"device=cuda, but jobs with d={cell.d} ask for no GPU.\nAdd cluster.gpus=1."

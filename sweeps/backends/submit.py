@@ -16,6 +16,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from hierfeat.errors import InputError
 from hierfeat.host import slurm
+from hierfeat.host.machine import GPU_VARIABLES
 from hierfeat.records.store import Store
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.packing import Pack, Resources
@@ -87,7 +88,7 @@ def _parameters(
         name: value.replace("\\", "\\\\") if isinstance(value, str) else value
         for name, value in ({"job-name": launch.settings.job_name} | cluster.options()).items()
     }
-    if cluster.gpus is not None and not (resources.gpus or cluster.asks_for_gpus()):
+    if cluster.gpus is not None and not (resources.gpus or cluster.gpus_in_options()):
         # SLURM refuses these without a GPU, so such a job gets what one GPU would bring.
         for name, plain in (("mem-per-gpu", "mem"), ("cpus-per-gpu", "cpus-per-task")):
             if name in options:
@@ -127,7 +128,7 @@ def _own_environment(parameters: dict[str, Any]) -> Iterator[None]:
     names = [
         name
         for name in os.environ
-        if name in {*overruling, "CUDA_VISIBLE_DEVICES"}
+        if name in {*overruling, *GPU_VARIABLES}
         or (inside and re.match("SLURM_(?!CONF|CLUSTERS)", name))
     ]
     hidden = {name: os.environ.pop(name) for name in names}

@@ -38,7 +38,7 @@ def long_cells_last(curves: Sequence[Curve], store: Store) -> list[Curve]:
 
 def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number: int) -> None:
     """`path` is the journal's, and `number` the signal's."""
-    store, timed_out = launch.store, number == signal.SIGUSR2
+    store, timed_out = launch.store, _timed_out(slurm_id, number)
     for cell in journal.running & journal.first if timed_out else ():
         write_atomically(_overran(store) / cell, "")
         if not store.checkpoint_path(cell).exists():  # another attempt would get no further
@@ -53,6 +53,14 @@ def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number:
     else:
         append_event(path, "pause", reason=reason)
         _insist(launch, slurm_id, reason)
+
+
+def _timed_out(slurm_id: str, number: int) -> bool:
+    """A site with `send_user_signal` sends the time limit's warning on preemption too."""
+    try:
+        return number == signal.SIGUSR2 and not slurm.is_displaced(slurm_id)
+    except slurm.SlurmError:
+        return False  # in doubt, a cell gets another attempt
 
 
 def _insist(launch: Launch, slurm_id: str, reason: str) -> None:

@@ -122,16 +122,25 @@ class SlurmCluster(Option):
     def memory_options(self) -> list[str]:
         return [name for name in self.options() if name in ("mem", "mem-per-cpu", "mem-per-gpu")]
 
-    def asks_for_gpus(self) -> bool:
-        """Whether an option other than `gpus` does."""
-        options = self.options()
-        return "gpu" in str(options.get("gres")) or any(name.startswith("gpus") for name in options)
+    def gpus_in_options(self) -> int:
+        """The GPUs that options other than `gpus` ask for."""
+        counts = [0]
+        for name, value in self.options().items():
+            if name in ("gres", "tres-per-task"):
+                counts.append(_count_gpus(str(value).split(",")))
+            elif name.startswith("gpus"):
+                counts.append(_count_gpus([f"gpu:{entry}" for entry in str(value).split(",")]))
+        return max(counts)
+
+    def gpus_at(self, d: int) -> int:
+        """The GPUs of a job at this d, however it asks for them."""
+        return self.at("gpus", d) or self.gpus_in_options()
 
     def at(self, name: str, d: int) -> int | None:
         """The value at this d of one of PER_D_KEYS."""
         key, value = f"cluster.{name}", getattr(self, name)
         if name == "cpus" and value == "auto":
-            gpus = self.at("gpus", d) or self.asks_for_gpus()
+            gpus = self.gpus_at(d)
             return CPUS_PER_GPU * gpus if gpus and "cpus-per-gpu" not in self.options() else None
         if isinstance(value, Mapping):
             table = {int(limit): item for limit, item in value.items()}
@@ -141,6 +150,19 @@ class SlurmCluster(Option):
         if value is None or (name == "gpus" and type(value) is int and value == 0):
             return None
         return evaluate_count(key, value, d)
+
+
+def _count_gpus(entries: list[str]) -> int:
+    """Each entry is SLURM's name[:type][:count]. Any number of shards is a part of one GPU."""
+    cards, has_part = 0, False
+    for entry in entries:
+        name, *rest = re.split("[:=]", re.sub("^gres[:/]", "", entry.strip()))
+        count = int(rest[-1]) if rest and rest[-1].isdecimal() else 1
+        if name == "gpu":
+            cards += count
+        elif count and (name in ("shard", "mps") or "gpu" in name):  # or a site's own, as gpumem
+            has_part = True
+    return cards or int(has_part)
 
 
 Cluster = LocalCluster | SlurmCluster

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hierfeat.host.machine import BASE_MEMORY
+from hierfeat.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
 from hierfeat.records.cell import Cell
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.ladder import Curve
@@ -35,7 +35,7 @@ class Pack:
 
 
 def seconds(cell: Cell, speed: float = CORE_FLOPS) -> float:
-    return CELL_SECONDS + cell.flops / speed
+    return CELL_SECONDS + cell.serial / CORE_FLOPS + (cell.flops - cell.serial) / speed
 
 
 def curve_seconds(curve: Curve, speed: float = CORE_FLOPS) -> float:
@@ -55,9 +55,10 @@ def resources_for(curve: Curve, cluster: SlurmCluster) -> Resources:
     elif cluster.memory_options():
         mem_gb = None
     else:
+        cards = cluster.gpus_at(curve.d)  # each has a worker
+        needed = (curve.memory + GPU_WORKER_MEMORY) * cards or curve.memory + BASE_MEMORY
         # A power of two, so that curves of about one size can share a job.
-        needed = 1.25 * (curve.memory + BASE_MEMORY) * (cluster.at("gpus", curve.d) or 1) / GB
-        mem_gb = 2 ** max(1, math.ceil(math.log2(needed)))
+        mem_gb = 2 ** max(1, math.ceil(math.log2(1.25 * needed / GB)))
     timeout_min, cpus, gpus = (cluster.at(key, curve.d) for key in ("timeout_min", "cpus", "gpus"))
     return Resources(timeout_min, mem_gb, cpus, gpus)
 
@@ -96,11 +97,12 @@ def _job_seconds(resources: Resources, cluster: SlurmCluster) -> float:
 
 
 def _costs(curves: Sequence[Curve], resources: Resources, cluster: SlurmCluster) -> list[float]:
-    gpus = resources.gpus or cluster.asks_for_gpus()
-    speed = GPU_FLOPS * gpus if gpus else CORE_FLOPS * (resources.cpus or 1)
+    """Each curve's share of a job's time. A job has a worker for each GPU, or else just one."""
+    gpus = resources.gpus or cluster.gpus_in_options()
+    speed = GPU_FLOPS if gpus else CORE_FLOPS * (resources.cpus or 1)
     # A curve with no estimate may well need a job of its own.
     unknown = max(_job_seconds(resources, cluster), CELL_SECONDS)
-    return [curve_seconds(c, speed) if c.cells[0].flops else unknown for c in curves]
+    return [curve_seconds(c, speed) / (gpus or 1) if c.cells[0].flops else unknown for c in curves]
 
 
 def _jobs_wanted(costs: Sequence[float], resources: Resources, cluster: SlurmCluster) -> int:

@@ -6,7 +6,7 @@ from hierfeat import Gaussian, InputError, Problem, Sphere, ThreeLayer
 from hierfeat.activations import Pair
 from hierfeat.kernels.blocks import gram_matrix
 from hierfeat.kernels.krylov import Krylov
-from hierfeat.kernels.packed import factorise, factorise_mixed, factorise_whole
+from hierfeat.kernels.packed import factorise, factorise_in_panels, factorise_mixed
 from hierfeat.kernels.ridge_search import REACH, fit_kernel_ridge
 from hierfeat.kernels.wide_layer import WideLayerKernel
 from hierfeat.numerics.harmonics import gegenbauer_series, times_q2
@@ -38,7 +38,7 @@ def test_the_kernel_is_the_gram_matrix_of_a_very_wide_layer(sigma1):
     assert ((gram_matrix(kernel, kernel.points(z)) - mean).abs() < 4 * error).all()
 
 
-@pytest.mark.parametrize("method", [factorise, factorise_whole])
+@pytest.mark.parametrize("method", [factorise, factorise_in_panels])
 @pytest.mark.parametrize("n", [1, 2, 3, 600, 1027])
 def test_a_factor_solves_as_the_plain_matrix_does(kernel, method, n):
     points, y = kernel.points(normal(n, 6) / 2), normal(n, seed=1)

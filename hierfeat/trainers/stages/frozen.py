@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from hierfeat import models
 from hierfeat.errors import InputError
 from hierfeat.kernels.blocks import cross_product
+from hierfeat.kernels.packed import DEVICE_PANEL
 from hierfeat.kernels.ridge_search import fit_kernel_ridge
 from hierfeat.kernels.wide_layer import WideLayerKernel
 from hierfeat.models.layer import Layer
@@ -18,9 +19,10 @@ from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout, unifor
 
 
 def wide_readout_cost(setup: Setup, samples: int, width: float) -> Cost:
-    """Half of the kernel matrix in float64, and each sample's features."""
+    """Half of the kernel matrix in float64, each sample's features, and a GPU's blocks."""
     entries = samples * (samples * 0.7 + setup.n_test)
-    memory = 4.0 * samples**2 + 20 * (samples + BLOCK) * (width + 300)
+    memory = 4.0 * samples * (samples + DEVICE_PANEL) + 20 * (samples + BLOCK) * (width + 300)
+    memory += 3 * 8 * BLOCK * min(samples, BLOCK)
     return Cost(memory, 0.3 * samples**3 + entries * (2 * width + 1500))
 
 

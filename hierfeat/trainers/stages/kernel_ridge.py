@@ -58,7 +58,7 @@ class PredictedTrainer(CurveTrainer):
             )
 
     def cost(self, setup: Setup) -> Cost:
-        return Cost(3e8 + 4000 * setup.d**2, 6e9)
+        return Cost(3e8 + 4000 * setup.d**2, 6e9, serial=6e9)
 
     def spectrum(self, problem: Problem) -> KernelSpectrum:
         """Return the kernel's eigenvalues on the problem's sphere."""

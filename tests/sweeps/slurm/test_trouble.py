@@ -163,3 +163,31 @@ class TestTrouble:
         slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
         go_on(lab, launcher, [10, 20, 20, 30])
         slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
+
+
+class TestASiteThatWarnsOfPreemption:
+    settings: ClassVar = {
+        "SLURM_LOCAL_GPU_FLAGS": "amd_gpu_env",
+        "SLURM_LOCAL_EXTRA": "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\n"
+        "SlurmctldParameters=preempt_send_user_signal\n"
+        "PartitionName=urgent Nodes=ALL PriorityTier=10\n"
+        "PartitionName=gentle Nodes=ALL GraceTime=30",
+    }
+
+    @pytest.mark.parametrize("partition", ["debug", "gentle"])
+    def test_preemption_is_not_taken_for_the_time_limit(self, lab, slurm, partition):
+        first_waits = (*SWEEP, "n=20,30", "args.wait_at=20", f"cluster.partition={partition}")
+        launcher = lab.start(*first_waits)
+        after_calls(lab, 1)
+        lab.wait_for(lambda: lab.counts().get("running"))
+        urgent = ("--partition=urgent", "--cpus-per-task=8", "--output=/dev/null")
+        slurm.run("sbatch", *urgent, "--wait", "--wrap=true")
+        after_calls(lab, 2)
+        assert [call["n"] for call in lab.calls()] == [20, 20]
+        slurm.run("scancel", "--signal=USR2", *slurm.queue())  # this attempt isn't preempted
+        assert "longer than the time limit" in lab.finish(launcher, status=1).stderr
+        assert lab.counts() == {"done": 1, "lost": 1}
+
+    def test_a_job_uses_its_amd_gpu(self, lab):
+        lab.run(*SWEEP, "cluster.gres=gpu:1")
+        assert [(call["gpu"], call["device"]) for call in lab.calls()] == [("0", "cuda")]
