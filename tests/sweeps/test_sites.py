@@ -63,7 +63,7 @@ def work(*words):
 @pytest.mark.parametrize("network", ["neuron", "slim"])
 def test_neither_a_gpu_nor_more_cores_hasten_pythons_steps(keys, network):
     settings = ("trainer=online_sgd", "target=single_index", f"network={network}")
-    curves = work(*settings, "d=64", "n=2**22", "seed=range(100)")
+    curves = work(*settings, "d=64", "n=2**23", "seed=range(200)")
     for job in pack(curves, SlurmCluster(**keys), 500):
         assert 300 < sum(map(curve_seconds, job.curves)) < 1200  # pack_min is 600 s
 
