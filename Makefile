@@ -38,6 +38,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/fit_scaling.py
 	$(BIN)/python benchmarks/coverage_of_k.py
 	$(BIN)/python benchmarks/coverage_of_laws.py
+	$(BIN)/python benchmarks/coverage_of_beta.py
 	$(BIN)/python benchmarks/measure_designs.py
 	$(BIN)/python benchmarks/measure_against_grid.py
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from hierfeat.analysis.estimation.decays import Decay, fit_beta
     from hierfeat.analysis.estimation.exponents import Exponent, Fit, compare, fit
     from hierfeat.analysis.estimation.families import fit_laws
     from hierfeat.analysis.output.figures import draw_figures, save_figures
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
     from hierfeat.analysis.tables.columns import Layout
 
 __all__ = [
+    "Decay",
     "Exponent",
     "Fit",
     "Layout",
     "compare",
     "draw_figures",
     "fit",
+    "fit_beta",
     "fit_laws",
     "read_curves",
     "save_figures",
@@ -30,6 +33,8 @@ __all__ = [
 __getattr__ = on_first_use(
     __name__,
     {
+        "Decay": "estimation.decays",
+        "fit_beta": "estimation.decays",
         "Exponent": "estimation.exponents",
         "Fit": "estimation.exponents",
         "compare": "estimation.exponents",

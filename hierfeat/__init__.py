@@ -10,7 +10,7 @@ from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from hierfeat.analysis import fit, fit_laws
+    from hierfeat.analysis import fit, fit_beta, fit_laws
     from hierfeat.api.loading import load
     from hierfeat.api.measuring import interval, measure
     from hierfeat.api.sweeping import sweep
@@ -30,6 +30,7 @@ __all__ = [
     "TrainingError",
     "TwoLayer",
     "fit",
+    "fit_beta",
     "fit_laws",
     "interval",
     "load",
@@ -43,6 +44,7 @@ __getattr__ = on_first_use(
     __name__,
     {
         "fit": "analysis",
+        "fit_beta": "analysis",
         "fit_laws": "analysis",
         "load": "api.loading",
         "interval": "api.measuring",

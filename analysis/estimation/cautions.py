@@ -63,18 +63,15 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
     if (curves.starts == curves.ends).all():
         cautions.append("every seed has one n only, and a curve needs one seed at several n.")
     if line is None:
+        has_beta = len(points) < MINIMUM_D and not curves.binary and len(np.unique(curves.n)) > 2
+        beta = f" At one {curves.symbol}, `fit --beta` gives the exponent in n." * has_beta
         cautions.append(
             f"no k: it needs {MINIMUM_D} {curves.symbol} that cross the threshold, and has "
-            f"{len(usable)}.{RUN_NEXT}{'; '.join(next_cells(curves, points))}"
+            f"{len(usable)}.{beta}{RUN_NEXT}{'; '.join(next_cells(curves, points))}"
         )
     else:
         cautions += _about_the_line(curves, points, line)
-    cautions += _about_tuning(criterion)
-    if len(curves.changes) > 1:
-        cautions.append(
-            f"its rows were run with different edits to hierfeat's own source "
-            f"({', '.join(curves.changes)}). --by local_changes fits each apart."
-        )
+    cautions += [*about_the_tuning(curves, _beside_a_crossing(criterion)), *about_the_runs(curves)]
     if criterion.pooled:
         jumping = {p.d for p in usable if p.chance and p.chance.jump and sum(p.ladder) > LONG_STEP}
     else:
@@ -128,16 +125,28 @@ def _crossings(criterion: Criterion) -> NDArray[np.bool_]:
     return crosses
 
 
-def _about_tuning(criterion: Criterion) -> Iterator[str]:
-    curves = criterion.curves
+def _beside_a_crossing(criterion: Criterion) -> NDArray[np.bool_]:
+    """Mark the rungs on either side of a crossing, and the last of a curve without one."""
+    curves, crosses = criterion.curves, _crossings(criterion)
+    beside = crosses | np.roll(crosses, 1)
+    beside[curves.ends[~np.logical_or.reduceat(crosses, curves.starts)]] = True
+    return beside
+
+
+def about_the_runs(curves: Curves) -> Iterator[str]:
+    if len(curves.changes) > 1:
+        yield (
+            f"its rows were run with different edits to hierfeat's own source "
+            f"({', '.join(curves.changes)}). --by local_changes fits each apart."
+        )
+
+
+def about_the_tuning(curves: Curves, matters: NDArray[np.bool_]) -> Iterator[str]:
+    """`matters` marks the rows at which the choice among candidates moves the result."""
     if curves.tuned_by == curves.metric:
         yield chosen_on_the_fitted_metric(curves.metric)
     if curves.choices is None:
         return
-    # The choice matters on the rungs beside a crossing, and on the last of a curve without one.
-    crosses = _crossings(criterion)
-    matters = crosses | np.roll(crosses, 1)
-    matters[curves.ends[~np.logical_or.reduceat(crosses, curves.starts)]] = True
     choices = {
         d: list(filter(None, curves.choices[matters & (curves.d == d)]))
         for d in np.unique(curves.d)

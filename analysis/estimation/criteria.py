@@ -31,6 +31,14 @@ def threshold_text(threshold: Threshold) -> str:
     return threshold if isinstance(threshold, str) else f"{threshold:g}"
 
 
+def at_axis(formula: Threshold, curves: Curves, x: Any) -> Any:
+    """A number, or arithmetic in d, at values of the axis. It raises MISTAKES or KeyError."""
+    if not isinstance(formula, str):
+        return formula
+    names = {"d": curves.fixed_d, curves.axis: np.asarray(x, float)}
+    return np.asarray(evaluate_names(formula, names.__getitem__), float)[()]
+
+
 @dataclass(frozen=True, eq=False)
 class Criterion:
     curves: Curves
@@ -51,11 +59,8 @@ class Criterion:
 
     def level(self, x: Any) -> Any:
         """The threshold at a value of the axis, or at each of an array."""
-        if not isinstance(self.threshold, str):
-            return self.threshold
-        names = {"d": self.curves.fixed_d, self.curves.axis: np.asarray(x, float)}
         try:
-            return np.asarray(evaluate_names(self.threshold, names.__getitem__), float)[()]
+            return at_axis(self.threshold, self.curves, x)
         except (*MISTAKES, KeyError):
             raise InputError(
                 f"the threshold {self.threshold} is neither a number nor arithmetic in d.\n"

@@ -15,17 +15,19 @@ WILD_AT_LEAST = math.log(3)  # so that crossing one rung later on a doubling lad
 RATE_FREEDOM = 10  # a rate's variance comes from a model too, so few seeds don't leave it unknown
 
 
-def tame_seeds(points: Sequence[Point]) -> list[NDArray[np.bool_]]:
-    """Mark, at each d, the seeds that are near enough to the median to measure its noise."""
-    distances = [np.abs(point.log_n - math.log(point.n_star)) for point in points]
+def near_the_median(distances: Sequence[Floats]) -> list[NDArray[np.bool_]]:
+    """Mark the seeds that aren't wild, given their distances from the median in each sample."""
     # The middle seed of an odd number is at no distance, and says nothing about the spread.
     pooled = np.concatenate([np.sort(each)[len(each) % 2 :] for each in distances])
     typical = np.quantile(pooled, 0.5, method="lower") / special.ndtri(0.75) if pooled.size else 0
     limit = max(WILD_DEVIATIONS * typical, WILD_AT_LEAST)
-    return [
-        (each <= limit) | (len(each) < 3 or point.variance is not None)
-        for point, each in zip(points, distances, strict=True)
-    ]
+    return [(each <= limit) | (len(each) < 3) for each in distances]
+
+
+def tame_seeds(points: Sequence[Point]) -> list[NDArray[np.bool_]]:
+    """Mark, at each d, the seeds that are near enough to the median to measure its noise."""
+    near = near_the_median([np.abs(point.log_n - math.log(point.n_star)) for point in points])
+    return [each | (point.variance is not None) for point, each in zip(points, near, strict=True)]
 
 
 def _median_variance(count: int) -> float:

@@ -91,7 +91,7 @@ class Regression:
         return np.bincount(self.batch, parts).clip(0), np.bincount(self.batch, self.freedom) / sizes
 
     @cached_property
-    def _seed_scatter(self) -> Floats:
+    def seed_scatter(self) -> Floats:
         """Each point's share of the scatter that seed noise alone would give."""
         fitted = np.sum(self.design.T * self._times_covariance(self.weights), axis=0)
         return (self.variance - fitted) / self.spare
@@ -109,16 +109,16 @@ class Regression:
             return None
         if np.abs(self.residuals).max() < _ROUNDING:
             return 1.0
-        parts, freedom = self._by_batch(self._seed_scatter)
+        parts, freedom = self._by_batch(self.seed_scatter)
         parts, freedom = np.append(parts, self._ladder_scatter), np.append(freedom, math.inf)
         if (expected := parts.sum()) < _ROUNDING**2:
             return 0.0
         ratio = self.scatter / expected
-        return float(special.fdtrc(self._scatter_freedom(), _satterthwaite(parts, freedom), ratio))
+        return float(special.fdtrc(self.scatter_freedom(), _satterthwaite(parts, freedom), ratio))
 
-    def _scatter_freedom(self) -> float:
+    def scatter_freedom(self) -> float:
         """It is below `spare` where the points' noise is unequal or shared."""
-        if self._ladder_scatter > self._seed_scatter.sum():
+        if self._ladder_scatter > self.seed_scatter.sum():
             return self.spare
         spread = self._times_covariance(self.weights)
         if self.correlation is None:
@@ -128,7 +128,7 @@ class Regression:
         inner = spread @ self.design
         squares = whole - 2 * np.sum(self._times_covariance(spread) * self.design.T)
         squares += np.sum(inner * inner.T)
-        total = self.spare * self._seed_scatter.sum()
+        total = self.spare * self.seed_scatter.sum()
         return float(np.clip(total**2 / max(squares, 1e-300), 1, self.spare))
 
     def fits_badly(self) -> bool:
@@ -147,7 +147,7 @@ class Regression:
         """The variance that the random effect adds to a combination of the y, and its freedom."""
         if self.trusted and (self.p_value or 0) >= MISFIT_SIGNIFICANCE:
             return 0.0, self.spare
-        explained = self._seed_scatter.sum() + self._ladder_scatter * self.freedom.any()
+        explained = self.seed_scatter.sum() + self._ladder_scatter * self.freedom.any()
         apart = (
             float(weights @ weights + new_point) * max(0.0, self.scatter - explained),
             self.spare,
@@ -210,6 +210,13 @@ def corrected(line: Line) -> Estimate:
     return Regression(
         design, line.y, line.variance, line.freedom, line.ladder, trusted=True
     ).coefficient(1)
+
+
+def curvature(line: Line) -> Estimate:
+    """The coefficient of x² in the parabola through a line's points. It needs four."""
+    design = np.column_stack([line.design, (line.x - line.x.mean()) ** 2])
+    noise = line.variance, line.freedom, line.ladder, line.correlation, line.batch
+    return Regression(design, line.y, *noise, trusted=True).coefficient(2)
 
 
 def line_of_ratios(first: Sequence[Point], second: Sequence[Point]) -> Line:

@@ -29,6 +29,7 @@ from hierfeat.analysis.output.marks import (
 from hierfeat.analysis.output.rate_figures import draw_rates, has_rates, same_outcomes
 from hierfeat.analysis.output.style import Style, add_legend, metric_label, panels, set_title
 from hierfeat.analysis.tables.curves import Curves
+from hierfeat.analysis.tables.values import Floats
 
 MOST_PANELS = 15
 
@@ -56,11 +57,7 @@ def draw_learning_curve(
     axes.fill_between(rungs.index, rungs["min"], rungs["max"], color=style.colour, alpha=0.18, lw=0)
     rest = ~np.isin(x, rungs.index)
     axes.plot(x[rest], value[rest], ".", color=style.colour, markersize=3, alpha=0.6)
-    if (diverged := np.unique(x[np.isinf(value)])).size:
-        edge = np.full(len(diverged), 0.02 if curves.rising else 0.98)
-        along = axes.get_xaxis_transform()
-        axes.plot(diverged, edge, "x", color=style.colour, transform=along)
-        axes.plot([], [], "x", color=GREY, label="some runs diverged")
+    draw_diverged(axes, x, value, style.colour, rising=curves.rising)
     if log_d:
         axes.set_xlabel(r"$\log_d n$")
     else:
@@ -69,6 +66,14 @@ def draw_learning_curve(
     if on_log_axis(curves):
         axes.set_yscale("log")
         label_plainly(axes.yaxis)
+
+
+def draw_diverged(axes: Axes, x: Floats, value: Floats, colour: str, *, rising: bool) -> None:
+    """A cross at the edge, for each x at which some run diverged."""
+    if (diverged := np.unique(x[np.isinf(value)])).size:
+        edge = np.full(len(diverged), 0.02 if rising else 0.98)
+        axes.plot(diverged, edge, "x", color=colour, transform=axes.get_xaxis_transform())
+        axes.plot([], [], "x", color=GREY, label="some runs diverged")
 
 
 def _highest(curves: Curves) -> float:
@@ -106,23 +111,31 @@ def _crop_predictions(axes: Axes, fits: Sequence[Exponent], d: float) -> None:
         axes.set_xlim(min(map(min, ladders)) / 1.5, 1.5 * reach)
 
 
+def panels_by_d(
+    curves: Curves, dimensions: Sequence[float]
+) -> tuple[Figure, list[tuple[Axes, float]]]:
+    """A titled panel for each d, or for as many as a page can hold."""
+    shown = np.linspace(0, len(dimensions) - 1, min(len(dimensions), MOST_PANELS)).round()
+    figure, all_axes = panels(len(shown))
+    if len(shown) < len(dimensions):
+        figure.suptitle(f"{len(shown)} of the {len(dimensions)} values of {symbol(curves)}")
+    placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, shown, strict=True)]
+    for axes, d in placed:
+        axes.set_title(f"{symbol(curves)} = {d:g}")
+    return figure, placed
+
+
 def learning_curves(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None:
     """A panel for each d. A metric that is 0 or 1 has its success rates instead."""
     drawn = [x for x in bundles(fits, styles, same_runs) if not x[0][0].curves.binary]
     if not (fits := [fit for members, _ in drawn for fit in members]):
         return None
-    dimensions = dimensions_of(fits)
-    shown = np.linspace(0, len(dimensions) - 1, min(len(dimensions), MOST_PANELS)).round()
-    figure, all_axes = panels(len(shown))
-    if len(shown) < len(dimensions):
-        figure.suptitle(f"{len(shown)} of the {len(dimensions)} values of {symbol(fits[0].curves)}")
-    placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, shown, strict=True)]
+    figure, placed = panels_by_d(fits[0].curves, dimensions_of(fits))
     for axes, d in placed:
         for (fit, *_), style in drawn:
             draw_learning_curve(axes, fit.curves, d, style)
         _crop_predictions(axes, fits, d)
-        axes.set_title(f"{symbol(fits[0].curves)} = {d:g}")
-    _fit_values(all_axes[0], fits)
+    _fit_values(placed[0][0], fits)
     looks = threshold_looks(fits)
     for axes, d in placed:
         _mark_thresholds(axes, fits, d, looks)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from hierfeat.analysis.estimation.decays import Decay
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.output.curve_figures import collapse, draw_learning_curve, learning_curves
+from hierfeat.analysis.output.decay_figures import decay_curves
 from hierfeat.analysis.output.marks import fit_styles, label_plainly, mark_dimensions
 from hierfeat.analysis.output.rate_figures import success_rates
 from hierfeat.analysis.output.scaling_figures import (
@@ -28,15 +30,19 @@ __all__ = [
 MOST_GROUPS = 24
 
 
+def _check_count(groups: int) -> None:
+    if groups > MOST_GROUPS:
+        raise InputError(
+            f"{groups} groups are too many to draw.\nChoose up to {MOST_GROUPS} with --where."
+        )
+
+
 def figures_of(
     fits: Sequence[Exponent], families: Sequence[Family]
 ) -> Iterator[tuple[str, Figure]]:
     """Yield the figures of these fits, and then that of these families' laws."""
     fits = [fit for fit in fits if fit.points]
-    if len(fits) > MOST_GROUPS:
-        raise InputError(
-            f"{len(fits)} groups are too many to draw.\nChoose up to {MOST_GROUPS} with --where."
-        )
+    _check_count(len(fits))
     styles = fit_styles(fits)
     makers: dict[str, Callable[[], Figure | None]] = {
         "learning_curves": lambda: learning_curves(fits, styles),
@@ -53,22 +59,32 @@ def figures_of(
             yield name, figure
 
 
-def make_figures(fits: Sequence[Exponent | Family]) -> Iterator[tuple[str, Figure]]:
+def make_figures(fits: Sequence[Exponent | Family | Decay]) -> Iterator[tuple[str, Figure]]:
     """Yield each figure that the data can support, with its name."""
-    members = [fit for x in fits for fit in (x.fits if isinstance(x, Family) else [x])]
-    return figures_of(members, [x for x in fits if isinstance(x, Family)])
+    decays = [x for x in fits if isinstance(x, Decay)]
+    _check_count(len({decay.curves for decay in decays}))
+    others = [x for x in fits if not isinstance(x, Decay)]
+    members = [fit for x in others for fit in (x.fits if isinstance(x, Family) else [x])]
+    yield from figures_of(members, [x for x in others if isinstance(x, Family)])
+    with print_style():
+        figure = decay_curves(decays)
+    if figure:
+        yield "beta", figure
 
 
-def draw_figures(fits: Sequence[Exponent | Family]) -> dict[str, Figure]:
-    """Return matplotlib figures of what `fit` or `fit_laws` gave, as far as the data allow.
+def draw_figures(fits: Sequence[Exponent | Family | Decay]) -> dict[str, Figure]:
+    """Return matplotlib figures of what `fit`, `fit_laws` or `fit_beta` gave.
 
-    They are learning_curves, success_rates, scaling, collapse, thresholds and laws.
+    As far as the data allow, they are learning_curves, success_rates, scaling, collapse,
+    thresholds, laws and beta.
     """
     return dict(make_figures(fits))
 
 
 def save_figures(
-    fits: Sequence[Exponent | Family], folder: str | Path, formats: Sequence[str] = FORMATS[:2]
+    fits: Sequence[Exponent | Family | Decay],
+    folder: str | Path,
+    formats: Sequence[str] = FORMATS[:2],
 ) -> list[Path]:
     """Write those figures in each of the formats: any of pdf, png and svg."""
     figures = make_figures(fits)

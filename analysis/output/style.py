@@ -138,7 +138,11 @@ def add_legend(figure: Figure) -> None:
         for label, handle in zip(labels, handles, strict=True):
             entries.setdefault(label, handle)
     if entries:
-        keys = ("some runs diverged ", "threshold ")  # these follow the series
+        keys = (
+            "left out of the fit ",
+            "some runs diverged ",
+            "threshold ",
+        )  # they follow the series
         entries = dict(sorted(entries.items(), key=lambda x: f"{x[0]} ".startswith(keys)))
         longest = max(len(line) for label in entries for line in label.split("\n"))
         columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.065 * longest + 0.6))))

@@ -58,7 +58,7 @@ class Summary:
             "p_value": law.p_value,
             "rejected": law.rejected,
             "predictions": [
-                labels | {"d": _whole(d), **_ends("n_star", n)}
+                labels | {"d": whole(d), **_ends("n_star", n)}
                 for d in self.predict
                 for labels, n in family.predictions(law, d)
             ],
@@ -80,16 +80,14 @@ class Summary:
             "direction": "rising" if curves.rising else "falling",
             "fits_badly": fit.fits_badly,
             "local_slopes": [
-                {"d_from": _whole(a), "d_to": _whole(b), "k": k} for a, b, k in fit.local_slopes
+                {"d_from": whole(a), "d_to": whole(b), "k": k} for a, b, k in fit.local_slopes
             ],
             "k_collapse": collapse.k if collapse else None,
             "collapse_spread": collapse.spread if collapse else None,
             "thresholds": [{"threshold": f.threshold, **_exponent(f)} for f in fit.by_threshold],
             "differences": self._differences(fit),
             "predictions": [
-                {"d": _whole(d), **_ends("n_star", n)}
-                for d in self.predict
-                if (n := fit.predict(d))
+                {"d": whole(d), **_ends("n_star", n)} for d in self.predict if (n := fit.predict(d))
             ],
             "rows": len(curves.n),
             "rows_missing": curves.missing,
@@ -107,7 +105,7 @@ class Summary:
                 "baseline": self.baseline.group,
                 "baseline_predicted": self.baseline.curves.predicted,
                 **_ends("difference", difference.k),
-                "d_used": [_whole(d) for d in difference.d],
+                "d_used": [whole(d) for d in difference.d],
             }
         ]
 
@@ -134,7 +132,7 @@ def _ends(name: str, estimate: Estimate | None) -> dict[str, float | None]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), numbers, strict=True))
 
 
-def _whole(number: float) -> float:
+def whole(number: float) -> float:
     return int(number) if float(number).is_integer() else number
 
 
@@ -143,15 +141,15 @@ def _exponent(fit: Exponent) -> dict[str, Any]:
         "k": fit.k,
         "k_low": fit.k_low,
         "k_high": fit.k_high,
-        "d_used": [_whole(point.d) for point in fit.usable],
-        "d_censored": [_whole(point.d) for point in fit.points if point.censored],
+        "d_used": [whole(point.d) for point in fit.usable],
+        "d_censored": [whole(point.d) for point in fit.points if point.censored],
     }
 
 
 def _point(fit: Exponent, point: Point) -> dict[str, Any]:
     return {
-        "d": fit.curves.fixed_d or _whole(point.d),
-        "x": _whole(point.d),
+        "d": fit.curves.fixed_d or whole(point.d),
+        "x": whole(point.d),
         "n_star": None if math.isnan(point.n_star) else point.n_star,
         "n_star_low": point.n_star_low,
         "n_star_high": point.n_star_high,
@@ -183,7 +181,7 @@ def _law_predictions(summary: Summary) -> Iterator[dict[str, Any]]:
                 yield entry | {
                     "group": family.group | labels,
                     "formula": law.formula,
-                    "predictions": [{"d": _whole(d), **_ends("n_star", n)}],
+                    "predictions": [{"d": whole(d), **_ends("n_star", n)}],
                 }
 
 
@@ -212,15 +210,22 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
     entries = summary.entries() if table == "laws" else list(map(summary.entry, summary.fits))
     if table == "predictions":
         entries = [entry | {"formula": None} for entry in entries] + list(_law_predictions(summary))
-    labels = [*dict.fromkeys(x for entry in entries for x in entry["group"] if x != "predicted")]
     rows = []
     for entry in entries:
         slopes = {slope["d_to"]: slope["k"] for slope in entry["local_slopes"]}
         entry["warnings"] = " ".join(entry["warnings"])
         for part in _law_rows(entry) if table == "laws" else entry.get(table, [{}]):
-            row = entry | part | {"local_slope": slopes.get(part.get("x"))}
-            rows.append([entry["group"].get(x) for x in labels] + [row[x] for x in columns])
+            rows.append(entry | part | {"local_slope": slopes.get(part.get("x"))})
+    return grouped_csv(entries, rows, columns)
+
+
+def grouped_csv(
+    entries: Sequence[dict[str, Any]], rows: Sequence[dict[str, Any]], columns: list[str]
+) -> str:
+    """Write these columns of the rows, after one for each setting in the entries' `group`."""
+    labels = [*dict.fromkeys(x for entry in entries for x in entry["group"] if x != "predicted")]
     header = [f"group.{x}" if x in columns else x for x in labels] + columns
+    cells = ([*map(row["group"].get, labels), *(row[x] for x in columns)] for row in rows)
     file = io.StringIO()
-    write_csv(header, ([as_text(cell) for cell in row] for row in rows), file)
+    write_csv(header, ([as_text(cell) for cell in row] for row in cells), file)
     return file.getvalue()

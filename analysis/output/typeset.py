@@ -26,6 +26,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
+    "β": r"$\beta$",
 }
 
 
@@ -46,7 +47,7 @@ def _n_star(point: Point) -> str:
     return {"lower": ">", "upper": "<"}.get(point.bound or "", "") + _size(point.n_star)
 
 
-def _span(values: Sequence[float]) -> str:
+def span(values: Sequence[float]) -> str:
     if not values:
         return "-"
     low, high = min(values), max(values)
@@ -56,7 +57,7 @@ def _span(values: Sequence[float]) -> str:
 def _exponent(fit: Exponent) -> list[str]:
     if fit.k is None:
         return ["-", "-", "-"]
-    used = _span([point.d for point in fit.usable])
+    used = span([point.d for point in fit.usable])
     return [f"{fit.k:.2f}", f"[{fit.k_low:.2f}, {fit.k_high:.2f}]", used]
 
 
@@ -68,7 +69,7 @@ def _remarks(fit: Exponent) -> str:
     return ", ".join(text for text, applies in remarks.items() if applies)
 
 
-def _without_empty_columns(rows: Rows, first: int) -> Rows:
+def without_empty_columns(rows: Rows, first: int) -> Rows:
     """Drop those columns, from `first` on, that no row fills."""
     kept = [i for i, column in enumerate(zip(*rows[1:], strict=True)) if i < first or any(column)]
     return [[row[i] for i in kept] for row in rows] if kept else rows
@@ -86,10 +87,10 @@ def _estimate(estimate: Estimate, style: str | None = None) -> str:
 def _exponents(summary: Summary, symbol: str) -> Rows:
     rows = [["group", "k", "95% interval", symbol, "seeds", "collapse k", "remarks"]]
     for fit in summary.fits:
-        seeds = _span([point.seeds for point in fit.usable or fit.points])
+        seeds = span([point.seeds for point in fit.usable or fit.points])
         collapse = f"{fit.collapse.k:.2f}" if fit.collapse else "-"
         rows.append([fit.curves.name, *_exponent(fit), seeds, collapse, _remarks(fit)])
-    return _without_empty_columns(rows, 6)
+    return without_empty_columns(rows, 6)
 
 
 def _corrected(summary: Summary, symbol: str) -> Rows:
@@ -98,7 +99,7 @@ def _corrected(summary: Summary, symbol: str) -> Rows:
         if fit.prefactor:
             k = _estimate(fit.k_corrected, ".2f") if fit.k_corrected else ""
             rows.append([fit.curves.name, _estimate(fit.prefactor), k])
-    return _without_empty_columns(rows, 2)
+    return without_empty_columns(rows, 2)
 
 
 def _points(summary: Summary, symbol: str) -> Rows:
@@ -142,7 +143,7 @@ def _differences(summary: Summary, symbol: str) -> Rows:
             difference = compare(fit, baseline)
             cells = ["-", "-", "too few shared"]
             if k := difference.k:
-                cells = [f"{k.value:+.2f}", f"[{k.low:.2f}, {k.high:.2f}]", _span(difference.d)]
+                cells = [f"{k.value:+.2f}", f"[{k.low:.2f}, {k.high:.2f}]", span(difference.d)]
             rows.append([fit.curves.name, *cells])
     return rows
 
@@ -209,20 +210,23 @@ def assumption(symbol: str) -> str:
     )
 
 
-def _aligned(rows: Rows) -> str:
-    """Line the columns up, and carry those that don't fit over into another block."""
+def aligned(rows: Rows, keys: int = 1) -> str:
+    """Line the columns up, and carry those that don't fit over into another block.
+
+    Every block starts with the first `keys` columns.
+    """
     rows = [["".join(x if x.isprintable() else " " for x in cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    blocks = [[0]]
-    for column in range(1, len(widths)):
+    blocks = [list(range(keys))]
+    for column in range(keys, len(widths)):
         if len(blocks[-1]) > 3 and sum(widths[i] for i in [*blocks[-1], column]) > WIDTH + 2:
-            blocks.append([0])
+            blocks.append(list(range(keys)))
         blocks[-1].append(column)
     return "\n\n".join(
         "\n".join(
             "".join(row[i].ljust(widths[i]) for i in block).rstrip()
             for row in rows
-            if any(row[i] for i in block[1:])
+            if any(row[i] for i in block[keys:])
         )
         for block in blocks
     )
@@ -234,7 +238,7 @@ def to_text(summary: Summary, table: str | None = None) -> str:
     for name in [table] if table else _USUAL:
         if len(rows := rounded_table(summary, name)) > 1 or table:
             footnote = f"\n{assumption(symbol)}" if "corrected k" in rows[0] else ""
-            parts.append(_aligned(rows) + footnote)
+            parts.append(aligned(rows) + footnote)
     return "\n\n".join(parts) + "\n"
 
 
@@ -244,9 +248,13 @@ def _latex(text: str) -> str:
 
 
 def to_latex(summary: Summary, table: str = "exponents") -> str:
-    """A `tabular` that needs no package, with the warnings as comments."""
-    header, *rows = rounded_table(summary, table)
     comments = [definition(summary.fits[0], summary), *summary.warnings]
+    return tabular(rounded_table(summary, table), comments)
+
+
+def tabular(table: Rows, comments: Sequence[str]) -> str:
+    """LaTeX that needs no package."""
+    header, *rows = table
 
     def line(row: list[str]) -> str:
         numbers = (re.sub(r"(?<![\we])-(?=\d)", "$-$", _latex(cell)) for cell in row[1:])

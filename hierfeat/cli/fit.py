@@ -1,10 +1,14 @@
-"""hierfeat fit: the k in n ~ d^k, from a store or a table."""
+"""hierfeat fit: the k in n ~ d^k, or the β in error ~ n^(-β), from a store or a table."""
 
 import argparse
 import re
+from collections.abc import Sequence
+from typing import Any
 
+from hierfeat.analysis.estimation.decays import Decay, fit_beta
 from hierfeat.analysis.estimation.exponents import choose_baseline
-from hierfeat.analysis.estimation.families import fit_laws
+from hierfeat.analysis.estimation.families import Family, fit_laws
+from hierfeat.analysis.output import decay_tables
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import to_latex, to_text
 from hierfeat.analysis.tables.columns import Layout
@@ -21,7 +25,6 @@ def add_fit_options(parser: Parser, *, required: bool) -> None:
     add("--metric", required=required, metavar="M", help="a column, or arithmetic in the columns")
     add(
         "--threshold",
-        required=required,
         metavar="T[,T...]",
         help="n* is where M reaches T: a number, or arithmetic in d. If M is only ever 0 or 1, "
         "T is the chance of a 1",
@@ -58,18 +61,14 @@ def _thresholds(text: str) -> list[str]:
     return [part for part in split_arguments(text) if part]
 
 
-def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
-    families = fit_laws(
-        options.source,
-        options.metric,
-        _thresholds(str(options.threshold)),
-        options.law,
-        success_rate=options.success_rate,
-        by=options.by,
-        ignore=options.ignore,
-        where=wanted_values("--where", options.where),
-        rising=options.direction and options.direction == "rising",
-        layout=Layout(
+def _reading(options: argparse.Namespace, on_note: OnNote) -> dict[str, Any]:
+    """The options that say how to read the source into curves."""
+    return {
+        "by": options.by,
+        "ignore": options.ignore,
+        "where": wanted_values("--where", options.where),
+        "rising": options.direction and options.direction == "rising",
+        "layout": Layout(
             options.d_column,
             options.n_column,
             options.seed_column,
@@ -78,11 +77,22 @@ def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
             options.name_pattern,
             options.repeats,
         ),
-        on_note=on_note,
-        axis=options.axis,
-        tune_over=options.tune_over,
-        tune_by=options.tune_by,
-        tune_rising=options.tune_direction and options.tune_direction == "rising",
+        "on_note": on_note,
+        "axis": options.axis,
+        "tune_over": options.tune_over,
+        "tune_by": options.tune_by,
+        "tune_rising": options.tune_direction and options.tune_direction == "rising",
+    }
+
+
+def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
+    families = fit_laws(
+        options.source,
+        options.metric,
+        _thresholds(str(options.threshold)),
+        options.law,
+        success_rate=options.success_rate,
+        **_reading(options, on_note),
     )
     fits = [fit for family in families for fit in family.fits]
     labels = pairs("--baseline", options.baseline)
@@ -90,18 +100,15 @@ def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
     return Summary(fits, baseline, options.predict, families)
 
 
-def main(argv: list[str]) -> int:
-    parser = Parser(prog="hierfeat fit", description="Fit the k in n* ~ d^k, with its interval.")
-    add_fit_options(parser, required=True)
-    add = parser.add_argument
-    add("--format", choices=("text", "json", "csv", "latex"), default="text")
-    add("--json", dest="format", action="store_const", const="json", help="--format json")
-    add("--table", choices=TABLES, help="print only this one (default for csv, latex: exponents)")
-    add("--figures", metavar="DIR", help="write the figures here, as PDF and PNG")
-    add("--svg", action="store_true", help="and as SVG")
-    options = parser.parse_args(argv)
-    if options.table and options.format == "json":
-        raise InputError("JSON always holds every table.\nRemove --table.")
+# What to print, the warnings, and the fits to draw.
+Answer = tuple[str, list[str], Sequence[Family | Decay]]
+
+
+def _fit_k(options: argparse.Namespace) -> Answer:
+    if options.threshold is None:
+        raise InputError("k needs --threshold.\nGive one, or --beta for the exponent in n.")
+    if options.n_range is not None:
+        raise InputError("--n-range is for --beta.\nRemove it, or choose rows with --where.")
     if options.table == "predictions" and not options.predict:
         raise InputError("--table predictions needs a d.\nGive --predict D.")
     if options.table == "laws" and not options.law:
@@ -114,15 +121,56 @@ def main(argv: list[str]) -> int:
     else:
         write = to_csv if options.format == "csv" else to_latex
         result = write(summary, options.table or "exponents")
+    return result, summary.warnings, summary.families
+
+
+def _fit_beta(options: argparse.Namespace) -> Answer:
+    for name in ("success_rate", "law", "baseline", "predict"):
+        if getattr(options, name) not in (None, []):
+            raise InputError(f"--{name.replace('_', '-')} is for k, and not --beta.\nRemove one.")
+    if (table := options.table or "exponents") not in decay_tables.TABLES:
+        raise InputError(f"--beta has no table {table}.\nUse {' or '.join(decay_tables.TABLES)}.")
+    if options.threshold is not None:
+        note("--beta fits the whole curve, so --threshold has no effect.")
+    n_range: Any = split_arguments(options.n_range or ",")
+    decays = fit_beta(options.source, options.metric, n_range=n_range, **_reading(options, note))
+    if options.format == "json":
+        result = decay_tables.to_json(decays)
+    elif options.format == "csv":
+        result = decay_tables.to_csv(decays, table)
+    else:
+        write = decay_tables.to_text if options.format == "text" else decay_tables.to_latex
+        result = write(decays, table)
+    return result, decay_tables.list_warnings(decays), decays
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(
+        prog="hierfeat fit",
+        description="Fit the k in n* ~ d^k, or with --beta the exponent in n, with its interval.",
+    )
+    add_fit_options(parser, required=True)
+    add = parser.add_argument
+    add("--beta", action="store_true", help="fit M ~ n^(-beta) at each d. It needs no threshold.")
+    add("--n-range", metavar="LO,HI", help="the n that --beta fits, such as 100,1e4 or '8*d,'")
+    add("--format", choices=("text", "json", "csv", "latex"), default="text")
+    add("--json", dest="format", action="store_const", const="json", help="--format json")
+    add("--table", choices=TABLES, help="print only this one (default for csv, latex: exponents)")
+    add("--figures", metavar="DIR", help="write the figures here, as PDF and PNG")
+    add("--svg", action="store_true", help="and as SVG")
+    options = parser.parse_args(argv)
+    if options.table and options.format == "json":
+        raise InputError("JSON always holds every table.\nRemove --table.")
+    result, warnings, fits = (_fit_beta if options.beta else _fit_k)(options)
     paths = []
     if options.figures:
         from hierfeat.analysis.output.figures import save_figures
 
         formats = ["pdf", "png", *["svg"] * options.svg]
-        paths = save_figures(summary.families, options.figures, formats)
+        paths = save_figures(fits, options.figures, formats)
     write_utf8()
     print(result, end="", flush=True)
-    for warning in summary.warnings:
+    for warning in warnings:
         log.warning(warning)
     if paths:
         names = ", ".join(dict.fromkeys(path.stem for path in paths))

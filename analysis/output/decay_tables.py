@@ -1,0 +1,112 @@
+"""The fits of β as JSON and CSV, and as rounded tables in plain text and LaTeX."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from hierfeat.analysis.estimation.decays import OUTSIDE, Decay
+from hierfeat.analysis.output.summary import grouped_csv, whole
+from hierfeat.analysis.output.typeset import Rows, aligned, span, tabular, without_empty_columns
+
+TABLES = ("exponents", "points")
+
+
+def list_warnings(decays: Sequence[Decay]) -> list[str]:
+    """Each is given once for a group, with the d at which it holds."""
+    places: dict[tuple[str, str], list[str]] = {}
+    for decay in decays:
+        for text in decay.warnings:
+            lead = f"{decay.curves.name}, {decay.curves.symbol}"
+            places.setdefault((lead, text), []).append(f"{decay.d:.10g}")
+    return [f"{lead}={','.join(d)}: {text}" for (lead, text), d in places.items()]
+
+
+def _entry(decay: Decay) -> dict[str, Any]:
+    curves, slopes = decay.curves, {to: beta for _, to, beta in decay.local_slopes}
+    return {
+        "group": decay.group,
+        "predicted": curves.predicted,
+        "metric": curves.metric,
+        "d": curves.fixed_d or whole(decay.d),
+        "axis": curves.axis,
+        "x": whole(decay.d),
+        "beta": decay.beta,
+        "beta_low": decay.beta_low,
+        "beta_high": decay.beta_high,
+        "prefactor": decay.prefactor,
+        "n_used": [whole(n) for n in decay.n_used],
+        "seeds": decay.seeds,
+        "fits_badly": decay.fits_badly,
+        "thirds": [{"n_from": whole(a), "n_to": whole(b), "beta": x} for a, b, x in decay.thirds],
+        "points": [
+            vars(rung) | {"n": whole(rung.n), "local_slope": slopes.get(rung.n)}
+            for rung in decay.rungs
+        ],
+        "rows_diverged": decay.runs_diverged,
+        "warnings": decay.warnings,
+    }
+
+
+def to_json(decays: Sequence[Decay]) -> str:
+    return json.dumps([_entry(decay) for decay in decays], indent=2, allow_nan=False) + "\n"
+
+
+def to_csv(decays: Sequence[Decay], table: str) -> str:
+    columns = ["predicted", "metric", "d", *["axis", "x"] * (decays[0].curves.axis != "d")]
+    columns += {
+        "exponents": [
+            "beta", "beta_low", "beta_high", "prefactor", "n_used", "seeds", "fits_badly",
+            "rows_diverged", "warnings",
+        ],
+        "points": ["n", "value", "seeds", "local_slope", "left_out"],
+    }[table]  # fmt: skip
+    entries: list[dict[str, Any]] = [_entry(x) | {"warnings": " ".join(x.warnings)} for x in decays]
+    rows = [entry | part for entry in entries for part in entry.get(table, [{}])]
+    return grouped_csv(entries, rows, columns)
+
+
+def _exponents(decays: Sequence[Decay]) -> Rows:
+    header = ["group", decays[0].curves.symbol, "β", "95% interval", "n", "seeds", "β by thirds"]
+    rows = [[*header, "remarks"]]
+    for decay in decays:
+        beta = ["-", "-"]
+        if decay.beta is not None:
+            beta = [f"{decay.beta:.2f}", f"[{decay.beta_low:.2f}, {decay.beta_high:.2f}]"]
+        thirds = ", ".join(f"{x:.2f}" for _, _, x in decay.thirds) or "-"
+        left_out = sum(rung.left_out not in (None, OUTSIDE) for rung in decay.rungs)
+        remarks = {
+            "bad fit": decay.fits_badly,
+            f"{left_out} n left out": left_out,
+            f"{decay.runs_diverged:,} diverged": decay.runs_diverged,
+        }
+        cells = [f"{decay.d:.10g}", *beta, span(decay.n_used), str(decay.seeds), thirds]
+        rows.append([decay.curves.name, *cells, ", ".join(x for x in remarks if remarks[x])])
+    return without_empty_columns(rows, len(header))
+
+
+def _points(decays: Sequence[Decay]) -> Rows:
+    curves = decays[0].curves
+    rows = [["group", curves.symbol, "n", curves.metric, "seeds", "local β", "left out"]]
+    for decay in decays:
+        slopes = {to: f"{beta:.2f}" for _, to, beta in decay.local_slopes}
+        for rung in decay.rungs:
+            value = f"{rung.value:.3g}" if rung.value else "-"
+            cells = [f"{rung.n:.10g}", value, str(rung.seeds), slopes.get(rung.n, "")]
+            rows.append([decay.curves.name, f"{decay.d:.10g}", *cells, rung.left_out or ""])
+    return without_empty_columns(rows, 6)
+
+
+def _rounded(decays: Sequence[Decay], table: str) -> Rows:
+    return {"exponents": _exponents, "points": _points}[table](decays)
+
+
+def _definition(decays: Sequence[Decay]) -> str:
+    return f"{decays[0].curves.metric} ~ n^(-β), for its geometric mean over seeds"
+
+
+def to_text(decays: Sequence[Decay], table: str) -> str:
+    return f"{_definition(decays)}\n\n{aligned(_rounded(decays, table), keys=2)}\n"
+
+
+def to_latex(decays: Sequence[Decay], table: str) -> str:
+    return tabular(_rounded(decays, table), [_definition(decays), *list_warnings(decays)])
