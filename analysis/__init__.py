@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hierfeat.analysis.estimation.decays import Decay, fit_beta
     from hierfeat.analysis.estimation.exponents import Exponent, Fit, compare, fit
     from hierfeat.analysis.estimation.families import fit_laws
-    from hierfeat.analysis.output.figures import draw_figures, save_figures
+    from hierfeat.analysis.output.figures import draw_figures, draw_histories, save_figures
     from hierfeat.analysis.tables.assembling import read_curves
     from hierfeat.analysis.tables.columns import Layout
 
@@ -22,6 +22,7 @@ __all__ = [
     "Layout",
     "compare",
     "draw_figures",
+    "draw_histories",
     "fit",
     "fit_beta",
     "fit_laws",
@@ -43,6 +44,7 @@ __getattr__ = on_first_use(
         "Layout": "tables.columns",
         "read_curves": "tables.assembling",
         "draw_figures": "output.figures",
+        "draw_histories": "output.figures",
         "save_figures": "output.figures",
     },
 )

@@ -12,6 +12,11 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    label_left_only,
+    panels,
+)
 from hierfeat.analysis.output.marks import (
     GREY,
     Bundle,
@@ -27,7 +32,10 @@ from hierfeat.analysis.output.marks import (
     threshold_looks,
 )
 from hierfeat.analysis.output.rate_figures import draw_rates, has_rates, same_outcomes
-from hierfeat.analysis.output.style import Style, add_legend, metric_label, panels, set_title
+from hierfeat.analysis.output.style import (
+    Style,
+    metric_label,
+)
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.values import Floats
 
@@ -115,11 +123,11 @@ def panels_by_d(
     curves: Curves, dimensions: Sequence[float]
 ) -> tuple[Figure, list[tuple[Axes, float]]]:
     """A titled panel for each d, or for as many as a page can hold."""
-    shown = np.linspace(0, len(dimensions) - 1, min(len(dimensions), MOST_PANELS)).round()
-    figure, all_axes = panels(len(shown))
-    if len(shown) < len(dimensions):
-        figure.suptitle(f"{len(shown)} of the {len(dimensions)} values of {symbol(curves)}")
-    placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, shown, strict=True)]
+    chosen = np.linspace(0, len(dimensions) - 1, min(len(dimensions), MOST_PANELS)).round()
+    figure, all_axes = panels(len(chosen))
+    if len(chosen) < len(dimensions):
+        figure.suptitle(f"{len(chosen)} of the {len(dimensions)} values of {symbol(curves)}")
+    placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, chosen, strict=True)]
     for axes, d in placed:
         axes.set_title(f"{symbol(curves)} = {d:g}")
     return figure, placed
@@ -136,6 +144,7 @@ def learning_curves(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure
             draw_learning_curve(axes, fit.curves, d, style)
         _crop_predictions(axes, fits, d)
     _fit_values(placed[0][0], fits)
+    label_left_only(figure.axes)
     looks = threshold_looks(fits)
     for axes, d in placed:
         _mark_thresholds(axes, fits, d, looks)
@@ -180,6 +189,6 @@ def collapse(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None
             numbers = [each for each in members if not isinstance(each.threshold, str)]
             _fit_values(axes, numbers)
             _mark_thresholds(axes, numbers, fit.points[0].d, looks)
-        set_title(axes, style.label, f"{name} = {k:.2f}")
+        axes.set_title(f"{style.label}\n{name} = {k:.2f}")
     add_legend(figure)
     return figure

@@ -8,8 +8,16 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.decays import Decay
 from hierfeat.analysis.output.curve_figures import draw_diverged, panels_by_d
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    label_left_only,
+)
 from hierfeat.analysis.output.marks import GREY, label_plainly, label_samples, line_look
-from hierfeat.analysis.output.style import Style, add_legend, group_styles, metric_label
+from hierfeat.analysis.output.style import (
+    Style,
+    group_styles,
+    metric_label,
+)
 
 
 def _draw_decay(axes: Axes, decay: Decay, style: Style) -> None:
@@ -57,5 +65,6 @@ def decay_curves(decays: Sequence[Decay]) -> Figure | None:
                 axes.plot(
                     [], [], label=f"{style.label}{place}: {_result(decay)}", **line_look(style)
                 )
+    label_left_only(figure.axes)
     add_legend(figure)
     return figure

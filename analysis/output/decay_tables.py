@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hierfeat.analysis.estimation.decays import OUTSIDE, Decay
+from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.output.summary import grouped_csv, whole
 from hierfeat.analysis.output.typeset import Rows, aligned, span, tabular, without_empty_columns
 
@@ -65,7 +66,7 @@ def to_csv(decays: Sequence[Decay], table: str) -> str:
     return grouped_csv(entries, rows, columns)
 
 
-def _exponents(decays: Sequence[Decay]) -> Rows:
+def _exponents(decays: Sequence[Decay], labels: Labels) -> Rows:
     header = ["group", decays[0].curves.symbol, "β", "95% interval", "n", "seeds", "β by thirds"]
     rows = [[*header, "remarks"]]
     for decay in decays:
@@ -80,33 +81,42 @@ def _exponents(decays: Sequence[Decay]) -> Rows:
             f"{decay.runs_diverged:,} diverged": decay.runs_diverged,
         }
         cells = [f"{decay.d:.10g}", *beta, span(decay.n_used), str(decay.seeds), thirds]
-        rows.append([decay.curves.name, *cells, ", ".join(x for x in remarks if remarks[x])])
+        rows.append(
+            [
+                curves_label(decay.curves, labels),
+                *cells,
+                ", ".join(x for x in remarks if remarks[x]),
+            ]
+        )
     return without_empty_columns(rows, len(header))
 
 
-def _points(decays: Sequence[Decay]) -> Rows:
+def _points(decays: Sequence[Decay], labels: Labels) -> Rows:
     curves = decays[0].curves
-    rows = [["group", curves.symbol, "n", curves.metric, "seeds", "local β", "left out"]]
+    metric = labels.get(curves.metric, curves.metric)
+    rows = [["group", curves.symbol, "n", metric, "seeds", "local β", "left out"]]
     for decay in decays:
         slopes = {to: f"{beta:.2f}" for _, to, beta in decay.local_slopes}
         for rung in decay.rungs:
             value = f"{rung.value:.3g}" if rung.value else "-"
             cells = [f"{rung.n:.10g}", value, str(rung.seeds), slopes.get(rung.n, "")]
-            rows.append([decay.curves.name, f"{decay.d:.10g}", *cells, rung.left_out or ""])
+            rows.append(
+                [curves_label(decay.curves, labels), f"{decay.d:.10g}", *cells, rung.left_out or ""]
+            )
     return without_empty_columns(rows, 6)
 
 
-def _rounded(decays: Sequence[Decay], table: str) -> Rows:
-    return {"exponents": _exponents, "points": _points}[table](decays)
+def _rounded(decays: Sequence[Decay], table: str, labels: Labels) -> Rows:
+    return {"exponents": _exponents, "points": _points}[table](decays, labels)
 
 
 def _definition(decays: Sequence[Decay]) -> str:
     return f"{decays[0].curves.metric} ~ n^(-β), for its geometric mean over seeds"
 
 
-def to_text(decays: Sequence[Decay], table: str) -> str:
-    return f"{_definition(decays)}\n\n{aligned(_rounded(decays, table), keys=2)}\n"
+def to_text(decays: Sequence[Decay], table: str, labels: Labels) -> str:
+    return f"{_definition(decays)}\n\n{aligned(_rounded(decays, table, labels), keys=2)}\n"
 
 
-def to_latex(decays: Sequence[Decay], table: str) -> str:
-    return tabular(_rounded(decays, table), [_definition(decays), *list_warnings(decays)])
+def to_latex(decays: Sequence[Decay], table: str, labels: Labels) -> str:
+    return tabular(_rounded(decays, table, labels), [_definition(decays), *list_warnings(decays)])

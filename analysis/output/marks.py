@@ -16,7 +16,12 @@ from hierfeat.analysis.estimation.criteria import Threshold, threshold_text
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.law_formulas import THRESHOLD
-from hierfeat.analysis.output.style import MARKERS, Style, group_styles, literal
+from hierfeat.analysis.output.style import (
+    MARKERS,
+    Style,
+    group_styles,
+)
+from hierfeat.analysis.output.wrapping import literal
 from hierfeat.analysis.tables.curves import Curves
 
 GREY = "#555555"

@@ -10,6 +10,11 @@ from hierfeat.analysis.estimation.chances import Chance
 from hierfeat.analysis.estimation.criteria import threshold_text
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    label_left_only,
+    panels,
+)
 from hierfeat.analysis.output.marks import (
     BOUND,
     GREY,
@@ -23,13 +28,9 @@ from hierfeat.analysis.output.marks import (
 )
 from hierfeat.analysis.output.style import (
     Style,
-    add_legend,
-    literal,
     metric_label,
-    panels,
-    set_title,
-    wrapped,
 )
+from hierfeat.analysis.output.wrapping import literal
 
 FLAT_RUNGS = 3  # shown on each side of a transition
 
@@ -93,11 +94,9 @@ def _draw_crossing(axes: Axes, point: Point, share: float, colour: str, unit: fl
 def _rate_label(fit: Exponent) -> str:
     metric = metric_label(fit.curves.metric)
     if fit.criterion.is_chance:
-        return wrapped(f"chance of {metric}", 28)
+        return f"chance of {metric}"
     level = literal(threshold_text(fit.threshold))
-    return "share of runs with\n" + wrapped(
-        f"{metric} {'≥' if fit.curves.rising else '≤'} {level}", 28
-    )
+    return f"share of runs with\n{metric} {'≥' if fit.curves.rising else '≤'} {level}"
 
 
 def _transition(fit: Exponent, point: Point) -> list[float]:
@@ -136,9 +135,9 @@ def draw_rates(
     if any(point.censored for fit in fits for point in fit.points):
         axes.plot([], [], "D", color=GREY, mfc="white", label=BOUND)
     label_samples(axes, first.curves, k)
-    shown = [n / p.d**k for fit in fits for p in fit.points for n in _transition(fit, p)]
-    margin = max((max(shown) / min(shown)) ** 0.1, 1.05)  # room for a bound's arrow
-    axes.set_xlim(min(shown) / margin, max(shown) * margin)
+    seen = [n / p.d**k for fit in fits for p in fit.points for n in _transition(fit, p)]
+    margin = max((max(seen) / min(seen)) ** 0.1, 1.05)  # room for a bound's arrow
+    axes.set_xlim(min(seen) / margin, max(seen) * margin)
     axes.set(ylim=(-0.04, 1.04), ylabel=_rate_label(first))
     label_sparsely(axes.xaxis, widest=40)
 
@@ -154,6 +153,7 @@ def success_rates(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure |
         # One with fitted curves goes first, as the rates are drawn from the first.
         members = sorted(members, key=lambda fit: fit.points[0].chance is None)
         draw_rates(axes, members, style, dimensions)
-        set_title(axes, style.label)
+        axes.set_title(style.label)
+    label_left_only(all_axes)
     add_legend(figure)
     return figure

@@ -12,8 +12,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of
-from hierfeat.analysis.output.histories import draw_histories
-from hierfeat.analysis.output.style import print_style
+from hierfeat.analysis.output.pages import (
+    Page,
+)
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
 from hierfeat.analysis.tables.export import as_text
@@ -21,16 +22,16 @@ from hierfeat.records.cell import Cell, config_columns
 from hierfeat.records.store import Failure, Record, Store
 
 MOST_LISTED = 12
+LONGEST_LINE = 1000
 
 
 def _picture(name: str, figure: Figure) -> tuple[str, int, str]:
     file = io.BytesIO()
-    with print_style():
-        figure.savefig(file, format="png")
+    figure.savefig(file, format="png")
     return name, round(figure.get_figwidth() * 120), base64.b64encode(file.getvalue()).decode()
 
 
-def _results(summary: Summary) -> dict[str, Any]:
+def _results(summary: Summary, page: Page) -> dict[str, Any]:
     fits, drawn = summary.fits, summary.fits[:MOST_GROUPS]
     families = [family for family in summary.families if family.fits[0] in drawn]
     return {
@@ -41,7 +42,7 @@ def _results(summary: Summary) -> dict[str, Any]:
         "warnings": summary.warnings,
         "formats": {"LaTeX": to_latex(summary), "CSV": to_csv(summary), "JSON": to_json(summary)},
         "groups": len(fits),
-        "figures": [_picture(*named) for named in figures_of(drawn, families)],
+        "figures": [_picture(*named) for named in figures_of(drawn, families, page)],
     }
 
 
@@ -95,6 +96,12 @@ def _some(values: list[str]) -> str:
     return ", ".join(values[:MOST_LISTED]) + more
 
 
+def _abridged(code: str) -> str:
+    """A notebook's function is stored with its values, in one line of up to many megabytes."""
+    lines = code.split("\n")
+    return "\n".join(x[:LONGEST_LINE] + " [cut]" * (len(x) > LONGEST_LINE) for x in lines)
+
+
 def render_report(
     title: str,
     command: str,
@@ -103,18 +110,24 @@ def render_report(
     stores: Sequence[Store],
     failures: Sequence[Failure],
     records: Sequence[Record],
+    *,
+    page: Page,
+    histories: Figure | None,
+    commands: Sequence[str],
+    sources: Sequence[tuple[str, str, str]],
 ) -> str:
-    """Return the page. A table has no stores, failures or records."""
-    histories = draw_histories(stores, records)
+    """Return the page. A table has no stores, failures, records, commands or sources."""
     text = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     return jinja2.Template(text, autoescape=True, trim_blocks=True).render(
         title=title,
         notes=notes,
-        results=summary and _results(summary),
+        results=summary and _results(summary, page),
         most_groups=MOST_GROUPS,
         histories=histories and _picture("histories", histories),
         failures=_failures(failures),
         provenance=stores and _provenance(records),
+        commands=commands,
+        sources=[(name, digest, _abridged(code)) for name, digest, code in sources],
         version=version("hierfeat"),
         command=command,
     )

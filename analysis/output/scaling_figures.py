@@ -1,7 +1,7 @@
 """n* against d: with its power law, over other laws, and k against the threshold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import ticker
@@ -12,6 +12,12 @@ from hierfeat.analysis.estimation.criteria import threshold_text
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.estimation.laws import Law
+from hierfeat.analysis.output.labels import group_label
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    label_left_only,
+    panels,
+)
 from hierfeat.analysis.output.marks import (
     BOUND,
     GREY,
@@ -28,19 +34,17 @@ from hierfeat.analysis.output.marks import (
     symbol,
     threshold_looks,
 )
+from hierfeat.analysis.output.pages import (
+    current_page,
+)
 from hierfeat.analysis.output.style import (
-    MARKERS,
-    OTHER_COLOURS,
     Style,
-    add_legend,
-    literal,
     metric_label,
-    panels,
-    set_title,
-    wrapped,
+    nth_look,
 )
 from hierfeat.analysis.output.typeset import verdict
-from hierfeat.analysis.tables.curves import group_name
+from hierfeat.analysis.output.wrapping import literal
+from hierfeat.analysis.tables.values import Label
 
 
 def _meaning(fits: Sequence[Exponent]) -> str:
@@ -48,8 +52,7 @@ def _meaning(fits: Sequence[Exponent]) -> str:
     levels = {literal(threshold_text(fit.threshold)) for fit in fits}
     level = levels.pop() if len(levels) == 1 else "the threshold"
     phrases = {fit.criterion.phrase(metric_label(fit.curves.metric), level) for fit in fits}
-    label = f"$n^*$, where {phrases.pop()}" if len(phrases) == 1 else "$n^*$"
-    return wrapped(label, 48 if len(label) <= 48 else 36)
+    return f"$n^*$, where {phrases.pop()}" if len(phrases) == 1 else "$n^*$"
 
 
 def draw_scaling(axes: Axes, fit: Exponent, style: Style) -> None:
@@ -133,9 +136,13 @@ def thresholds(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | No
     return figure
 
 
+def _label(group: Mapping[str, Label]) -> str:
+    return literal(group_label(group, current_page().labels))
+
+
 def _series_name(family: Family, fit: Exponent) -> str:
     labels = family.labels(fit)
-    return literal(group_name(labels)) if labels else "$n^*$, with its 95% interval"
+    return _label(labels) if labels else "$n^*$, with its 95% interval"
 
 
 def _draw_law(axes: Axes, family: Family, law: Law, names: Sequence[str]) -> None:
@@ -144,7 +151,7 @@ def _draw_law(axes: Axes, family: Family, law: Law, names: Sequence[str]) -> Non
     step = math.log(dimensions[-1] / dimensions[0]) * min(0.015, 0.08 / count)
     for index, fit in enumerate(family.fits):
         rank = names.index(name := _series_name(family, fit))
-        colour, marker = OTHER_COLOURS[rank % len(OTHER_COLOURS)], MARKERS[rank % len(MARKERS)]
+        colour, marker = nth_look(rank)
         style = Style(name, colour, marker, "--" if fit.curves.predicted else "-")
         shift, x, y = math.exp(step * (index - (count - 1) / 2)), [], []
         for point in fit.points:
@@ -183,11 +190,12 @@ def laws(families: Sequence[Family]) -> Figure | None:
     names = list(dict.fromkeys(_series_name(x, fit) for x in families for fit in x.fits))
     across = len(families[0].laws)
     figure, all_axes = panels(len(drawn), columns=across if across in (2, 3) else None)
-    figure.set_figheight(figure.get_figheight() * (1.15 if len(drawn) > 1 else 1))
     for axes, (family, law) in zip(all_axes, drawn, strict=True):
         _draw_law(axes, family, law, names)
-        group = [literal(family.name)] * bool(family.group)
-        set_title(axes, *group, literal(law.formula), verdict(law))
+        group = _label(family.group) + " (predicted)" * family.fits[0].curves.predicted
+        lines = [*[group] * bool(family.group), literal(law.formula), verdict(law)]
+        axes.set_title("\n".join(lines))
+    label_left_only(all_axes)
     _label_ratios(all_axes[0])
     if any(point.censored for x in families for fit in x.fits for point in fit.points):
         all_axes[-1].plot([], [], "o", color=GREY, mfc="white", label=BOUND)

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.estimation.laws import Law
 from hierfeat.analysis.estimation.regression import Estimate
+from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.analysis.tables.export import as_text, write_csv
 
@@ -32,6 +33,12 @@ class Summary:
     baseline: Exponent | None = None
     predict: Sequence[float] = ()
     families: Sequence[Family] = ()  # which hold the same fits
+    labels: Labels = field(default_factory=dict)  # for the tables that people read
+
+    def name(self, each: Exponent | Family) -> str:
+        if isinstance(each, Exponent):
+            return curves_label(each.curves, self.labels)
+        return curves_label(replace(each.fits[0].curves, group=each.group), self.labels)
 
     @property
     def warnings(self) -> list[str]:

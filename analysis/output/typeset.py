@@ -11,8 +11,8 @@ from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.estimation.laws import Law
 from hierfeat.analysis.estimation.regression import Estimate
+from hierfeat.analysis.output.labels import group_label
 from hierfeat.analysis.output.summary import Summary
-from hierfeat.analysis.tables.curves import group_name
 
 Rows = list[list[str]]  # the first is the header
 
@@ -26,7 +26,16 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "β": r"$\beta$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_LATEX |= {
+    letter: f"$\\{name}$"
+    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)
 }
 
 
@@ -34,7 +43,8 @@ def definition(fit: Exponent, summary: Summary | None = None) -> str:
     levels = dict.fromkeys(
         threshold_text(each.threshold) for each in (summary.fits if summary else [fit])
     )
-    return f"n* is the n at which {fit.criterion.phrase(fit.curves.metric, ' or '.join(levels))}"
+    metric = (summary.labels if summary else {}).get(fit.curves.metric, fit.curves.metric)
+    return f"n* is the n at which {fit.criterion.phrase(metric, ' or '.join(levels))}"
 
 
 def _size(n: float) -> str:
@@ -89,7 +99,7 @@ def _exponents(summary: Summary, symbol: str) -> Rows:
     for fit in summary.fits:
         seeds = span([point.seeds for point in fit.usable or fit.points])
         collapse = f"{fit.collapse.k:.2f}" if fit.collapse else "-"
-        rows.append([fit.curves.name, *_exponent(fit), seeds, collapse, _remarks(fit)])
+        rows.append([summary.name(fit), *_exponent(fit), seeds, collapse, _remarks(fit)])
     return without_empty_columns(rows, 6)
 
 
@@ -98,7 +108,7 @@ def _corrected(summary: Summary, symbol: str) -> Rows:
     for fit in summary.fits:
         if fit.prefactor:
             k = _estimate(fit.k_corrected, ".2f") if fit.k_corrected else ""
-            rows.append([fit.curves.name, _estimate(fit.prefactor), k])
+            rows.append([summary.name(fit), _estimate(fit.prefactor), k])
     return without_empty_columns(rows, 2)
 
 
@@ -108,7 +118,7 @@ def _points(summary: Summary, symbol: str) -> Rows:
     for fit in summary.fits:
         slopes = {to: f" ({k:.1f})" for _, to, k in fit.local_slopes}
         cells = {point.d: _n_star(point) + slopes.get(point.d, "") for point in fit.points}
-        rows.append([fit.curves.name, *(cells.get(each, "") for each in d)])
+        rows.append([summary.name(fit), *(cells.get(each, "") for each in d)])
         if widths := {point.d: f"x{point.width:.3g}" for point in fit.points if point.width}:
             rows.append(["  width, 10% to 90%", *(widths.get(each, "") for each in d)])
     return rows
@@ -121,14 +131,14 @@ def _intervals(summary: Summary, symbol: str) -> Rows:
             low, high = point.n_star_low, point.n_star_high
             interval = f"{_size(low)} to {_size(high)}" if low and high else "-"
             rows.append(
-                [fit.curves.name, f"{point.d:.10g}", _n_star(point), interval, str(point.seeds)]
+                [summary.name(fit), f"{point.d:.10g}", _n_star(point), interval, str(point.seeds)]
             )
     return rows
 
 
 def _thresholds(summary: Summary, symbol: str) -> Rows:
     return [["group", "threshold", "k", "95% interval", symbol]] + [
-        [fit.curves.name, threshold_text(other.threshold), *_exponent(other)]
+        [summary.name(fit), threshold_text(other.threshold), *_exponent(other)]
         for fit in summary.fits
         for other in fit.by_threshold
     ]
@@ -136,7 +146,7 @@ def _thresholds(summary: Summary, symbol: str) -> Rows:
 
 def _differences(summary: Summary, symbol: str) -> Rows:
     baseline = summary.baseline
-    against = baseline.curves.name if baseline else "the baseline"
+    against = summary.name(baseline) if baseline else "the baseline"
     rows = [[f"k minus that of {against}", "difference", "95% interval", symbol]]
     for fit in summary.fits:
         if baseline and fit is not baseline and fit.k is not None:
@@ -144,15 +154,17 @@ def _differences(summary: Summary, symbol: str) -> Rows:
             cells = ["-", "-", "too few shared"]
             if k := difference.k:
                 cells = [f"{k.value:+.2f}", f"[{k.low:.2f}, {k.high:.2f}]", span(difference.d)]
-            rows.append([fit.curves.name, *cells])
+            rows.append([summary.name(fit), *cells])
     return rows
 
 
 def _predictions(summary: Summary, symbol: str) -> Rows:
-    named = [(fit.curves.name, d, fit.predict(d)) for fit in summary.fits for d in summary.predict]
+    named = [
+        (summary.name(fit), d, fit.predict(d)) for fit in summary.fits for d in summary.predict
+    ]
     named += [
         (
-            f"{group_name(family.group | labels)}, by {law.formula}"
+            f"{group_label(family.group | labels, summary.labels)}, by {law.formula}"
             + " (rejected)" * bool(law.rejected),
             d,
             n,
@@ -180,7 +192,7 @@ def _laws(summary: Summary, symbol: str) -> Rows:
     rows = [["group", "law", "verdict", "parameters, with 95% intervals"]]
     for family in summary.families:
         for law in family.laws:
-            lead = [family.name, law.formula, verdict(law)]
+            lead = [summary.name(family), law.formula, verdict(law)]
             values = [f"{x} = {_estimate(value)}" for x, value in law.parameters.items()]
             rows += [[*(["", "", ""] if i else lead), x] for i, x in enumerate(values or [""])]
     return rows
@@ -242,7 +254,7 @@ def to_text(summary: Summary, table: str | None = None) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _latex(text: str) -> str:
+def escape_latex(text: str) -> str:
     text = "".join(_LATEX.get(x, x) if x.isprintable() else " " for x in text)
     return re.sub(r"-(?=-)", "-{}", text)
 
@@ -257,11 +269,11 @@ def tabular(table: Rows, comments: Sequence[str]) -> str:
     header, *rows = table
 
     def line(row: list[str]) -> str:
-        numbers = (re.sub(r"(?<![\we])-(?=\d)", "$-$", _latex(cell)) for cell in row[1:])
+        numbers = (re.sub(r"(?<![\we])-(?=\d)", "$-$", escape_latex(cell)) for cell in row[1:])
         # The \\ that ends the row above would take a leading [ or * as its option.
         guard = "{}" if row[0].startswith(("[", "*")) else ""
-        return " & ".join([guard + _latex(row[0]), *numbers]) + r" \\"
+        return " & ".join([guard + escape_latex(row[0]), *numbers]) + r" \\"
 
-    lines = [f"% {_latex(comment)}" for comment in comments]
+    lines = [f"% {escape_latex(comment)}" for comment in comments]
     lines += [r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}", r"\hline", line(header)]
     return "\n".join([*lines, r"\hline", *map(line, rows), r"\hline", r"\end{tabular}"]) + "\n"

@@ -12,7 +12,16 @@ import yaml
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.exponents import Exponent, fit
-from hierfeat.analysis.output.style import literal, metric_label, trainer_style
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    label_rows,
+    new_figure,
+)
+from hierfeat.analysis.output.style import (
+    metric_label,
+    shown,
+    trainer_style,
+)
 from hierfeat.analysis.paper.results import markdown, measured, read_csv
 from hierfeat.errors import InputError
 from hierfeat.records.store import Record
@@ -115,24 +124,26 @@ def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
 def atlas(table: pd.DataFrame, threshold: float | None = None) -> Figure:
     """A row for each entry: the measured k with its interval, and theory's."""
     fits = list(_fits(table, threshold))
-    figure = Figure(figsize=(7.0, 1.0 + 0.21 * len(fits)), layout="constrained")
+    figure = new_figure(1.0)
     axes = figure.subplots()
-    for row, (entry, found) in enumerate(fits):
+    labels = [f"{shown(entry.method)}: {shown(entry.target)}" for entry, _ in fits]
+    rows = label_rows(axes, labels, 0.52 * figure.get_figwidth())
+    for row, (entry, found) in zip(rows, fits, strict=True):
         style = trainer_style(entry.settings["trainer"])
         if entry.theory is not None:
             marker = "3" if entry.at_most else "|"
             axes.plot(entry.theory, row, marker, color="black", ms=10, mew=1.2, zorder=4)
         if found.k is None:
-            axes.text(8.4, row, "too few d cross", color="#555555", ha="right", va="center", size=8)
+            axes.text(
+                8.4, row, "too few d cross", color="#555555", ha="right", va="center", size="small"
+            )
         else:
             axes.plot(np.array([found.k_low, found.k_high]), [row, row], color=style.colour, lw=2)
             axes.plot(found.k, row, "o", color=style.colour, ms=5)
     axes.plot([], [], "o-", color="#777777", label="measured, with its 95% interval")
     axes.plot([], [], "|", color="black", ms=10, mew=1.2, label="theory")
     axes.plot([], [], "3", color="black", ms=10, mew=1.2, label="theory's upper bound")
-    labels = [f"{literal(entry.method)}: {literal(entry.target)}" for entry, _ in fits]
-    axes.set_yticks(range(len(fits)), labels, size=8)
-    axes.set(xlim=(-0.5, 8.5), ylim=(len(fits) - 0.4, -0.6), xticks=range(9))
+    axes.set(xlim=(-0.5, 8.5), xticks=range(9))
     axes.set_xlabel(r"$k$ in $n^* \sim d^k$")
-    figure.legend(loc="outside lower center", ncols=3)
+    add_legend(figure)
     return figure

@@ -16,7 +16,19 @@ from hierfeat.analysis.output.figures import (
     label_plainly,
     mark_dimensions,
 )
-from hierfeat.analysis.output.style import MARKERS, OTHER_COLOURS, add_legend, panels, trainer_style
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    is_narrow,
+    label_left_only,
+    legend_below,
+    new_figure,
+    panels,
+)
+from hierfeat.analysis.output.style import (
+    MARKERS,
+    nth_look,
+    trainer_style,
+)
 from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.errors import InputError
@@ -66,7 +78,7 @@ def _shade(colour: str, depth: float) -> str:
 def learning_curves(rows: pd.DataFrame) -> Figure:
     """Above, a panel for each d against n. Below, a panel for each method against log_d n."""
     dimensions = sorted(set(numbers(rows, "d")))
-    figure = Figure(figsize=(7.0, 5.2), layout="constrained")
+    figure = new_figure(3.6 if is_narrow() else 5.2)
     grid = figure.add_gridspec(2, 1)
     above, below = (figure.add_subfigure(cell) for cell in (grid[0], grid[1]))
     top = above.subplots(1, len(dimensions), sharey=True, squeeze=False)[0]
@@ -74,7 +86,7 @@ def learning_curves(rows: pd.DataFrame) -> Figure:
         _draw_methods(axes, rows, d)
         axes.set_title(f"$d$ = {d:g}")
         axes.label_outer()
-    top[-1].legend(loc="lower left")
+    add_legend(figure)
     present = [(name, c) for name in METHODS if (c := method_curves(rows, name))]
     bottom = below.subplots(1, len(present), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (trainer, curves) in zip(bottom, present, strict=True):
@@ -85,7 +97,7 @@ def learning_curves(rows: pd.DataFrame) -> Figure:
             look = replace(style, label=f"$d$ = {d:g}", colour=shade, marker=marker)
             draw_learning_curve(axes, curves, d, look, log_d=True)
         axes.set_title(style.label)
-        axes.legend(loc="lower left")
+        axes.legend(loc="lower left", handlelength=1.2 if is_narrow() else None)
         axes.label_outer()
     return figure
 
@@ -96,7 +108,7 @@ def transfer(rows: pd.DataFrame) -> Figure:
     power = moved.fillna(numbers(rows, "target.power"))
     rows = rows.assign(n=numbers(rows, "n") - numbers(rows, "trainer.n1").fillna(0))
     powers, dimensions = sorted(set(power)), sorted(set(numbers(rows, "d")))
-    figure, all_axes = panels(len(powers) * len(dimensions))
+    figure, all_axes = panels(len(powers) * len(dimensions), small=True)
     for axes, (d, p) in zip(all_axes, ((d, p) for d in dimensions for p in powers), strict=True):
         _draw_methods(axes, rows[power == p], d)
         axes.set(title=f"to $p$ = {p:g}, $d$ = {d:g}", xlabel="samples $n_2$ of the new target")
@@ -109,11 +121,11 @@ def transfer(rows: pd.DataFrame) -> Figure:
 def reconstruction(rows: pd.DataFrame) -> Figure:
     """The first seed's rebuilt features against the true ones, with a panel for each n₁."""
     groups = list(rows.groupby([numbers(rows, "d"), numbers(rows, "n")]))
-    figure, all_axes = panels(len(groups))
+    figure, all_axes = panels(len(groups), small=True)
     for axes, ((d, n), seeds) in zip(all_axes, groups, strict=True):
         true, rebuilt = json.loads(seeds["tuned.points"].iloc[numbers(seeds, "seed").argmin()])
         for i, pair in enumerate(zip(true, rebuilt, strict=True)):
-            colour, marker = OTHER_COLOURS[i % len(OTHER_COLOURS)], MARKERS[i % len(MARKERS)]
+            colour, marker = nth_look(i)
             axes.plot(*pair, marker, color=colour, ms=2.5, mew=0, alpha=0.8, label=f"$i$ = {i + 1}")
         axes.axline((0, 0), slope=1, color="#555555", linestyle=":", lw=1)
         mean = numbers(seeds, "correlation").mean()
@@ -135,7 +147,7 @@ def spikes(rows: pd.DataFrame) -> Figure:
     for axes, (kind, title) in zip(all_axes, titles.items(), strict=True):
         for i, (alpha, part) in enumerate(rows.groupby(numbers(rows, "trainer.alpha"))):
             values = json.loads(part[f"tuned.{kind}_spectrum"].iloc[0])[:SPECTRUM]
-            colour, marker = OTHER_COLOURS[i % len(OTHER_COLOURS)], MARKERS[i % len(MARKERS)]
+            colour, marker = nth_look(i)
             ranks, label = range(1, len(values) + 1), rf"$\alpha$ = {alpha:g}"
             axes.plot(ranks, values, color=colour, marker=marker, lw=0.8, label=label)
         axes.set(title=title, xlabel="rank", ylabel="singular value", yscale="log")
@@ -148,8 +160,9 @@ def spikes(rows: pd.DataFrame) -> Figure:
 def exponents(rows: pd.DataFrame, threshold: float = THRESHOLD) -> Figure:
     """n* against d for every method, with a panel for each power."""
     groups = list(rows.groupby(numbers(rows, "target.power")))
-    figure = Figure(figsize=(7.0, 5.4), layout="constrained")
-    all_axes = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
+    down, across = (len(groups), 1) if is_narrow() else (1, len(groups))
+    figure = new_figure(2.4 * down if is_narrow() else 3.9)
+    all_axes, heights = figure.subplots(down, across, sharey=True, squeeze=False).flat, []
     for axes, (power, part) in zip(all_axes, groups, strict=True):
         for trainer in METHODS:
             if curves := method_curves(part, trainer):
@@ -161,6 +174,7 @@ def exponents(rows: pd.DataFrame, threshold: float = THRESHOLD) -> Figure:
         axes.plot([], [], "o", color="#555555", mfc="white", label="a bound, left out of the fit")
         mark_dimensions(axes, dimensions)
         axes.set_title(f"$p$ = {power:g}")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15))
-        axes.label_outer()
+        heights.append(legend_below(axes, figure.get_figwidth() / across))
+    label_left_only(figure.axes)
+    figure.set_figheight(figure.get_figheight() + down * max(heights))
     return figure

@@ -11,7 +11,16 @@ from matplotlib.figure import Figure
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.output.figures import draw_scaling, draw_thresholds, mark_dimensions
-from hierfeat.analysis.output.style import Style, trainer_style
+from hierfeat.analysis.output.layout import (
+    add_legend,
+    is_narrow,
+    new_figure,
+)
+from hierfeat.analysis.output.style import (
+    Style,
+    shown,
+    trainer_style,
+)
 from hierfeat.analysis.paper.drawings import method_curves, numbers
 from hierfeat.analysis.paper.results import markdown, measured
 
@@ -38,7 +47,7 @@ def _methods(rows: pd.DataFrame, threshold: float) -> list[Method]:
         name, style = "layerwise", trainer_style("layerwise")
         if s > 1:
             colour, marker = STEP_LOOKS[(index - 1) % len(STEP_LOOKS)]
-            name, style = f"{s:g} steps", Style(f"{s:g} steps", colour, marker, "-")
+            name, style = f"{s:g} steps", Style(shown(f"{s:g} steps"), colour, marker, "-")
         wanted.append((name, "layerwise", rows[steps == s], style, 2 + 2 / s))
     wanted.append(("refined", "refined", rows, trainer_style("refined"), 2))
     return [
@@ -51,8 +60,8 @@ def _methods(rows: pd.DataFrame, threshold: float) -> list[Method]:
 def separation(rows: pd.DataFrame, threshold: float = THRESHOLD) -> Figure:
     """On the left n* against d, and on the right k against the threshold."""
     methods = _methods(rows, threshold)
-    figure = Figure(figsize=(7.0, 4.7), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    figure = new_figure(5.0 if is_narrow() else 3.9)
+    left, right = figure.subplots(2, 1) if is_narrow() else figure.subplots(1, 2)
     for method in methods:
         drawn = len(left.lines)
         label = method.style.label + (" (run)" if method.name in KERNELS[1::2] else "")
@@ -68,7 +77,7 @@ def separation(rows: pd.DataFrame, threshold: float = THRESHOLD) -> Figure:
     draw_thresholds(right, [method.fit for method in methods], unlabelled)
     # Thresholds above the target's variance, or far below the chosen one, say nothing.
     right.set_xlim(min(threshold, THRESHOLD) / 3, max(1.0, 1.5 * threshold))
-    figure.legend(loc="outside lower center", ncols=2, columnspacing=4)
+    add_legend(figure)
     return figure
 
 

@@ -15,6 +15,14 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}.\n`{self.prog} --help` lists the options.")
 
 
+def add_page_options(parser: argparse.ArgumentParser) -> None:
+    """Those of every command that draws."""
+    add = parser.add_argument
+    add("--width", type=float, metavar="INCHES", help="of the figures, such as 3.25 for a column")
+    add("--label", action="append", default=[], metavar="OLD=NEW", help="rename a group or metric")
+    add("--style", metavar="FILE.mplstyle", help="a matplotlib style: a file, or a style's name")
+
+
 def pairs(option: str, words: Sequence[str]) -> dict[str, str]:
     found = {}
     for word in words:

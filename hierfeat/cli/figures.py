@@ -8,9 +8,20 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.output.style import print_style, save_figure
+from hierfeat.analysis.output.labels import read_labels
+from hierfeat.analysis.output.layout import (
+    fit_text,
+    save_figure,
+)
+from hierfeat.analysis.output.pages import (
+    Page,
+    print_style,
+    read_page,
+    without_matplotlibrc,
+)
 from hierfeat.analysis.paper import atlas, drawings, separation
 from hierfeat.analysis.paper import results as paper_results
+from hierfeat.cli.arguments import add_page_options
 from hierfeat.cli.atlas import run_atlas
 from hierfeat.config.overrides import parse_overrides
 from hierfeat.errors import InputError
@@ -108,6 +119,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--dry-run", action="store_true", help="show what would be run")
     parser.add_argument("--detach", action="store_true", help="start the jobs, and draw later")
     parser.add_argument("--config-dir", action="append", default=[], metavar="DIR")
+    add_page_options(parser)
     options = parser.parse_intermixed_args(argv)
     overrides = [argument for argument in options.arguments if "=" in argument]
     names = [argument for argument in options.arguments if "=" not in argument]
@@ -119,9 +131,11 @@ def main(argv: list[str]) -> int:
         raise InputError(f"--threshold {options.threshold} is no test MSE.\nGive one above 0.")
     if options.threshold and names and not {*AT_A_THRESHOLD, "atlas"} & set(names):
         raise InputError(f"--threshold has no effect on {names[0]}.\nRemove it.")
+    with without_matplotlibrc():
+        page = read_page(options.width, read_labels(options.label, _names(names)), options.style)
 
     if "atlas" in names:
-        status = _atlas(overrides, options)
+        status = _atlas(overrides, options, page)
         names = [name for name in names if name != "atlas"]
         if status or not names:
             return status
@@ -139,11 +153,26 @@ def main(argv: list[str]) -> int:
             results = pd.concat([table, old[~old["figure"].isin(table["figure"])]]).fillna("")
         paper_results.write_results(results, path)
     for name in names or [name for name in DRAWINGS if name in set(table["figure"])]:
-        _draw(name, paper_results.figure_rows(table, name), options.threshold, options.output)
+        _draw(name, paper_results.figure_rows(table, name), options.threshold, options.output, page)
     return 0
 
 
-def _atlas(overrides: list[str], options: argparse.Namespace) -> int:
+def _names(figures: list[str]) -> list[str]:
+    """What --label can rename in these figures."""
+    names = [x for entry in atlas.entries() for x in (entry.method, entry.target)]
+    names *= "atlas" in figures
+    if figures != ["atlas"]:
+        steps = (f"{count} steps" for count in range(2, 10))
+        names += [*drawings.METHODS, *separation.KERNELS, "test_mse", *steps]
+    return list(dict.fromkeys(names))
+
+
+def _save(draw: Callable[[], Figure], name: str, folder: Path, page: Page) -> None:
+    with without_matplotlibrc(), print_style(page):
+        print(*save_figure(fit_text(draw()), folder, name), sep="\n")
+
+
+def _atlas(overrides: list[str], options: argparse.Namespace, page: Page) -> int:
     """Its results are in a file of their own, as its entries have few settings in common."""
     folder = options.output
     if options.csv:
@@ -154,17 +183,15 @@ def _atlas(overrides: list[str], options: argparse.Namespace) -> int:
         return results
     else:
         paper_results.write_results(table := results, folder / "atlas.csv")
-    with print_style():
-        print(*save_figure(atlas.atlas(table, options.threshold), folder, "atlas"), sep="\n")
+    _save(lambda: atlas.atlas(table, options.threshold), "atlas", folder, page)
     write_atomically(folder / "atlas.md", atlas.atlas_table(table, options.threshold))
     print(folder / "atlas.md")
     return 0
 
 
-def _draw(name: str, rows: pd.DataFrame, threshold: float | None, folder: Path) -> None:
+def _draw(name: str, rows: pd.DataFrame, threshold: float | None, folder: Path, page: Page) -> None:
     arguments = [threshold or AT_A_THRESHOLD[name][0]] if name in AT_A_THRESHOLD else []
-    with print_style():
-        print(*save_figure(DRAWINGS[name](rows, *arguments), folder, name), sep="\n")
+    _save(lambda: DRAWINGS[name](rows, *arguments), name, folder, page)
     if name in AT_A_THRESHOLD:
         write_atomically(folder / f"{name}.md", AT_A_THRESHOLD[name][1](rows, *arguments))
         print(folder / f"{name}.md")

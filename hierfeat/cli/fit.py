@@ -2,18 +2,23 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hierfeat.analysis.estimation.decays import Decay, fit_beta
 from hierfeat.analysis.estimation.exponents import choose_baseline
 from hierfeat.analysis.estimation.families import Family, fit_laws
 from hierfeat.analysis.output import decay_tables
+from hierfeat.analysis.output.labels import Labels, names_of, read_labels
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import to_latex, to_text
 from hierfeat.analysis.tables.columns import Layout
+from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.files import OnNote
-from hierfeat.cli.arguments import Parser, pairs, wanted_values, write_utf8
+from hierfeat.analysis.tables.reading import stores_of
+from hierfeat.cli.arguments import Parser, add_page_options, pairs, wanted_values, write_utf8
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
 from hierfeat.options.arithmetic import split_arguments
@@ -51,6 +56,8 @@ def add_fit_options(parser: Parser, *, required: bool) -> None:
     add("--name-pattern", metavar="PATTERN", help="settings in file names, as in 'run_d{d}.csv'")
     add("--repeats", action="store_true", help="rows that agree in d and n are independent runs")
     add("--decimal", metavar="MARK", help="the decimal mark, . or , (default: from the table)")
+    add_page_options(parser)
+    add("--colour-by", "--color-by", metavar="KEY", help="of histories (default: the swept key)")
 
 
 def _thresholds(text: str) -> list[str]:
@@ -100,8 +107,33 @@ def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
     return Summary(fits, baseline, options.predict, families)
 
 
-# What to print, the warnings, and the fits to draw.
-Answer = tuple[str, list[str], Sequence[Family | Decay]]
+# What to print, the warnings, the fits to draw, and their labels.
+Answer = tuple[str, list[str], Sequence[Family | Decay], Labels]
+
+
+def _labels(options: argparse.Namespace, groups: Iterable[Curves]) -> Labels:
+    names = names_of(groups)
+    if options.label and options.figures:
+        from hierfeat.analysis.output.histories import history_names, read_histories
+
+        names += history_names(read_histories(stores_of(options.source)))
+    return read_labels(options.label, names)
+
+
+def _draw(
+    options: argparse.Namespace, fits: Sequence[Family | Decay], labels: Labels
+) -> list[Path]:
+    from hierfeat.analysis.output.figures import make_figures
+    from hierfeat.analysis.output.histories import history_figure, read_histories
+    from hierfeat.analysis.output.layout import save_figure
+    from hierfeat.analysis.output.pages import print_style, read_page, without_matplotlibrc
+
+    folder, formats = Path(options.figures), ["pdf", "png", *["svg"] * options.svg]
+    runs = read_histories(stores_of(options.source), wanted_values("--where", options.where))
+    with without_matplotlibrc(), print_style(read_page(options.width, labels, options.style)):
+        histories = history_figure(runs, options.colour_by)
+        figures = [*make_figures(fits), *([("histories", histories)] if histories else [])]
+        return [path for name, f in figures for path in save_figure(f, folder, name, formats)]
 
 
 def _fit_k(options: argparse.Namespace) -> Answer:
@@ -114,6 +146,7 @@ def _fit_k(options: argparse.Namespace) -> Answer:
     if options.table == "laws" and not options.law:
         raise InputError("--table laws needs a law.\nGive --law FORMULA.")
     summary = summarise(options, note)
+    summary = replace(summary, labels=_labels(options, (fit.curves for fit in summary.fits)))
     if options.format == "json":
         result = to_json(summary)
     elif options.format == "text":
@@ -121,7 +154,7 @@ def _fit_k(options: argparse.Namespace) -> Answer:
     else:
         write = to_csv if options.format == "csv" else to_latex
         result = write(summary, options.table or "exponents")
-    return result, summary.warnings, summary.families
+    return result, summary.warnings, summary.families, summary.labels
 
 
 def _fit_beta(options: argparse.Namespace) -> Answer:
@@ -134,14 +167,15 @@ def _fit_beta(options: argparse.Namespace) -> Answer:
         note("--beta fits the whole curve, so --threshold has no effect.")
     n_range: Any = split_arguments(options.n_range or ",")
     decays = fit_beta(options.source, options.metric, n_range=n_range, **_reading(options, note))
+    labels = _labels(options, (decay.curves for decay in decays))
     if options.format == "json":
         result = decay_tables.to_json(decays)
     elif options.format == "csv":
         result = decay_tables.to_csv(decays, table)
     else:
         write = decay_tables.to_text if options.format == "text" else decay_tables.to_latex
-        result = write(decays, table)
-    return result, decay_tables.list_warnings(decays), decays
+        result = write(decays, table, labels)
+    return result, decay_tables.list_warnings(decays), decays, labels
 
 
 def main(argv: list[str]) -> int:
@@ -161,13 +195,11 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     if options.table and options.format == "json":
         raise InputError("JSON always holds every table.\nRemove --table.")
-    result, warnings, fits = (_fit_beta if options.beta else _fit_k)(options)
-    paths = []
-    if options.figures:
-        from hierfeat.analysis.output.figures import save_figures
-
-        formats = ["pdf", "png", *["svg"] * options.svg]
-        paths = save_figures(fits, options.figures, formats)
+    for name in () if options.figures else ("width", "style", "colour_by"):
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for figures.\nGive --figures DIR.")
+    result, warnings, fits, labels = (_fit_beta if options.beta else _fit_k)(options)
+    paths = _draw(options, fits, labels) if options.figures else []
     write_utf8()
     print(result, end="", flush=True)
     for warning in warnings:

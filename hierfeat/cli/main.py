@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from hierfeat.errors import InputError, StoreError
 from hierfeat.host.process import exit_soon
 from hierfeat.messages import log, showing_messages
+from hierfeat.records.commands import running
 
 # Each is a module of this package with `main(argv: list[str]) -> int`.
 COMMANDS = {
@@ -48,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error(f"there is no command {command!r}.\nUse one of {', '.join(COMMANDS)}.")
         return 2
     try:
-        status: int = importlib.import_module(f"hierfeat.cli.{command}").main(arguments)
+        with running(["hierfeat", command, *arguments]):
+            status: int = importlib.import_module(f"hierfeat.cli.{command}").main(arguments)
         sys.stdout.flush()
         return status
     except InputError as error:

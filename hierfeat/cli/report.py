@@ -4,14 +4,19 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from hierfeat.analysis.output.histories import history_figure, history_names, read_histories
+from hierfeat.analysis.output.labels import names_of, read_labels
+from hierfeat.analysis.output.pages import print_style, read_page, without_matplotlibrc
 from hierfeat.analysis.output.report import render_report
 from hierfeat.analysis.tables.export import records_of
 from hierfeat.analysis.tables.reading import stores_of
-from hierfeat.cli.arguments import Parser
+from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.cli.fit import add_fit_options, summarise
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
 from hierfeat.options import catalogue
+from hierfeat.records.commands import stored_commands
+from hierfeat.sweeps.tracking.sources import stored_sources
 
 DEFAULT_METRIC = catalogue.default_metric()
 DEFAULT_THRESHOLD = 0.3
@@ -39,12 +44,12 @@ def main(argv: list[str]) -> int:
     stores = stores_of(options.source)
     records = list(records_of(stores, remember))
     if options.metric is None:
-        names = dict.fromkeys(name for record in records for name in record.metrics)
-        if len(names) > 1 and DEFAULT_METRIC not in names:
+        metrics = dict.fromkeys(name for record in records for name in record.metrics)
+        if len(metrics) > 1 and DEFAULT_METRIC not in metrics:
             raise InputError(
-                f"there is no default metric.\nGive --metric one of: {', '.join(names)}."
+                f"there is no default metric.\nGive --metric one of: {', '.join(metrics)}."
             )
-        options.metric = next(iter(names)) if len(names) == 1 else DEFAULT_METRIC
+        options.metric = next(iter(metrics)) if len(metrics) == 1 else DEFAULT_METRIC
     if options.threshold is None:
         if options.metric != DEFAULT_METRIC:
             raise InputError(f"{options.metric} has no default threshold.\nGive --threshold.")
@@ -54,18 +59,31 @@ def main(argv: list[str]) -> int:
         summary = summarise(options, remember)
         if largest := max((point.d for fit in summary.fits for point in fit.usable), default=0):
             summary = replace(summary, predict=summary.predict or [2 * largest])
-    page = render_report(
-        f"Sample complexity: {', '.join(source.name for source in sources)}",
-        shlex.join(["hierfeat", "report", *argv]),
-        summary,
-        notes,
-        stores,
-        [failure for store in stores for failure in store.failures(remember)],
-        records,
-    )
+    runs = read_histories(stores, wanted_values("--where", options.where))
+    names = names_of(fit.curves for fit in summary.fits) if summary else []
+    labels = read_labels(options.label, names + history_names(runs))
+    failures = [failure for store in stores for failure in store.failures(remember)]
+    cell_ids = {*(record.id for record in records), *(failure.id for failure in failures)}
+    with (
+        without_matplotlibrc(),
+        print_style(page := read_page(options.width, labels, options.style)),
+    ):
+        text = render_report(
+            f"Sample complexity: {', '.join(source.name for source in sources)}",
+            shlex.join(["hierfeat", "report", *argv]),
+            summary and replace(summary, labels=labels),
+            notes,
+            stores,
+            failures,
+            records,
+            page=page,
+            histories=history_figure(runs, options.colour_by),
+            commands=stored_commands(stores, remember),
+            sources=stored_sources(stores, cell_ids, remember),
+        )
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(page, encoding="utf-8", errors="replace")
+        output.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(
             f"{output} can't be written: {error.strerror}.\nGive -o a file in a writable folder."

@@ -31,6 +31,7 @@ from hierfeat.host.machine import (
 from hierfeat.messages import log, note
 from hierfeat.options.catalogue import GROUPS
 from hierfeat.records.code import save_modules, use_saved_modules
+from hierfeat.records.commands import save_command
 from hierfeat.records.store import Failure, Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.execution.runner import run_curve
@@ -56,6 +57,7 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     check_memory(cell, process_memory())
     store = Store(os.path.join(runtime.cwd, os.path.expanduser(str(values["store"]))))
     store.create()
+    save_command(store)
     versions = Versions(store)
     cell = versions.apply(cell)
     versions.save()

@@ -11,6 +11,7 @@ from hierfeat.config.keys import LAUNCH_KEYS, NAME
 from hierfeat.host import machine
 from hierfeat.records.cell import Cell
 from hierfeat.records.code import save_modules
+from hierfeat.records.commands import save_command
 from hierfeat.records.store import Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster
@@ -41,6 +42,7 @@ class Sweep:
         self.versions.save()
         for tuning, cells in self.tunings:
             tuning.stored(cells).save(self.store)
+        save_command(self.store)
 
 
 def read_sweep(
