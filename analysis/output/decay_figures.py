@@ -25,7 +25,8 @@ def _draw_decay(axes: Axes, decay: Decay, style: Style) -> None:
     for fitted in (True, False):
         rungs = [x for x in decay.rungs if x.value and (x.n in decay.n_used) == fitted]
         n, values = [x.n for x in rungs], np.array([x.value for x in rungs])
-        axes.plot(n, values, style.marker, color=style.colour, mfc=None if fitted else "none")
+        face = style.colour if fitted else "white"
+        axes.plot(n, values, style.marker, color=style.colour, mfc=face, mew=0.6, ms=4.5)
         if rungs and not fitted:
             axes.plot([], [], "o", color=GREY, mfc="none", label="left out of the fit")
     n, finite = [x.n for x in decay.rungs if x.value], here & np.isfinite(curves.value)

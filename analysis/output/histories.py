@@ -21,11 +21,11 @@ from hierfeat.analysis.output.style import metric_label, nth_look, shown
 from hierfeat.analysis.output.wrapping import literal
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.analysis.tables.export import records_of
+from hierfeat.analysis.tables.export import as_text, records_of
 from hierfeat.analysis.tables.measured import ROLE
 from hierfeat.analysis.tables.reading import as_list
 from hierfeat.analysis.tables.selecting import select_entries
-from hierfeat.analysis.tables.values import label_order
+from hierfeat.analysis.tables.values import label_order, parse_label
 from hierfeat.errors import InputError
 from hierfeat.messages import note
 from hierfeat.records.cell import REVISION, Cell, config_columns
@@ -56,8 +56,8 @@ def read_histories(
         paths = (store.kept_path(record.id, "history") for store in stores)
         if path := next(filter(Path.exists, paths), None):
             cell = Cell(record.config)
-            settings = config_columns(record.config)
-            settings.pop(REVISION, None)
+            columns = config_columns(record.config).items()
+            settings = {x: parse_label(as_text(value)) for x, value in columns if x != REVISION}
             found.append(History({cell.method_key: cell.trainer}, settings, path))
     return found
 

@@ -17,8 +17,9 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
+from hierfeat.analysis.output.marks import label_sparsely
 from hierfeat.analysis.output.pages import COLUMN, Page, current_page, print_style
-from hierfeat.analysis.output.wrapping import extent, rewrite, wrap
+from hierfeat.analysis.output.wrapping import extent, rewrite, tex_error, wrap
 from hierfeat.errors import InputError
 from hierfeat.options import one_of
 
@@ -119,10 +120,12 @@ def _fitted_legend(make: Callable[[int], Legend], room: float) -> float:
         return legend
 
     legend = made(1)
-    columns = min(len(legend.texts), int(room / (extent(legend).width + _em())))
-    if columns > 1:
+    widths = np.array([extent(text).width for text in legend.texts])
+    widths += extent(legend).width - widths.max() + _em()  # the handle, and the gap after the text
+    counts = {math.ceil(len(widths) / rows) for rows in range(1, len(widths))}
+    if fitting := [x for x in counts if sum(map(max, np.array_split(widths, x))) <= room]:
         legend.remove()
-        legend = made(math.ceil(len(legend.texts) / math.ceil(len(legend.texts) / columns)))
+        legend = made(max(fitting))
     return extent(legend).height
 
 
@@ -168,19 +171,25 @@ class _Thinned(ticker.Formatter):
         return self.inner.get_offset()
 
 
-def _thin_ticks(axis: Axis, along: int) -> None:
-    """Leave out the labels that would run into others. Those of the major ticks come first."""
+def _tick_labels(axis: Axis, along: int) -> list[Text]:
+    """Those that are in view, with the major ticks' first."""
     low, high = sorted(axis.get_view_interval())
+    labels = [*axis.get_majorticklabels(), *axis.get_minorticklabels()]
+    return [x for x in labels if x.get_text() and low <= x.get_position()[along] <= high]
+
+
+def _fit_ticks(axis: Axis, along: int) -> None:
+    """Give a log axis more than one label, and leave out those that would run into others."""
+    if axis.get_scale() == "log" and len(_tick_labels(axis, along)) == 1:
+        label_sparsely(axis)
     gap, hidden = _em() * (0.1 if along else 0.35), set()
-    taken: list[Any] = []
-    for label in [*axis.get_majorticklabels(), *axis.get_minorticklabels()]:
-        place = label.get_position()[along]
-        if label.get_text() and low <= place <= high:
-            start, end = extent(label).get_points()[:, along]
-            if any(start < b + gap and a < end + gap for a, b in taken):
-                hidden.add(place)
-            else:
-                taken.append((start, end))
+    taken: list[tuple[float, float]] = []
+    for label in _tick_labels(axis, along):
+        start, end = extent(label).get_points()[:, along]
+        if any(start < b + gap and a < end + gap for a, b in taken):
+            hidden.add(label.get_position()[along])
+        else:
+            taken.append((start, end))
     if hidden:
         axis.set_major_formatter(_Thinned(axis.get_major_formatter(), hidden))
         axis.set_minor_formatter(_Thinned(axis.get_minor_formatter(), hidden))
@@ -213,8 +222,8 @@ def fit_text(figure: Figure) -> Figure:
         if before == [text.get_text() for text in written]:
             break
     for axes in figure.axes:
-        _thin_ticks(axes.xaxis, 0)
-        _thin_ticks(axes.yaxis, 1)
+        _fit_ticks(axes.xaxis, 0)
+        _fit_ticks(axes.yaxis, 1)
     return figure
 
 
@@ -231,4 +240,8 @@ def save_figure(
         raise InputError(
             f"figures can't be written to {folder}: {error.strerror}.\nGive a writable folder."
         ) from error
+    except RuntimeError as error:
+        if not any(text.get_usetex() for text in figure.findobj(Text)):
+            raise
+        raise tex_error(error) from None
     return paths

@@ -51,9 +51,11 @@ def label_plainly(axis: Axis) -> None:
 def label_sparsely(axis: Axis, widest: float = 400) -> None:
     """Label a log axis at 1, 2 and 5, if its ends are at most a factor of `widest` apart."""
     low, high = axis.get_view_interval()
-    if 4 < high / low <= widest and low >= 1e-3 and high < 1e4:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    if 4 < high / low <= widest:
+        powers = ticker.LogFormatterSciNotation(minor_thresholds=(math.inf, math.inf))
+        plain = low >= 1e-3 and high < 1e4
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=99))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}") if plain else powers)
         axis.set_minor_formatter(ticker.NullFormatter())
 
 

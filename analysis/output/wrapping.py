@@ -1,7 +1,9 @@
 """Text in figures: kept from being read as mathematics or TeX, and wrapped to a width."""
 
+import itertools
 import re
 
+import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
@@ -25,11 +27,18 @@ def extent(artist: Artist) -> Bbox:
     try:
         return artist.get_window_extent().transformed(artist.figure.dpi_scale_trans.inverted())
     except RuntimeError as error:
-        if not (found := re.search(r"^! (.*?)\.?$", str(error), re.M)):
+        if not matplotlib.rcParams["text.usetex"]:
             raise
-        raise InputError(
-            f"LaTeX failed on a figure's text: {found[1]}.\nMend the style, or unset text.usetex."
-        ) from None
+        raise tex_error(error) from None
+
+
+def tex_error(error: RuntimeError) -> InputError:
+    found = re.search(r"^! (.*)", str(error), re.M)
+    cause = (found[1] if found else str(error).partition("\n")[0]).rstrip(".:")
+    return InputError(
+        f"LaTeX can't set a figure's text: {cause}.\n"
+        "Check the style's preamble and that cm-super is installed, or unset text.usetex."
+    )
 
 
 def _as_tex(line: str) -> str:
@@ -56,7 +65,8 @@ def _fill(line: str, most: int) -> list[str]:
     """Break after a colon if one will do, else at a space, after punctuation, or anywhere."""
     lines, atoms = [], _ATOM.findall(line)
     while sum(map(_length, atoms)) > most and len(atoms) > 1:
-        ends = [i for i in range(1, len(atoms)) if sum(map(_length, atoms[:i])) <= most] or [1]
+        lengths = itertools.accumulate(map(_length, atoms))
+        ends = [i for i, length in enumerate(lengths, 1) if length <= most] or [1]
         spaces = [i for i in ends if atoms[i] == " "]
         marks = [i for i in ends if atoms[i - 1] in (" = ", *"._/=,*+")]
         colons = [i for i in spaces if atoms[i - 1] == ":" and len(atoms) - i <= most]
@@ -64,6 +74,15 @@ def _fill(line: str, most: int) -> list[str]:
         lines.append("".join(atoms[:end]).rstrip())
         atoms = atoms[end + (atoms[end] == " ") :]
     return [*lines, "".join(atoms)]
+
+
+def _fill_evenly(line: str, most: int) -> list[str]:
+    """As many lines as `_fill` gives, but with no short one left over if spaces allow."""
+    lines = _fill(line, most)
+    for fewer in range(most // 2, most) if len(lines) > 1 and not lines[0].endswith(":") else ():
+        if len(even := _fill(line, fewer)) == len(lines) and " ".join(even) == line:
+            return even
+    return lines
 
 
 def wrap(text: Text, string: str, room: float) -> None:
@@ -77,4 +96,4 @@ def wrap(text: Text, string: str, room: float) -> None:
         if (length := 1.03 * (box.height if text.get_rotation() else box.width)) <= room:
             return
         most = max(min(most - 1, int(most * room / length)), 4)
-        rewrite(text, "\n".join(part for line in lines for part in _fill(line, most)))
+        rewrite(text, "\n".join(part for line in lines for part in _fill_evenly(line, most)))

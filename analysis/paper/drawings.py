@@ -131,7 +131,7 @@ def reconstruction(rows: pd.DataFrame) -> Figure:
         mean = numbers(seeds, "correlation").mean()
         power = np.log(np.float64(n)) / np.log(np.float64(d))  # type: ignore[arg-type]
         axes.set_title(f"$n_1 = d^{{{power:.3g}}}$, correlation {mean:.2f}")
-        axes.set(xlim=(-4, 4), ylim=(-4, 4), aspect=1, xlabel="true $p_i(x)$")
+        axes.set(xlim=(-4, 4), ylim=(-4, 4), xlabel="true $p_i(x)$")
         axes.set_ylabel(r"rebuilt $\hat p_i(x)$")
         axes.label_outer()
     add_legend(figure)
