@@ -159,7 +159,9 @@ def history_figure(runs: Sequence[History], colour_by: str | None = None) -> Fig
     if bar := numbers and values[0] > 0 and len(values) > MOST_IN_A_LEGEND:
         scale = ScalarMappable(LogNorm(values[0] / 1.1, values[-1] * 1.1), "viridis")
         colours = list(scale.to_rgba(np.array(values)))
-        figure.colorbar(scale, ax=all_axes, label=shown(key, "" if key != "n" else "samples n"))
+        figure.colorbar(
+            scale, ax=all_axes, aspect=40, label=shown(key, "" if key != "n" else "samples n")
+        )
     elif numbers:
         colours = list(colormaps["viridis"](np.linspace(0, 0.9, len(values))))
     else:
