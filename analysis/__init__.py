@@ -8,19 +8,23 @@ from typing import TYPE_CHECKING
 from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from hierfeat.analysis.estimation.decays import Decay, fit_beta
     from hierfeat.analysis.estimation.exponents import Exponent, Fit, compare, fit
     from hierfeat.analysis.estimation.families import fit_laws
-    from hierfeat.analysis.output.figures import draw_figures, save_figures
+    from hierfeat.analysis.output.figures import draw_figures, draw_histories, save_figures
     from hierfeat.analysis.tables.assembling import read_curves
     from hierfeat.analysis.tables.columns import Layout
 
 __all__ = [
+    "Decay",
     "Exponent",
     "Fit",
     "Layout",
     "compare",
     "draw_figures",
+    "draw_histories",
     "fit",
+    "fit_beta",
     "fit_laws",
     "read_curves",
     "save_figures",
@@ -30,6 +34,8 @@ __all__ = [
 __getattr__ = on_first_use(
     __name__,
     {
+        "Decay": "estimation.decays",
+        "fit_beta": "estimation.decays",
         "Exponent": "estimation.exponents",
         "Fit": "estimation.exponents",
         "compare": "estimation.exponents",
@@ -38,6 +44,7 @@ __getattr__ = on_first_use(
         "Layout": "tables.columns",
         "read_curves": "tables.assembling",
         "draw_figures": "output.figures",
+        "draw_histories": "output.figures",
         "save_figures": "output.figures",
     },
 )

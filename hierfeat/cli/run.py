@@ -34,6 +34,7 @@ from hierfeat.options.catalogue import GROUPS
 from hierfeat.records.code import save_modules, use_saved_modules
 from hierfeat.records.loaded import listen
 from hierfeat.records.origins import save_origins
+from hierfeat.records.commands import save_command
 from hierfeat.records.store import Failure, Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.execution.runner import run_curve
@@ -59,6 +60,7 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     check_memory(cell, process_memory())
     store = Store(os.path.join(runtime.cwd, os.path.expanduser(str(values["store"]))))
     store.create()
+    save_command(store)
     versions = Versions(store)
     cell = versions.apply(cell)
     record = store.result(cell, log.warning)

@@ -12,6 +12,7 @@ from hierfeat.host import machine
 from hierfeat.records.cell import Cell
 from hierfeat.records.code import save_modules
 from hierfeat.records.origins import save_origins
+from hierfeat.records.commands import save_command
 from hierfeat.records.store import Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster
@@ -43,6 +44,7 @@ class Sweep:
         self.versions.save()
         for tuning, cells in self.tunings:
             tuning.stored(cells).save(self.store)
+        save_command(self.store)
 
 
 def read_sweep(
