@@ -111,6 +111,18 @@ def test_the_guide_to_measuring(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_guide_to_networks_and_data(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    attention, digits = (shell(x, tmp_path) for x in blocks("docs/networks.md", "sh"))
+    for name in ("end_to_end", "linearized"):
+        assert re.search(rf"^{name} .*\d\.\d\d +\[", attention, re.M)
+    assert re.search(r"^rfm .*0\.\d\d +\[", digits, re.M)
+    assert blocks("docs/networks.md", "python")[0].partition("\n\n\n")[2] in (
+        (ROOT / "tests/trainers/own_code.py").read_text()
+    )
+
+
+@pytest.mark.slow
 def test_the_guide_to_laws(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert shell(*blocks("docs/laws.md", "sh"), tmp_path).endswith(*blocks("docs/laws.md", "text"))

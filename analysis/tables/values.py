@@ -32,6 +32,10 @@ _SPELLING = {
 }
 
 
+def is_missing(label: Label) -> bool:
+    return label is None or str(label).casefold() in _MISSING
+
+
 def _tidy(cell: Any) -> str:
     text = str(cell).strip().replace("−", "-").removeprefix("'")
     if text.startswith('="') and text.endswith('"'):  # how spreadsheets keep digits as text

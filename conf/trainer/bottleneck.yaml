@@ -4,11 +4,12 @@ defaults:
 
 _target_: hierfeat.trainers.Bottleneck
 _schema_: hierfeat.trainers.Bottleneck
-optimizer: adamw  # sgd has momentum 0.9
-lr: auto  # The rate. auto depends on the optimizer.
-weight_decay: auto  # Likewise
 batch_size: 128  # Samples in a step
 max_steps: 20000  # The most steps
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations
 patience: 10  # Validations without progress before the rate is cut
+optimizer: adamw  # sgd has momentum 0.9. Or torch.optim.RMSprop, or a class or function of yours.
+optimizer_args: {}  # Its other arguments, as in trainer.optimizer_args.eps=1e-6
+lr: auto  # The rate. auto depends on the optimizer.
+weight_decay: auto  # Likewise

@@ -6,11 +6,14 @@ defaults:
 _target_: hierfeat.trainers.EndToEnd
 _schema_: hierfeat.trainers.EndToEnd
 scaling: standard  # How rates follow the width
-optimizer: adamw  # sgd has momentum 0.9
-lr: auto  # The rate. auto depends on the optimizer.
-weight_decay: auto  # Likewise
+model: null  # Your class or function that makes a torch module from d, in place of network
+model_args: {}  # Its other arguments, as in trainer.model_args.width=64
 batch_size: 128  # Samples in a step
 max_steps: 20000  # The most steps
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations
 patience: 10  # Validations without progress before the rate is cut
+optimizer: adamw  # sgd has momentum 0.9. Or torch.optim.RMSprop, or a class or function of yours.
+optimizer_args: {}  # Its other arguments, as in trainer.optimizer_args.eps=1e-6
+lr: auto  # The rate. auto depends on the optimizer.
+weight_decay: auto  # Likewise

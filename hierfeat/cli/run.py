@@ -18,7 +18,13 @@ from hierfeat import experiments
 from hierfeat.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
 from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import RunKeys
-from hierfeat.config.overrides import SWEEP_FUNCTION, parse_overrides, quote_arithmetic, spell
+from hierfeat.config.overrides import (
+    SWEEP_FUNCTION,
+    argument_table,
+    parse_overrides,
+    quote_arithmetic,
+    spell,
+)
 from hierfeat.errors import InputError, StoreError, TrainingError
 from hierfeat.experiments.function_cells import AXES
 from hierfeat.host.machine import (
@@ -85,9 +91,9 @@ def _drop_foreign_keys(values: dict[str, Any], choices: dict[str, str], folders:
         word[2:].partition("=")[0] for word in HydraConfig.get().overrides.task if word[:2] == "++"
     ]
     for key in forced if HydraConfig.get().job.config_name == "config" else ():
-        group, _, name = key.partition(".")
+        group = key.partition(".")[0]
         if group in GROUPS and not Composer(folders).has_key(choices, key):
-            values[group].pop(name, None)
+            values[group].pop(argument_table(key).partition(".")[2], None)
 
 
 def _read_flags(arguments: list[str]) -> argparse.Namespace:
@@ -120,7 +126,11 @@ def _for_hydra(word: str, options: argparse.Namespace, composer: Composer) -> st
         text = ",".join(map(spell, values))
     # A key need apply to only some of a multirun's cells.
     is_multirun = options.multirun or "hydra.mode=MULTIRUN" in options.overrides
-    if is_multirun and "." in key and key.partition(".")[0] in GROUPS:
+    if (
+        (is_multirun or argument_table(key) != key)
+        and "." in key
+        and key.partition(".")[0] in GROUPS
+    ):
         name = f"++{key}"
     return f"{key if key in GROUPS else name}={text}"
 

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from hierfeat.config.builder import CellBuilder
 from hierfeat.config.keys import LAUNCH_KEYS
-from hierfeat.config.overrides import refuse_hydra_habits
+from hierfeat.config.overrides import argument_table, refuse_hydra_habits
 from hierfeat.errors import InputError
 from hierfeat.experiments.function_cells import AXES, Function
 from hierfeat.host.process import importing_from
@@ -66,7 +66,7 @@ class Composer:
 
     def has_key(self, choices: Mapping[str, Any], key: str) -> bool:
         """Whether these options have a dotted key."""
-        return key in _dotted(self._compose(choices))
+        return argument_table(key) in _dotted(self._compose(choices))
 
     def launch_settings(self, choice: str = "local") -> Config:
         """Return the defaults of `store`, `device` and `cluster` for one cluster option."""
@@ -193,6 +193,8 @@ def _assign(config: Config, key: str, value: Any, function: Function | None) -> 
     *parents, last = key.split(".")
     is_argument = bool(function and parents[:1] == ["args"] and function.takes(key.split(".")[1]))
     node: Any = config
+    if (table := argument_table(key)) != key and not function:
+        is_argument = table in _dotted(config)
     for parent in parents:
         if is_argument and isinstance(node, dict):
             node.setdefault(parent, {})

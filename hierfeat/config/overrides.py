@@ -193,3 +193,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     return value.text if isinstance(value, QuotedString) else value
+
+
+def argument_table(key: str) -> str:
+    """Return `trainer.model_args` for `trainer.model_args.width`, and any other key as it is.
+
+    No config file lists the entries of such a table: the user's own code decides them.
+    """
+    match = re.match(r"(\w+\.\w+_args)\.", key)
+    return match[1] if match else key

@@ -1,9 +1,10 @@
 """The options of `data`: distributions of the inputs."""
 
 from hierfeat.data.base import Data
+from hierfeat.data.file import File
 from hierfeat.data.gaussian import Gaussian
 from hierfeat.data.heavy_tailed import HeavyTailed
 from hierfeat.data.hypercube import Hypercube
 from hierfeat.data.sphere import Sphere
 
-__all__ = ["Data", "Gaussian", "HeavyTailed", "Hypercube", "Sphere"]
+__all__ = ["Data", "File", "Gaussian", "HeavyTailed", "Hypercube", "Sphere"]

@@ -2,9 +2,10 @@
 
 import pkgutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from hierfeat.data import File
 from hierfeat.errors import InputError
 from hierfeat.experiments.checks import Once, as_json, require_module
 from hierfeat.messages import log
@@ -13,6 +14,7 @@ from hierfeat.options.keys import later_keys, unknown_key
 from hierfeat.options.signatures import check_arguments, evaluate_arguments
 from hierfeat.records.cell import SOURCE_KEY, file_digest, instantiate
 from hierfeat.records.code import Modules, import_afresh, version
+from hierfeat.trainers.base import Trainer
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Component:
     files: dict[str, str]  # the user's data files that it reads: path to SHA-256
     modules: Modules
     values: dict[str, float]  # of its keys that are formulas in d
+    code: dict[str, Any] = field(default_factory=dict)  # what its keys name, by MODULE.NAME
 
 
 def check_component(group: str, given: Any, d: int, once: Once) -> Component:
@@ -64,15 +67,45 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
                 log.warning,
                 f"{target} can't be made here, so its keys are not checked: {error!r}",
             )
-    files = _digests(group, getattr(schema, "files", []) if group == "target" else [])
+    reads = group == "target" or isinstance(schema, File)
+    files = _digests(group, getattr(schema, "files", []) if reads else [])
     digests = [version(target.rpartition(".")[0], modules)] if modules else []
+    code = {}
+    for key, name in option.named_code().items() if isinstance(option, Trainer) else ():
+        code[name], used = once(_import_named, key, name)
+        modules = modules | used
+        digests += [version(name.rpartition(".")[0], used)] if used else []
     digests += [digest[:12] for digest in files.values()]
     config = {"_target_": target} | values | formulas
     config |= {SOURCE_KEY: "+".join(digests)} if digests else {}
     numbers = {f"{group}.{key}": values[key] for key in formulas}
     return Component(
-        option, schema, as_json(config, f"the {group} option"), files, modules, numbers
+        option, schema, as_json(config, f"the {group} option"), files, modules, numbers, code
     )
+
+
+def is_library(name: str) -> bool:
+    """Whether it names torch's code or ours, which is no part of a cell's ID."""
+    return name.startswith(("torch.", "hierfeat."))
+
+
+def _import_named(key: str, name: str) -> tuple[Any, Modules]:
+    modules: Modules = {}
+    if is_library(name):
+        found = _import(key, name)
+    else:
+        require_module(key, name)
+        try:
+            found, modules = import_afresh(name)
+        except (Exception, SystemExit) as error:
+            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            raise InputError(f"{key}={name} can't be imported: {reason}.\nCorrect it.") from None
+    if not callable(found) or hasattr(type(found), "state_dict"):
+        raise InputError(
+            f"{key}={name} is a {type(found).__name__} object.\n"
+            "Name a class or function, so that each cell makes its own."
+        )
+    return found, modules
 
 
 def _digests(group: str, paths: Sequence[str]) -> dict[str, str]:

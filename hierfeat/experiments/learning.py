@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from hierfeat.data import File
 from hierfeat.errors import InputError, TrainingError
+from hierfeat.experiments.components import is_library
+from hierfeat.host.generators import seeded
 from hierfeat.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
 from hierfeat.host.process import reuse_freed_memory
 from hierfeat.messages import log
@@ -20,7 +23,8 @@ from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.formulas import is_arithmetic
 from hierfeat.problems import Problem
 from hierfeat.records import kept
-from hierfeat.records.cell import REVISION, Cell, file_digest, instantiate
+from hierfeat.records.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate
+from hierfeat.records.code import find_modules
 from hierfeat.records.provenance import provenance
 from hierfeat.records.store import Record, Store
 from hierfeat.trainers.base import Trainer
@@ -58,7 +62,8 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
         if n < cell.n:
             fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
-        metrics = evaluate(problem, fit)
+        with seeded(problem.global_seed("test")):
+            metrics = evaluate(problem, fit)
         kept.keep(store, cell, weights=fit.state() if cell.keep else {}, history=fit.history)
         peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak_memory()
         yield Record(
@@ -107,6 +112,13 @@ def restore(
     formulas = [k for k, v in record.settings().items() if isinstance(v, str) and is_arithmetic(v)]
     values = {key: record.tuned[key] for key in formulas if key in record.tuned}
     problem, trainer = build(Cell(record.config, values=values))
+    for name in trainer.named_code().values() if isinstance(trainer, Trainer) else ():
+        root = name.rpartition(".")[0]
+        found = {} if is_library(name) else find_modules(root)
+        if root in found and found[root][1][:12] not in record.config["trainer"][SOURCE_KEY]:
+            log.warning(
+                f"{found[root][0]} has been edited since this run, and is used as it is now."
+            )
     fit = trainer.restore(problem, {name: torch.from_numpy(a) for name, a in weights.items()})
 
     def model(x: Any) -> Tensor:
@@ -114,4 +126,11 @@ def restore(
         with torch.no_grad():
             return in_blocks(fit.model, problem.tensor(x))
 
-    return model, lambda: evaluate(problem, fit)
+    def test() -> dict[str, float]:
+        for path in problem.data.files if isinstance(problem.data, File) else ():
+            if file_digest(path)[:12] not in record.config["data"][SOURCE_KEY]:
+                raise InputError(f"{path} has changed since this run.\nPut it back.")
+        with seeded(problem.global_seed("test")):
+            return evaluate(problem, fit)
+
+    return model, test

@@ -4,18 +4,19 @@ import contextlib
 import math
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import yaml
 
 from hierfeat.activations import Activation
-from hierfeat.data import Data
+from hierfeat.data import Data, File
 from hierfeat.errors import InputError
 from hierfeat.experiments.checks import Once
 from hierfeat.experiments.components import check_component
-from hierfeat.metrics import reported
+from hierfeat.messages import note
+from hierfeat.metrics import left_out, reported
 from hierfeat.networks import ThreeLayer
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.options import catalogue
@@ -24,7 +25,8 @@ from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.formulas import make_option
 from hierfeat.options.keys import Option, unknown_key
 from hierfeat.options.rules import is_number
-from hierfeat.problems.setup import CellKeys, Setup
+from hierfeat.problems import Problem
+from hierfeat.problems.setup import CellKeys, Setup, Trial
 from hierfeat.records.cell import REVISION, Cell
 from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
@@ -66,33 +68,61 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         raise InputError(f"validation={share} leaves none of n={asked} to train on.\nRaise n.")
     n = trainer.samples(asked - held, d)
     setup = Setup(top.d, n, top.n_test, np.dtype(top.dtype).itemsize, **options)
+    problem = Problem(**vars(top) | {"validation": share}, **options, code=parts["trainer"].code)
+    if isinstance(setup.data, File):
+        _check_file(problem, setup.data, n, held, once)
     setup.target.check(top.d, setup.data)
     try:
         trainer.check(setup)
     except InputError as error:
         name = f"trainer={config['choices']['trainer']}"
         raise InputError(str(error).replace("this trainer", name)) from None
+    setup = replace(setup, trial=once(_try_out, trainer, replace(problem, seed=0)))
     cost, r = trainer.cost(setup), setup.target.rank or 1
     data = 8 * (6 * r * d**2 + 3 * BLOCK * r * d) + setup.n_test * (2 * d + 8) * setup.itemsize
     # A user's subclass may use more groups and report more metrics than the class it is based on.
-    used = [group for group in GROUPS if not (schema and group in schema.ignores)]
+    used = [group for group in GROUPS if not (schema and group in schema.unused_groups())]
     keys = vars(top) | {"validation": share} | formulas
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
     if revision := trainer.revision(setup):
         keys[REVISION] = revision
     validated = reported("validation") if held or trainer.validates else ()
+    absent = left_out(problem)
+    if setup.trial and setup.trial.parameters and not setup.trial.hidden:
+        absent |= set(reported("hidden"))
+    metrics = [*schema.metrics, *validated] if schema and schema.metrics else []
     return Cell(
         config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
         | {group: parts[group].config for group in used},
         memory=float(cost.memory + data),
         flops=float(cost.flops and cost.flops + 1e8),
-        metrics=[*schema.metrics, *validated] if schema and schema.metrics else [],
+        metrics=[name for name in metrics if name not in absent],
         files={path: sha for group in used for path, sha in parts[group].files.items()},
         modules={name: file for group in used for name, file in parts[group].modules.items()},
         values=values | {key: value for g in used for key, value in parts[g].values.items()},
         keep=keep,
     )
+
+
+def _try_out(trainer: Trainer, problem: Problem) -> Trial | None:
+    return trainer.try_out(problem)
+
+
+def _check_file(problem: Problem, data: File, n: int, held: int, once: Once) -> None:
+    data.check(problem.d)
+    split = problem.split
+    assert split
+    if n > len(split.training) or held > len(split.validation):
+        rows = len(split.training) + len(split.validation)
+        raise InputError(
+            f"n={n + held} is more than the {rows} rows that {data.path} has, once the test rows "
+            "are set aside.\nLower n, or n_test."
+        )
+    if problem.d < (width := data.examples.x.shape[1]):
+        once(note, f"below d={width}, the inputs are the top principal components of {data.path}.")
+    if problem.target.has_features and isinstance(data.examples.y, np.ndarray):
+        once(note, f"the labels in {data.path} are not used. For those, give target=labels.")
 
 
 def option_class(group: str, choice: str) -> Any:

@@ -24,7 +24,7 @@ class PredictionErrors(Measurement):
         if not 1 / 3 < zero_mse < 3:
             raise TrainingError(
                 "the target's tails are too heavy for this test set, on which its variance is far "
-                "from 1. Raise n_test."
+                f"from 1. {'Transform the outliers' if problem.split else 'Raise n_test'}."
             )
         return {"zero_mse": zero_mse} | prediction_errors(fit.model, x, y)
 
@@ -41,6 +41,25 @@ def prediction_errors(model: Map, x: Tensor, y: Tensor) -> dict[str, float]:
         "test_mse_se": squares.std().item() / math.sqrt(len(y)),
         "test_mae": errors.abs().mean().item(),
     }
+
+
+class ErrorRate(Measurement):
+    metrics = (
+        Metric(
+            "error_rate",
+            "The share of test rows in the wrong one of a file's two classes",
+            "error rate",
+        ),
+    )
+
+    def applies(self, problem: Problem) -> bool:
+        return problem.classes is not None
+
+    def measure(self, problem: Problem, fit: Fit, x: Tensor, y: Tensor) -> dict[str, float]:
+        assert fit.model is not None and problem.classes
+        middle = sum(problem.classes) / 2
+        wrong = (in_blocks(fit.model, x).flatten() > middle) != (y > middle)
+        return {"error_rate": wrong.double().mean().item()}
 
 
 class ValidationError(Measurement):

@@ -30,6 +30,9 @@ class FeatureRecovery(Measurement):
         ),
     )
 
+    def applies(self, problem: Problem) -> bool:
+        return problem.target.has_features
+
     def measure(self, problem: Problem, fit: Fit, x: Tensor, y: Tensor) -> dict[str, float]:
         assert fit.hidden is not None
         hidden, features = fit.hidden, problem.function.features

@@ -1,5 +1,6 @@
 """Seeded streams of labelled samples, and running means over them."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from hierfeat.errors import TrainingError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import LARGE
 from hierfeat.numerics.threads import in_turn, side_by_side
@@ -33,12 +35,17 @@ def device_rows(width: int) -> int:
 
 @dataclass(frozen=True)
 class SampleStream:
-    """An endless sequence of samples. The first n don't depend on how many follow."""
+    """A sequence of samples. The first n don't depend on how many follow."""
 
     block: Callable[[int], Batch]  # the BLOCK samples with this index
     joined: Callable[[range], Batch] | None = None  # several blocks in one go, for a GPU
     most: int = BLOCK  # the samples to ask of `joined` at once
     concurrent: bool = False  # whether a pass may work on several of its blocks at once
+    size: float = math.inf  # only a file's samples end
+
+    def require(self, n: int) -> None:
+        if n > self.size:
+            raise TrainingError(f"the trainer asks for {n} samples, and the file has {self.size}.")
 
     def rows(self, start: int, stop: int) -> Batch:
         """Return these samples. Without `joined`, they must lie in one block."""
@@ -48,10 +55,12 @@ class SampleStream:
         return x[part], y[part]
 
     def batches(self, n: int) -> Iterator[Batch]:
+        self.require(n)
         for start in range(0, n, BLOCK):
             yield self.rows(start, min(n, start + BLOCK))
 
     def take(self, n: int) -> Batch:
+        self.require(n)
         parts = (self.rows(start, min(n, start + self.most)) for start in range(0, n, self.most))
         xs, ys = zip(*parts, strict=True)
         return torch.cat(xs), torch.cat(ys)

@@ -5,6 +5,7 @@ from hierfeat.options.keys import Option, setting
 from hierfeat.options.rules import (
     AUTO,
     BOOLEAN,
+    DOTTED,
     FORMULA,
     FRACTION,
     INFINITE,
@@ -24,6 +25,7 @@ from hierfeat.options.rules import (
 __all__ = [
     "AUTO",
     "BOOLEAN",
+    "DOTTED",
     "FORMULA",
     "FRACTION",
     "INFINITE",

@@ -15,6 +15,8 @@ metrics:
   label: validation MSE
   rising: false
   needs: [validation, auto]
+- {name: error_rate, meaning: The share of test rows in the wrong one of a file's two classes, label: error
+    rate, rising: false, needs: null}
 looks:
   bottleneck: {label: Mean-field bottleneck, colour: '#DDCC77', marker: '>', predicted: false, baseline: false}
   end_to_end: {label: End to end, colour: '#CC79A7', marker: D, predicted: false, baseline: false}
@@ -37,5 +39,18 @@ looks:
   spectral: {label: Spectral, colour: '#E69F00', marker: P, predicted: false, baseline: false}
   two_layer_step: {label: 'Two layers, one step', colour: '#332288', marker: h, predicted: false, baseline: false}
 omitted:
+  trainer=bottleneck:
+    optimizer_args: &id001 {}
+  trainer=end_to_end:
+    optimizer_args: *id001
+    model: null
+    model_args: &id002 {}
   trainer=layerwise: {feature_steps: 1}
+  trainer=linearized:
+    model: null
+    model_args: *id002
+  trainer=output_neuron:
+    optimizer_args: *id001
   trainer=refined: {cg_steps: null}
+  trainer=residual:
+    optimizer_args: *id001

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -89,6 +90,10 @@ FORMULA = Rule(
 LINE = Rule(
     "a line of text",
     lambda value: type(value) in (str, int, float) and str(value).isprintable() and value != "",
+)
+DOTTED = Rule(
+    "MODULE.NAME",
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"\w+(\.\w+)+", value)),
 )
 TABLE = Rule("a dotted key for each entry", lambda value: isinstance(value, Mapping))
 NULL = Rule("null", lambda value: value is None)

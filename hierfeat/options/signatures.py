@@ -92,3 +92,19 @@ def plain_defaults(function: Callable[..., Any]) -> dict[str, Any]:
         with contextlib.suppress(TypeError, ValueError):
             defaults[name] = json.loads(json.dumps(parameter.default, allow_nan=False))
     return defaults
+
+
+def given_arguments(
+    function: Callable[..., Any],
+    given: Mapping[str, Any],
+    prefix: str,
+    d: int,
+    supplied: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Return the checked keywords for a call: the user's, at this d, and those that we supply."""
+    for name in given.keys() & supplied.keys():
+        raise InputError(f"{prefix}{name} is passed by hierfeat.\nRemove it.")
+    values = {**given, **evaluate_arguments(function, given, prefix, d)}
+    defaults = {name: getattr(parameters_of(function).get(name), "default", 0) for name in supplied}
+    check_arguments(function, values | defaults, prefix)
+    return values | dict(supplied)

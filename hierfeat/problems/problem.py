@@ -1,6 +1,8 @@
 """Everything that a trainer is given: the target, the samples and the network to use."""
 
-from collections.abc import Callable
+import math
+import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -10,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from hierfeat.activations import Activation, Pair
-from hierfeat.data import Data, Sphere
+from hierfeat.data import Data, File, Sphere
+from hierfeat.data.splitting import Split
 from hierfeat.networks import Network, ThreeLayer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import ReadAhead, send
@@ -48,6 +51,7 @@ class Problem(CellKeys):
     network: Network = field(default_factory=ThreeLayer)
     device: str = "cpu"
     checkpoint_path: Callable[[int], Path] | None = None  # where the cell with this n keeps one
+    code: Mapping[str, Any] = field(default_factory=dict)  # by MODULE.NAME, as planning found it
 
     @cached_property
     def function(self) -> TargetFunction:
@@ -71,6 +75,14 @@ class Problem(CellKeys):
     def rng(self, name: str, index: int = 0) -> np.random.Generator:
         """Return a generator that depends only on the seed, `name` and `index`."""
         return random_stream(self.seed, name, index)
+
+    def global_seed(self, name: str, index: int = 0) -> int:
+        """Return a seed for the global generators, which a user's module draws from."""
+        return int(self.rng(f"global {name}", index).integers(2**32))
+
+    def imported(self, name: str) -> Any:
+        """Return the class or function with this dotted name."""
+        return self.code[name] if name in self.code else pkgutil.resolve_name(name)
 
     def tensor(self, values: np.ndarray | Tensor | float) -> Tensor:
         """Convert to the cell's dtype and device."""
@@ -105,7 +117,23 @@ class Problem(CellKeys):
     @cached_property
     def test_set(self) -> Callable[[TargetFunction], Batch]:
         """Gives n_test samples of a target with clean labels, for metrics only."""
-        return _cached(lambda f: self._stream("test", f, 0.0).take(self.n_test))
+        count = len(self.split.test) if self.split else self.n_test
+        return _cached(lambda f: self._stream("test", f, 0.0).take(count))
+
+    @cached_property
+    def split(self) -> Split | None:
+        """Which of a file's rows are for what, where the inputs come from one."""
+        if not isinstance(self.data, File):
+            return None
+        share = 0.0 if self.validation == "auto" else float(self.validation)
+        return Split.of(len(self.data.examples.x), self.n_test, share, self.seed)
+
+    @property
+    def classes(self) -> tuple[float, float] | None:
+        """The two values that the labels take, where they are a file's two classes."""
+        if isinstance(self.data, File) and not self.target.has_features:
+            return self.data.classes
+        return None
 
     def unlabelled(self) -> Tensor:
         """Inputs for averages over the known input distribution. They don't count towards n."""
@@ -115,20 +143,35 @@ class Problem(CellKeys):
         # Drawn on the CPU and labelled in float64: the same data for any device and dtype.
         def draw(index: int) -> list[np.ndarray]:
             rng = self.rng(name, index)
-            x = self.data.draw(rng, BLOCK, self.d)
-            return [x, noise * rng.standard_normal(BLOCK)] if noise else [x]
+            drawn = self._rows(name, index) if self.split else [self.data.draw(rng, BLOCK, self.d)]
+            return [*drawn, noise * rng.standard_normal(BLOCK)] if noise else drawn
 
         def label(arrays: list[np.ndarray]) -> Batch:
-            x, *errors = (send(array, self.device) for array in arrays)
-            return self.tensor(x), self.tensor(sum(errors, function(x.clone())))
+            x, *terms = (send(array, self.device) for array in arrays)
+            first = function(x.clone()) if self.target.has_features else terms.pop(0)
+            return self.tensor(x), self.tensor(sum(terms, first))
+
+        size = len(self.split.order(name)) if self.split else math.inf
 
         if self.device == "cpu":  # small cells ask for the first block again and again
             # A user's activation may keep state, such as a buffer, that threads would corrupt.
             ours = type(self.activation).__module__.startswith("hierfeat.")
-            return SampleStream(_cached(lambda index: label(draw(index))), concurrent=ours)
+            blocks = _cached(lambda index: label(draw(index)))
+            return SampleStream(blocks, concurrent=ours, size=size)
         ahead = ReadAhead(draw, torch.get_num_threads())
         return SampleStream(
             lambda index: label(ahead(range(index, index + 1))),
             lambda indices: label(ahead(indices)),
             device_rows(4 * self.d * (self.target.rank or 3)),
+            size=size,
         )
+
+    def _rows(self, name: str, index: int) -> list[np.ndarray]:
+        """A block of a file's inputs, and of its labels if they are the target."""
+        assert self.split and isinstance(self.data, File)
+        rows = self.split.order(name)[index * BLOCK : (index + 1) * BLOCK]
+        arrays = [self.data.inputs(self.d)]
+        arrays += [] if self.target.has_features else [self.data.labels]
+        # Past the end there is NaN, which no trainer could take for a sample.
+        ends = [(0, BLOCK - len(rows)), (0, 0)]
+        return [np.pad(a[rows], ends[: a.ndim], constant_values=np.nan) for a in arrays]

@@ -34,6 +34,16 @@ class CellKeys(Option):
 
 
 @dataclass(frozen=True)
+class Trial:
+    """What a brief run of a network showed. A size is 0 where it is unknown."""
+
+    parameters: int = 0
+    units: int = 0  # the numbers that a backward pass holds for each input
+    hidden: int = 0  # the width of the layer that it names
+    plain: bool = True  # it draws from no global generator, has one mode, and returns shape (n,)
+
+
+@dataclass(frozen=True)
 class Setup:
     """What `Trainer.check` and `Trainer.cost` are given. It holds no arrays."""
 
@@ -45,6 +55,7 @@ class Setup:
     target: Target
     activation: Activation
     network: Network
+    trial: Trial | None = None
 
     @property
     def quadratics(self) -> int:
@@ -85,6 +96,13 @@ class Setup:
             raise InputError(
                 "network.m2=inf is only for a frozen inner layer, and this trainer needs its "
                 "weights.\nGive network.m2 a number."
+            )
+
+    def require_features(self, key: str, cure: str = "Use a built-in target.") -> None:
+        if not self.target.has_features:
+            raise InputError(
+                f"{key} needs the target's features, and a file's labels have none that are known."
+                f"\n{cure}"
             )
 
     def require_samples(self, least: int) -> None:

@@ -126,5 +126,5 @@ def instantiate(config: Mapping[str, Any], option: Any = None) -> Any:
     values = {key: value for key, value in config.items() if key not in ("_target_", SOURCE_KEY)}
     option = option or pkgutil.resolve_name(config["_target_"])
     # An absent key means its former value, which may no longer be the default.
-    former = {key: old for key, old in later_keys(option).items() if old != getattr(option, key)}
+    former = {k: old for k, old in later_keys(option).items() if old != getattr(option, k, old)}
     return option(**former | values)

@@ -2,6 +2,7 @@
 
 from hierfeat.targets.base import Target, TargetFunction
 from hierfeat.targets.cubic import Cubic
+from hierfeat.targets.labels import Labels
 from hierfeat.targets.multi_index import MultiIndex
 from hierfeat.targets.perturbed import Perturbed
 from hierfeat.targets.polynomial import PolynomialLink
@@ -13,6 +14,7 @@ from hierfeat.targets.staircase import Staircase
 __all__ = [
     "Ball",
     "Cubic",
+    "Labels",
     "MultiIndex",
     "Perturbed",
     "PolynomialLink",

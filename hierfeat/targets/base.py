@@ -43,6 +43,7 @@ class Target(Option):
 
     prefix = "target."
     linear: ClassVar[bool] = False  # whether its features are `LinearFeatures`
+    has_features: ClassVar[bool] = True  # a file's labels have none that are known
 
     @property
     def rank(self) -> int | None:

@@ -8,6 +8,7 @@ from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.options import Look, Option
 from hierfeat.problems import Cost, Fit, Problem, Setup
+from hierfeat.problems.setup import Trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,21 @@ class Trainer(Option):
 
     def check(self, setup: Setup) -> None:
         """Raise InputError if it can't run on this cell. Planning calls this."""
+
+    def unused_groups(self) -> tuple[str, ...]:
+        """Return `ignores`, or more where its keys make them needless."""
+        return self.ignores
+
+    def named_code(self) -> dict[str, str]:
+        """Map each key that names code to its MODULE.NAME. That code is part of the cell's ID."""
+        return {}
+
+    def try_out(self, problem: Problem) -> Trial | None:
+        """Run a user's network or optimizer briefly, and raise InputError for a mistake in it.
+
+        Planning calls this once for each d, after `check`. The result is `cost`'s `setup.trial`.
+        """
+        return None
 
     def cost(self, setup: Setup) -> Cost:
         """Estimate the cell's peak memory and operations. The default says that they're unknown."""

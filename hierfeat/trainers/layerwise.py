@@ -75,7 +75,8 @@ class Layerwise(StepTrainer, FrozenTrainer):
 
     def check(self, setup: Setup) -> None:
         super().check(setup)
-        self.transfer(setup.target.rank or 999)
+        if self.transfer(setup.target.rank or 999):
+            setup.require_features("trainer.transfer_link")
         if setup.network.wide:
             self._check_wide(setup)
 
@@ -186,6 +187,8 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return W + eta1 * move, eta1
 
     def _second_target(self, problem: Problem) -> TargetFunction:
+        if not problem.target.has_features:
+            return problem.function
         features = problem.function.features
         link = self.transfer(features(problem.unlabelled()[:1].double()).shape[1])
         if link is None:

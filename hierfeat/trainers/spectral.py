@@ -62,6 +62,10 @@ class Spectral(CrossValidatedTrainer):
 
     def check(self, setup: Setup) -> None:
         setup.require_samples(10)
+        for key in (key for key in ("r", "degree") if getattr(self, key) == "target"):
+            setup.require_features(
+                f"trainer.{key}=target", f"Give trainer.{key} a number, or auto."
+            )
         r, degree = self._largest(setup)
         if r > setup.quadratics or math.comb(r + degree, r) > MAX_LINK_TERMS:
             raise InputError(
@@ -83,7 +87,8 @@ class Spectral(CrossValidatedTrainer):
         # Two numbers are all that is ever read from the target, and only if the settings ask.
         true = problem.function
         true_degree = true.link.degree if isinstance(true.link, Polynomial) else None
-        r, degree = self.sizes(true.features(x[:1].double()).shape[1], true_degree)
+        rank = true.features(x[:1].double()).shape[1] if problem.target.has_features else None
+        r, degree = self.sizes(rank, true_degree)
         if r is None or degree is None:
             r, degree = self._choose_sizes(x, y, r, degree, problem.data)
         start = top_eigenfeatures(x, y, r, problem.data.on_sphere)

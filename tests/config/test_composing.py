@@ -3,6 +3,7 @@ import json
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +29,8 @@ def cell_with(group, option):
     """A cell with this option, and whatever it can't do without."""
     point = {"trainer": "end_to_end"} if group == "network" else {}
     point |= {"target": "single_index"} if option in ("hypercube", "online_sgd") else {}
+    if option in ("file", "labels"):
+        point |= {"data.path": str(Path(__file__).parents[1] / "data/rows.csv"), "d": 4, "n": 16}
     return cell(**point, **{group: option})
 
 

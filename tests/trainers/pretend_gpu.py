@@ -13,10 +13,17 @@ CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 WAITS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "equal", "nonzero"}
 WAITS |= {f"linalg_{x}" for x in ("cholesky", "eigh", "eigvalsh", "inv", "solve", "svd", "svdvals")}
 TRANSFERS = {"to", "cpu", "cuda", "copy_", "as_tensor", "tensor", "new_tensor"}
+MOVING_A_MODULE = {"_parse_to", "_has_compatible_shallow_copy_type", "__set__"}
+
+
+def storage(tensor):
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # inside vmap or grad
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
 
 
 def on_gpu(tensor):
-    return getattr(tensor.untyped_storage(), "on_gpu", False)
+    return getattr(storage(tensor), "on_gpu", False)
 
 
 def tensors(values):
@@ -38,7 +45,7 @@ class PretendGpu(TorchFunctionMode):
         kwargs, name = kwargs or {}, function.__name__
         if name == "__get__":
             return self._attribute(function, args[0])
-        if function is torch.device:
+        if function is torch.device or name in MOVING_A_MODULE:
             return function(*args, **kwargs)
         inputs = tensors((args, kwargs))
         placed = any(map(on_gpu, inputs))
@@ -65,7 +72,7 @@ class PretendGpu(TorchFunctionMode):
             result = result.clone()
         fresh = [x for x in tensors(result) if not on_gpu(x)] if goal else []
         for tensor in fresh:
-            tensor.untyped_storage().on_gpu = True
+            storage(tensor).on_gpu = True
         in_place = "out" in kwargs or re.fullmatch(r"[a-z]\w*_|__(setitem|iadd|isub|imul)__", name)
         self.counts["operations"] += bool(fresh or (placed and in_place))
         self.counts["transfers"] += moves
@@ -78,7 +85,7 @@ class PretendGpu(TorchFunctionMode):
         if not on_gpu(tensor):
             return value
         if name == "grad" and value is not None:  # autograd makes it out of our sight
-            value.untyped_storage().on_gpu = True
+            storage(value).on_gpu = True
         return {"device": CUDA, "is_cuda": True, "is_cpu": False}.get(name, value)
 
     @contextmanager

@@ -23,7 +23,7 @@ OTHERS = [
     f"{NARROW} {'target=single_index target.link=tanh(z1)' * (group == 'data')} {group}={name}"
     for group in ("target", "data", "activation")
     for name in Composer().options(group)
-    if name != "auto"
+    if name not in ("auto", "file", "labels")  # test_file_data.py has those that need a file
 ]
 OTHERS += [f"{NARROW} trainer.transfer_power=2 noise=0.1"]
 

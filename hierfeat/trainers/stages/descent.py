@@ -4,52 +4,43 @@ import copy
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 from hierfeat import models
-from hierfeat.errors import DivergenceError
+from hierfeat.errors import DivergenceError, InputError
+from hierfeat.host.generators import seeded
+from hierfeat.messages import log
 from hierfeat.metrics import reported
+from hierfeat.models import modules
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks
-from hierfeat.options import AUTO, FRACTION, NON_NEGATIVE, POSITIVE, one_of, setting, whole
+from hierfeat.options import FRACTION, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
-from hierfeat.records.kept import Arrays, as_arrays, load_arrays, save_arrays
-from hierfeat.trainers.base import Trainer
+from hierfeat.problems.setup import Trial
+from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
+from hierfeat.trainers.stages.own_model import blaming
+from hierfeat.trainers.stages.progress import Progress
 
-DEFAULTS = {"adamw": (3e-3, 0.3), "sgd": (2e-2, 5e-4)}  # the rate and the weight decay
 RATE_CUT = 0.25
 CUTS = 3  # training stops when it stalls after this many
 HISTORY = ("step", "training_mse", "validation_mse")
 CHECKPOINT_SECONDS = 60.0
 
 
-@dataclass
-class Progress:
-    step: int = 0
-    best_step: int = 0
-    best_loss: float = math.inf
-    stalled: int = 0
-    cuts: int = 0
-    history: list[list[float]] = field(default_factory=list)  # rows of HISTORY
-
-
 @dataclass(frozen=True, kw_only=True)
-class DescentTrainer(Trainer):
-    """Subclass this with `build` to train a network of your own."""
+class DescentTrainer(OptimizingTrainer):
+    """Subclass this with `build` to train a network that needs the whole `Problem`."""
 
     metrics = reported("model", "hidden")
     validates = True
-    optimizer: str = setting("adamw", one_of("adamw", "sgd"), "sgd has momentum 0.9")
-    lr: float | str = setting("auto", POSITIVE | AUTO, "The rate. auto depends on the optimizer.")
-    weight_decay: float | str = setting("auto", NON_NEGATIVE | AUTO, "Likewise")
     batch_size: int = setting(128, whole(), "Samples in a step")
     max_steps: int = setting(20000, whole(), "The most steps")
     validation: float = setting(0.1, FRACTION, "The share of n that is held out")
     validate_every: int = setting(100, whole(), "Steps between validations")
     patience: int = setting(10, whole(), "Validations without progress before the rate is cut")
 
-    def build(self, problem: Problem) -> "models.Trainable":
+    def build(self, problem: Problem) -> "torch.nn.Module":
         """Return the network at its start."""
         raise NotImplementedError
 
@@ -57,129 +48,115 @@ class DescentTrainer(Trainer):
         setup.require_finite_widths()
         setup.require_samples(2)
 
+    def try_out(self, problem: Problem) -> Trial | None:
+        code = self.named_code()
+        subclassed = not self.build.__module__.startswith("hierfeat.")
+        if not (code or subclassed or self.optimizer_args):
+            return None
+        name = f"trainer.model={code['trainer.model']}" if "trainer.model" in code else "the model"
+        with blaming(name):
+            try:
+                network, trial = modules.try_out(self.build, problem)
+            except Exception as error:
+                if not subclassed or isinstance(error, InputError):
+                    raise
+                log.warning(f"the model can't be made here, so it is not checked: {error!r}")
+                return Trial(plain=False)  # it may need what only the jobs have
+        with blaming(f"trainer.optimizer={self.optimizer}"), seeded(0):
+            stepper, x = self.stepper(network.train(), problem), modules.trial_inputs(problem)
+            stepper.set_mode("train")
+            stepper.step(partial(_loss, network, x, x[:, 0].clone()))
+        return trial
+
+    def revision(self, setup: Setup) -> int:
+        """Revision 0 seeded no global generator, tested in training mode and took any shape."""
+        return int(bool(setup.trial and not setup.trial.plain))
+
     def cost(self, setup: Setup) -> Cost:
-        units = sum(setup.network.widths)
-        arrays = 8 * setup.weights + 6 * max(BLOCK, self.batch_size) * units
-        memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * setup.network.neurons**2
-        step = self.batch_size * (4 * setup.weights + 150 * units) + 3e7
-        components = (8192 + 5 * setup.network.neurons) * setup.network.neurons**2  # for metrics
+        trial = setup.trial or Trial()
+        weights = trial.parameters or setup.weights
+        units = float(trial.units) or math.fsum(setup.network.widths)
+        hidden = trial.hidden if trial.parameters else setup.network.neurons
+        arrays = 8 * weights + 6 * max(BLOCK, self.batch_size) * units
+        memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * hidden**2
+        step = self.batch_size * (4 * weights + 150 * units) + 3e7
+        components = (8192 + 5 * hidden) * hidden**2  # for metrics
         return Cost(memory, self.max_steps * step + components)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)
         training, (held_x, held_y) = hold_out(x, y, round(self.validation * n))
-        network = self.build(problem)
-        best = copy.deepcopy(network)
-        optimizer = self._optimizer(network)
+        network = modules.start(self.build, problem)
+        with seeded(problem.global_seed("optimizer")):
+            stepper = self.stepper(network, problem)
+        defaults = stepper.optimizers[0].defaults
+        tuned = {key: defaults[key] for key in SHARED_KEYS if key in defaults}
         path = problem.checkpoint_path(n) if problem.checkpoint_path else None
-        state = load_arrays(path) if path else None
-        progress = _resume(state, network, best, optimizer) if state else Progress()
-        saved, (rate, decay) = time.monotonic(), self._rate_and_decay()
+        progress = Progress.resume(path, network, stepper) if path else Progress()
+        saved, limit = time.monotonic(), 1e6 * y.square().mean().item()
         while progress.step < self.max_steps and progress.cuts <= CUTS:
-            training_loss = self._train(problem, network, optimizer, *training, progress)
-            with torch.no_grad():
-                loss = (in_blocks(network, held_x) - held_y).square().mean().item()
-            if not loss <= 1e6 * y.square().mean().item():
-                raise DivergenceError(f"training diverged at trainer.lr={rate:g}. Lower it.")
+            # All that is random depends only on the step, so that a resumed run is the same.
+            with seeded(problem.global_seed("steps", progress.step)):
+                training_loss = self._train(problem, network, stepper, *training, progress)
+                with torch.no_grad():
+                    predictions = in_blocks(partial(modules.predict, network), held_x.clone())
+            if not (loss := (predictions - held_y).square().mean().item()) <= limit:
+                rate = f" at trainer.lr={tuned['lr']:g}" if tuned.get("lr") else ""
+                raise DivergenceError(
+                    f"training diverged{rate}. Lower {'it' if rate else 'the rate'}."
+                )
             progress.history.append([progress.step, training_loss, loss])
             progress.stalled += 1
             if loss < progress.best_loss:
                 progress.best_loss, progress.best_step, progress.stalled = loss, progress.step, 0
-                best.load_state_dict(network.state_dict())
+                progress.best = copy.copy(state := network.state_dict())
+                progress.best.update({k: v.clone() for k, v in state.items() if torch.is_tensor(v)})
             if progress.stalled >= self.patience:
                 progress.cuts, progress.stalled = progress.cuts + 1, 0
-            if path and time.monotonic() - saved >= CHECKPOINT_SECONDS:
-                save_arrays(path, as_arrays(_state(network, best, optimizer, progress), "state"))
+                stepper.scale_rates(RATE_CUT)
+            if path and time.monotonic() - saved >= CHECKPOINT_SECONDS and stepper.resumable:
+                progress.save(path, network, stepper)
                 saved = time.monotonic()
-        tuned = {"lr": rate, "weight_decay": decay, "steps": progress.step}
-        tuned |= {"best_step": progress.best_step, "validation_mse": progress.best_loss}
+        tuned |= {"steps": progress.step, "best_step": progress.best_step}
+        tuned |= {"validation_mse": progress.best_loss}
         history = {name: [row[i] for row in progress.history] for i, name in enumerate(HISTORY)}
-        return Fit(best, hidden=best.hidden, network=best, tuned=tuned, history=history)
+        return replace(_fit(network, progress.best, problem), tuned=tuned, history=history)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        network = self.build(problem)
-        network.load_state_dict(weights)
-        return Fit(network, hidden=network.hidden, network=network)
-
-    def _rate_and_decay(self) -> tuple[float, float]:
-        rate, decay = DEFAULTS[self.optimizer]
-        return (
-            rate if self.lr == "auto" else float(self.lr),
-            decay if self.weight_decay == "auto" else float(self.weight_decay),
-        )
-
-    def _optimizer(self, network: "models.Trainable") -> "torch.optim.Optimizer":
-        rate, decay = self._rate_and_decay()
-        groups: list[dict[str, Any]] = []
-        for parameter, factor in network.rate_factors(self.optimizer):
-            # torch multiplies the decay by the rate, and muP keeps their product fixed.
-            groups.append(
-                {"params": [parameter], "initial_lr": rate * factor, "weight_decay": decay / factor}
-            )
-        if self.optimizer == "sgd":
-            return torch.optim.SGD(groups, momentum=0.9)
-        return torch.optim.AdamW(groups, fused=True)
+        return _fit(modules.start(self.build, problem), weights, problem)
 
     def _train(
         self,
         problem: Problem,
-        network: "models.Trainable",
-        optimizer: "torch.optim.Optimizer",
+        network: "torch.nn.Module",
+        stepper: Stepper,
         x: Tensor,
         y: Tensor,
         progress: Progress,
     ) -> float:
-        """Take the steps up to the next validation, and return their mean loss.
-
-        The batches depend only on the step, so that a resumed run is the same.
-        """
-        for group in optimizer.param_groups:
-            group["lr"] = group["initial_lr"] * RATE_CUT**progress.cuts
+        """Take the steps up to the next validation, and return their mean loss."""
         steps = min(self.validate_every, self.max_steps - progress.step)
         draws = problem.rng("batches", progress.step).integers(
             len(y), size=(steps, self.batch_size)
         )
         total = x.new_zeros(())
+        network.train()
+        stepper.set_mode("train")
         for batch in torch.as_tensor(draws, device=x.device):
-            optimizer.zero_grad()
-            loss = torch.nn.functional.mse_loss(network(x[batch]), y[batch])
-            loss.backward()
-            optimizer.step()
-            total += loss.detach()
+            total += stepper.step(partial(_loss, network, x[batch], y[batch]))
+        stepper.set_mode("eval")
+        network.eval()
         progress.step += steps
         return total.item() / steps
 
 
-def _state(
-    network: "models.Trainable",
-    best: "models.Trainable",
-    optimizer: "torch.optim.Optimizer",
-    progress: Progress,
-) -> dict[str, Tensor]:
-    state = torch.nn.ModuleDict({"network": network, "best": best}).state_dict()
-    for index, values in optimizer.state_dict()["state"].items():
-        state |= {f"optimizer.{index}.{name}": value for name, value in values.items()}
-    counters = vars(progress).items()
-    return state | {f"progress.{k}": torch.tensor(v, dtype=torch.float64) for k, v in counters}
+def _loss(network: "torch.nn.Module", x: Tensor, y: Tensor) -> Tensor:
+    return torch.nn.functional.mse_loss(modules.predict(network, x), y)
 
 
-def _resume(
-    state: Arrays,
-    network: "models.Trainable",
-    best: "models.Trainable",
-    optimizer: "torch.optim.Optimizer",
-) -> Progress:
-    def under(prefix: str) -> dict[str, Tensor]:
-        names = [name for name in state if name.startswith(prefix)]
-        return {name.removeprefix(prefix): torch.from_numpy(state[name]) for name in names}
-
-    network.load_state_dict(under("network."))
-    best.load_state_dict(under("best."))
-    moments = {i: under(f"optimizer.{i}.") for i in range(len(optimizer.param_groups))}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    counters = under("progress.")
-    best_loss = counters.pop("best_loss").item()
-    history = counters.pop("history").tolist() if "history" in counters else []
-    return Progress(
-        best_loss=best_loss, history=history, **{k: int(v) for k, v in counters.items()}
-    )
+def _fit(network: "torch.nn.Module", weights: Mapping[str, Tensor], problem: Problem) -> Fit:
+    network.load_state_dict(weights)
+    network.eval().zero_grad()
+    model = network if isinstance(network, models.Trainable) else partial(modules.predict, network)
+    hidden = modules.hidden_layer(network, modules.trial_inputs(problem))
+    return Fit(model, hidden=hidden, network=network)

@@ -1,0 +1,6 @@
+# The file's own labels: a number, or two classes.
+defaults:
+  - override /data@_global_.data: file
+
+_target_: hierfeat.targets.Labels
+_schema_: hierfeat.targets.Labels

@@ -1,0 +1,69 @@
+"""The global random generators of Python, numpy and torch. It imports none of them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+
+class Generator(NamedTuple):
+    """Each function is passed the module."""
+
+    seed: Callable[[Any, int], Any]
+    get: Callable[[Any], Any]
+    put: Callable[[Any, Any], Any]
+    comparable: Callable[[Any], Any]  # of what `get` gives
+
+
+GENERATORS = {
+    "random": Generator(
+        lambda m, seed: m.seed(seed), lambda m: m.getstate(), lambda m, x: m.setstate(x), tuple
+    ),
+    "numpy.random": Generator(
+        lambda m, seed: m.seed(seed),
+        lambda m: m.get_state(),
+        lambda m, x: m.set_state(x),
+        lambda state: [x.tobytes() if hasattr(x, "tobytes") else x for x in state],
+    ),
+    "torch": Generator(
+        lambda m, seed: m.manual_seed(seed),
+        lambda m: m.get_rng_state(),
+        lambda m, x: m.set_rng_state(x),
+        lambda state: state.numpy().tobytes(),
+    ),
+}
+
+
+def _imported() -> dict[str, tuple[Generator, Any]]:
+    return {name: (x, sys.modules[name]) for name, x in GENERATORS.items() if sys.modules.get(name)}
+
+
+def seed_generators(seed: int) -> None:
+    """Seed those that have been imported."""
+    for generator, module in _imported().values():
+        generator.seed(module, seed)
+
+
+def generator_state(name: str) -> Any:
+    """A value that differs after any draw."""
+    generator = GENERATORS[name]
+    try:
+        return generator.comparable(generator.get(sys.modules[name]))
+    except Exception:  # torch can't give it inside torch.func.grad, or while it compiles
+        return None
+
+
+def generator_states() -> dict[str, Any]:
+    return {name: generator_state(name) for name in _imported()}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed them for a while, and then let the caller's sequences go on."""
+    before = [(x, module, x.get(module)) for x, module in _imported().values()]
+    seed_generators(seed)
+    try:
+        yield
+    finally:
+        for generator, module, state in before:
+            generator.put(module, state)

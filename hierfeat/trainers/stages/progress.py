@@ -1,0 +1,48 @@
+"""Where a descent has got to, and the checkpoint from which it can go on."""
+
+import contextlib
+import io
+import math
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierfeat.numerics.deferred import torch
+from hierfeat.records.kept import load_arrays, save_arrays
+from hierfeat.trainers.stages.optimizers import Stepper
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    best_step: int = 0
+    best_loss: float = math.inf
+    best: dict[str, Any] = field(default_factory=dict)  # the network's state at that step
+    stalled: int = 0
+    cuts: int = 0
+    history: list[list[float]] = field(default_factory=list)
+
+    def save(self, path: Path, network: "torch.nn.Module", stepper: Stepper) -> None:
+        optimizers = [each.state_dict() for each in stepper.optimizers]
+        buffer = io.BytesIO()
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            torch.save([vars(self), network.state_dict(), optimizers], buffer)
+            save_arrays(path, {"torch": np.frombuffer(buffer.getbuffer(), np.uint8)})
+
+    @classmethod
+    def resume(cls, path: Path, network: "torch.nn.Module", stepper: Stepper) -> "Progress":
+        """Without a checkpoint of plain tensors and numbers it starts afresh, to the same end."""
+        if "torch" not in (arrays := load_arrays(path) or {}):
+            return cls()
+        try:
+            saved = torch.load(io.BytesIO(arrays["torch"].tobytes()), "cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            return cls()
+        counters, weights, optimizers = saved
+        network.load_state_dict(weights)
+        for each, state in zip(stepper.optimizers, optimizers, strict=True):
+            each.load_state_dict(state)
+        return cls(**counters)
