@@ -12,3 +12,4 @@ uses: 1  # Gradients on each batch. All but the last look ahead.
 lookahead: auto  # Their rate. auto is batch_size / d for a neuron, and else lr.
 start: random  # typical has an overlap of exactly 1 / sqrt(d)
 normalise: sphere  # covariance gives w.x a variance of 1
+simulate: full  # chain follows only the overlap: exact in law on Gaussian inputs, and as fast at any d

@@ -91,7 +91,7 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     absent = left_out(problem)
     if setup.trial and setup.trial.parameters and not setup.trial.hidden:
         absent |= set(reported("hidden"))
-    metrics = [*schema.metrics, *validated] if schema and schema.metrics else []
+    metrics = [*schema.reports(), *validated] if schema and schema.metrics else []
     return Cell(
         config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
         | {group: parts[group].config for group in used},

@@ -10,6 +10,7 @@ from hierfeat.numerics.neuron import Slope, smoothed_slope
 from hierfeat.numerics.polynomials import Polynomial
 from hierfeat.numerics.streams import Map
 from hierfeat.problems import Fit, Problem
+from hierfeat.targets.base import TargetFunction
 from hierfeat.targets.expansion import link_exponents
 from hierfeat.targets.features import LinearFeatures
 
@@ -22,14 +23,22 @@ def activation(problem: Problem) -> Map:
     return lambda t: (f.link(t[:, None]) - f.mean) / f.std
 
 
-def slope(problem: Problem, smoothing: float) -> Slope | np.ndarray:
-    """Return σ′ in the fastest form that `neuron_steps` takes."""
+def link_coefficients(function: TargetFunction) -> np.ndarray:
+    """Those of a standardised polynomial link of one variable, from the constant up."""
+    assert isinstance(function.link, Polynomial)
+    coefficients = np.zeros(function.link.degree + 1)
+    for monomial, coefficient in function.link.terms:
+        coefficients[len(monomial)] = coefficient
+    coefficients[0] -= function.mean
+    return coefficients / function.std
+
+
+def slope(problem: Problem, smoothing: float, d: int | None = None) -> Slope | np.ndarray:
+    """Return σ′ in the fastest form that `neuron_steps` takes. `d` replaces the problem's."""
     link, sigma = problem.function.link, activation(problem)
     if isinstance(problem.activation, Matched) and isinstance(link, Polynomial):
-        coefficients = np.zeros(link.degree + 1)
-        for monomial, coefficient in link.terms:
-            coefficients[len(monomial)] = coefficient / problem.function.std
-        table = smoothed_slope(np.polynomial.Polynomial(coefficients), smoothing, problem.d)
+        coefficients = np.polynomial.Polynomial(link_coefficients(problem.function))
+        table = smoothed_slope(coefficients, smoothing, d or problem.d)
         # Smoothing shrinks the signal by this factor, so that one rate suits every λ.
         exponents = link_exponents(link, 1)
         return table * (1 + smoothing**2) ** (exponents.information / 2 if exponents else 0)

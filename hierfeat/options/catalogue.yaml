@@ -49,6 +49,7 @@ omitted:
   trainer=linearized:
     model: null
     model_args: *id002
+  trainer=online_sgd: {simulate: full}
   trainer=output_neuron:
     optimizer_args: *id001
   trainer=refined: {cg_steps: null}

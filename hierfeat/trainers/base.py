@@ -33,6 +33,10 @@ class Trainer(Option):
         """Return `ignores`, or more where its keys make them needless."""
         return self.ignores
 
+    def reports(self) -> tuple[str, ...]:
+        """Return `metrics`, or others where its keys change them."""
+        return self.metrics
+
     def named_code(self) -> dict[str, str]:
         """Map each key that names code to its MODULE.NAME. That code is part of the cell's ID."""
         return {}

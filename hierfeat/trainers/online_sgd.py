@@ -1,7 +1,7 @@
 """One pass over fresh samples, for one neuron or a two-layer network."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hierfeat.metrics import reported
 from hierfeat.models import single_neuron
 from hierfeat.models.mean_field import MeanField
 from hierfeat.networks import Neuron
+from hierfeat.numerics.chain import Chain
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import scipy_threads
 from hierfeat.numerics.neuron import neuron_steps
@@ -18,8 +19,9 @@ from hierfeat.numerics.streams import BLOCK
 from hierfeat.options import AUTO, NON_NEGATIVE, NUMBER, POSITIVE, Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import CurveTrainer
+from hierfeat.trainers.stages import overlap_chain
 
-_FOR_A_NEURON = ("smoothing", "start", "normalise")
+_FOR_A_NEURON = ("smoothing", "start", "normalise", "simulate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,15 @@ class OnlineSgd(CurveTrainer):
     normalise: str = setting(
         "sphere", one_of("sphere", "covariance"), "covariance gives w.x a variance of 1"
     )
+    simulate: str = setting(
+        "full",
+        one_of("full", "chain"),
+        "chain follows only the overlap: exact in law on Gaussian inputs, and as fast at any d",
+        formerly="full",
+    )
+
+    def reports(self) -> tuple[str, ...]:
+        return overlap_chain.METRICS if self.simulate == "chain" else self.metrics
 
     def check(self, setup: Setup) -> None:
         if self.uses == 1 and self.lookahead != "auto":
@@ -72,14 +83,37 @@ class OnlineSgd(CurveTrainer):
                 "trainer.smoothing needs w on the sphere, which trainer.uses and "
                 "trainer.normalise leave.\nUse one of the three."
             )
+        if self.simulate == "chain":
+            overlap_chain.check_chain(setup, self.uses == 1 or self.batch_size == 1)
 
     def cost(self, setup: Setup) -> Cost:
+        if self.simulate == "chain":
+            return Cost(2e8, 3e3 * self.uses * setup.n)
         m1, steps = setup.network.neurons, self.uses * setup.n / self.batch_size
         memory = 40 * max(BLOCK, self.batch_size) * (setup.d + m1) + 24 * m1**2
         return Cost(memory, setup.n * setup.d * (600 + 4 * m1) + steps * (3e5 if m1 == 1 else 3e6))
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
+        if self.simulate == "chain":
+            return overlap_chain.run_chain(
+                problem, self._chain(problem), self.start == "typical", ns
+            )
         return (self._neuron if isinstance(problem.network, Neuron) else self._layers)(problem, ns)
+
+    def _chain(self, problem: Problem) -> Chain:
+        small = replace(problem, d=3)  # a Gaussian's projection has one law at every d
+        slope = single_neuron.slope(small, self.smoothing, problem.d)
+        lookaheads = self._lookaheads(self.batch_size / problem.d)
+        return Chain(
+            problem.d,
+            self.batch_size,
+            self.lr,
+            single_neuron.link_coefficients(small.function),
+            slope if isinstance(slope, np.ndarray) else None,
+            problem.noise,
+            max(lookaheads, default=0.0),
+            len(lookaheads),
+        )
 
     def _neuron(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
         w = single_neuron.starting_point(problem, self.start == "typical")
