@@ -8,6 +8,11 @@ from typing import Any
 
 # Each old module, and the modules that now hold its names.
 MODULES = {
+    "analysis.tables.delimited": "reading.delimited",
+    "analysis.tables.files": "reading.files",
+    "analysis.tables.json_tables": "reading.json_tables",
+    "analysis.tables.names": "reading.names",
+    "analysis.tables.values": "reading.values",
     "cell": "records.cell options.catalogue",
     "config.components": "config.builder experiments.components",
     "config.functions": "experiments.function_cells experiments.calling experiments.checks",

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.formulas import evaluate_names
-from hierfeat.analysis.tables.values import Floats
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import MISTAKES
+from hierfeat.reading.values import Floats
 
 Threshold = float | str  # a number, or arithmetic in d
 

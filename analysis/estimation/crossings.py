@@ -12,7 +12,7 @@ from hierfeat.analysis.estimation.chances import Chance
 from hierfeat.analysis.estimation.criteria import Criterion, Threshold
 from hierfeat.analysis.estimation.ladders import describe_steps, ladder_error
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.values import Floats, Integers
+from hierfeat.reading.values import Floats, Integers
 
 Bound = Literal["lower", "upper", "unknown"]
 

@@ -18,9 +18,9 @@ from hierfeat.analysis.estimation.rungs import Rungs
 from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.reading import Source
-from hierfeat.analysis.tables.values import Floats
 from hierfeat.errors import InputError
 from hierfeat.options.arithmetic import MISTAKES
+from hierfeat.reading.values import Floats
 
 MINIMUM_N = 3
 BENT = 2 / 3  # a curve bends if a third of it has under this share of the steepest's slope

@@ -27,11 +27,11 @@ from hierfeat.analysis.estimation.regression import (
 )
 from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.reading import Source
-from hierfeat.analysis.tables.values import parse_label
 from hierfeat.errors import InputError
 from hierfeat.goals.goal import Goal
+from hierfeat.reading.names import normal_name
+from hierfeat.reading.values import parse_label
 
 OTHER_THRESHOLDS = 11
 OTHER_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.values import Floats, Integers
+from hierfeat.reading.values import Floats, Integers
 
 _NOISY_SLOPES = 0.25, 0.45  # the seeds' scatter in a ratio of slopes, over which a bend fades out
 

@@ -37,7 +37,7 @@ from hierfeat.analysis.output.style import (
     metric_label,
 )
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.values import Floats
+from hierfeat.reading.values import Floats
 
 MOST_PANELS = 15
 

@@ -21,13 +21,14 @@ from hierfeat.analysis.output.style import metric_label, nth_look, shown
 from hierfeat.analysis.output.wrapping import literal
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.analysis.tables.export import as_text, records_of
+from hierfeat.analysis.tables.export import records_of
 from hierfeat.analysis.tables.measured import ROLE
 from hierfeat.analysis.tables.reading import as_list
 from hierfeat.analysis.tables.selecting import select_entries
-from hierfeat.analysis.tables.values import label_order, parse_label
 from hierfeat.errors import InputError
 from hierfeat.messages import note
+from hierfeat.reading.spelling import as_text
+from hierfeat.reading.values import label_order, parse_label
 from hierfeat.records.cell import REVISION, Cell, config_columns
 from hierfeat.records.kept import load_arrays
 from hierfeat.records.measurements import TUNED

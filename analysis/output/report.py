@@ -17,7 +17,7 @@ from hierfeat.analysis.output.pages import (
 )
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
-from hierfeat.analysis.tables.export import as_text
+from hierfeat.reading.spelling import as_text
 from hierfeat.records.cell import Cell, config_columns
 from hierfeat.records.store import Failure, Record, Store
 

@@ -44,7 +44,7 @@ from hierfeat.analysis.output.style import (
 )
 from hierfeat.analysis.output.typeset import verdict
 from hierfeat.analysis.output.wrapping import literal
-from hierfeat.analysis.tables.values import Label
+from hierfeat.reading.values import Label
 
 
 def _meaning(fits: Sequence[Exponent]) -> str:

@@ -17,7 +17,8 @@ from hierfeat.analysis.estimation.laws import Law
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.analysis.tables.export import as_text, write_csv
+from hierfeat.analysis.tables.export import write_csv
+from hierfeat.reading.spelling import as_text
 
 TABLES = (
     *("exponents", "corrected", "points", "intervals"),

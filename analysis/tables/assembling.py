@@ -20,8 +20,6 @@ from hierfeat.analysis.tables.columns import (
 )
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.export import CHANGES
-from hierfeat.analysis.tables.files import OnNote
-from hierfeat.analysis.tables.names import normal_name
 from hierfeat.analysis.tables.reading import Source, as_list, read_table
 from hierfeat.analysis.tables.selecting import select
 from hierfeat.analysis.tables.tuning import (
@@ -31,16 +29,18 @@ from hierfeat.analysis.tables.tuning import (
     place_tunings,
     without_tuned_settings,
 )
-from hierfeat.analysis.tables.values import (
+from hierfeat.errors import InputError
+from hierfeat.goals.goal import suggested_direction
+from hierfeat.options import catalogue
+from hierfeat.reading.files import OnNote
+from hierfeat.reading.names import normal_name
+from hierfeat.reading.values import (
     Label,
     decimal_mark,
     label_order,
     parse_labels,
     parse_numbers,
 )
-from hierfeat.errors import InputError
-from hierfeat.goals.goal import suggested_direction
-from hierfeat.options import catalogue
 from hierfeat.records.cell import REVISION
 from hierfeat.records.store import DIVERGED
 

@@ -1,8 +1,6 @@
-"""A store's records as rows of text, and CSV that a spreadsheet can't mistake for formulas."""
+"""A store's records as rows of text, and as CSV."""
 
 import csv
-import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TextIO
@@ -10,6 +8,7 @@ from typing import Any, TextIO
 from hierfeat.analysis.tables.measured import ROLE, Asked, find_roles
 from hierfeat.options import catalogue
 from hierfeat.options.catalogue import CHOICES
+from hierfeat.reading.spelling import as_text, defuse
 from hierfeat.records.cell import TUNED_PREFIX
 from hierfeat.records.measurements import stored_measurements
 from hierfeat.records.mixing import Unmixed
@@ -22,9 +21,6 @@ AXES = ("d", "n", "seed")
 LAST_SETTINGS = ("predicted", "numerics")
 COSTS = ("seconds", "memory_mb")
 CHANGES = "local_changes"  # a column only where the rows differ in it
-
-_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+\.?\d*(e[+-]?\d+)?")
 
 
 def tabulate(records: Iterable[Record], with_id: bool = False) -> tuple[list[str], list[list[str]]]:
@@ -87,28 +83,8 @@ def records_of(stores: Sequence[Store], on_damage: OnDamage) -> Iterator[Record]
     records.tell_changes(records.files)
 
 
-def as_text(value: Any) -> str:
-    """Spell a value so that it reads back exactly."""
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return json.dumps(value) if isinstance(value, list | dict) else str(value)
-
-
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(defuse, header))
     defused = cache(defuse)  # most cells repeat
     writer.writerows(map(defused, row) for row in rows)
-
-
-def defuse(cell: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run."""
-    risky = _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell)
-    return "'" + cell if risky else cell
-
-
-def restore(cell: str) -> str:
-    """Undo `defuse`."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables.files import OnNote
-from hierfeat.analysis.tables.values import Integers, Label
 from hierfeat.errors import InputError
 from hierfeat.options.catalogue import CHOICES, TRAINER_GROUPS
+from hierfeat.reading.files import OnNote
+from hierfeat.reading.values import Integers, Label
 from hierfeat.records.cell import SOURCE_KEY
 
 # A column as each row's position in the distinct values, and those values.

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables import grouping
-from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.selecting import among
-from hierfeat.analysis.tables.values import parse_labels
+from hierfeat.reading.files import OnNote
+from hierfeat.reading.values import parse_labels
 
 USUAL = 2 / 3  # of a setting's runs. Where fewer end at a shared step, they have no set length.
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hierfeat.analysis.tables.names import normal_name
 from hierfeat.options import catalogue
+from hierfeat.reading.names import normal_name
 from hierfeat.records.cell import REVISION
 from hierfeat.records.measurements import FIRST_PILOT_SEED, StoredMeasurement
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hierfeat.analysis.tables import grouping
 from hierfeat.analysis.tables.export import AXES
-from hierfeat.analysis.tables.files import OnNote
-from hierfeat.analysis.tables.names import bare_name
-from hierfeat.analysis.tables.values import parse_labels, parse_numbers
 from hierfeat.errors import InputError
+from hierfeat.reading.files import OnNote
+from hierfeat.reading.names import bare_name
+from hierfeat.reading.values import parse_labels, parse_numbers
 from hierfeat.records.cell import REVISION
 from hierfeat.records.store import DIVERGED
 

@@ -11,16 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hierfeat.analysis.tables.columns import find_column
-from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.grouping import combine
 from hierfeat.analysis.tables.reading import as_list, stores_of
 from hierfeat.analysis.tables.runs import CELL
 from hierfeat.analysis.tables.selecting import among
-from hierfeat.analysis.tables.values import Floats, parse_label, parse_labels, parse_numbers
 from hierfeat.errors import InputError
 from hierfeat.goals.candidates import Candidate, candidate_name, choose
 from hierfeat.goals.goal import suggested_direction
 from hierfeat.options.rules import is_number
+from hierfeat.reading.files import OnNote
+from hierfeat.reading.values import Floats, parse_label, parse_labels, parse_numbers
 from hierfeat.records.cell import TUNED_PREFIX
 from hierfeat.records.tunings import StoredTuning, stored_tunings
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from hierfeat.api import torch_defaults
 from hierfeat.experiments.function_cells import import_as_a_worker
+from hierfeat.host import torch_defaults
 from hierfeat.host.process import importing_from
 from hierfeat.records.code import find_modules
 from hierfeat.records.loaded import is_installed

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from hierfeat.api import torch_defaults
+from hierfeat.host import torch_defaults
 
 
 def restore(payload: str, sources: Mapping[str, str], defaults: Mapping[str, str]) -> Any:

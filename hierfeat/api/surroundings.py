@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from hierfeat.api import compiled, torch_defaults
+from hierfeat.api import compiled
 from hierfeat.api.imported import Fresh, is_library, own_imports, own_modules, run_afresh
 from hierfeat.api.pickling import Description, Place, is_generator
 from hierfeat.errors import InputError
+from hierfeat.host import torch_defaults
 from hierfeat.messages import log
 
 _WITHOUT_TORCH = {"", "numpy", "scipy", "pandas", "matplotlib", "cloudpickle"}

@@ -16,12 +16,12 @@ from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import to_latex, to_text
 from hierfeat.analysis.tables.columns import Layout
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.files import OnNote
 from hierfeat.analysis.tables.reading import stores_of
 from hierfeat.cli.arguments import Parser, add_page_options, pairs, wanted_values, write_utf8
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
 from hierfeat.options.arithmetic import split_arguments
+from hierfeat.reading.files import OnNote
 
 
 def add_fit_options(parser: Parser, *, required: bool) -> None:

@@ -38,9 +38,9 @@ from hierfeat.host.machine import (
 from hierfeat.messages import log, note
 from hierfeat.options.catalogue import GROUPS
 from hierfeat.records.code import save_modules, use_saved_modules
+from hierfeat.records.commands import save_command
 from hierfeat.records.loaded import listen
 from hierfeat.records.origins import save_origins
-from hierfeat.records.commands import save_command
 from hierfeat.records.store import Failure, Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.execution.runner import run_curve

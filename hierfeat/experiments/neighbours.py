@@ -6,33 +6,18 @@ are: later cells would miss it. After such an import the process is spent, and a
 
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from hierfeat.host.generators import GENERATORS, generator_state, generator_states, seed_generators
 from hierfeat.host.imports import Around, ImportWatch
-from hierfeat.host.process_settings import ProcessSettings, torch_defaults
+from hierfeat.host.process_settings import ProcessSettings, torch_state
 
 # No cell's usual seed: a teacher that is drawn at import must not equal seed 0's first sample.
 IMPORT_SEED = 2**32 - 1
 
-
-class _Generator(NamedTuple):
-    seed: Callable[[Any, int], Any]  # both are passed the module
-    state: Callable[[Any], Any]
-
-
-_GENERATORS = {
-    "random": _Generator(lambda m, seed: m.seed(seed), lambda m: m.getstate()),
-    "numpy.random": _Generator(
-        lambda m, seed: m.seed(seed),
-        lambda m: [x.tobytes() if hasattr(x, "tobytes") else x for x in m.get_state()],
-    ),
-    "torch": _Generator(
-        lambda m, seed: m.manual_seed(seed), lambda m: m.get_rng_state().numpy().tobytes()
-    ),
-}
 
 lasting_imports: list[str] = []  # those by which cells have spent this process
 
@@ -64,13 +49,11 @@ class _Run:
         self.expected: dict[str, Any] = {}  # as of the last import's start, or the library's own
 
     def start(self) -> ImportWatch:
-        for name, generator in _GENERATORS.items():
-            if module := sys.modules.get(name):
-                generator.seed(module, self.seed)
+        seed_generators(self.seed)
         return ImportWatch(self._choose)
 
     def _choose(self, name: str) -> Around | None:
-        if name in _GENERATORS:
+        if name in GENERATORS:
             return partial(self._library, name)
         if self.settings and not self.importing:
             return partial(self._late_import, name, self.settings)
@@ -90,10 +73,10 @@ class _Run:
         """Seed a library as soon as it is there."""
         with self._inside():
             yield
-            _GENERATORS[name].seed(sys.modules[name], self.seed)
-            self.expected[name] = _state(name)
+            GENERATORS[name].seed(sys.modules[name], self.seed)
+            self.expected[name] = generator_state(name)
             if name == "torch" and self.settings:
-                self.expected["defaults"] = self.settings.torch = torch_defaults()
+                self.expected["defaults"] = self.settings.torch = torch_state()
 
     @contextmanager
     def _late_import(self, name: str, settings: ProcessSettings) -> Iterator[None]:
@@ -110,13 +93,5 @@ class _Run:
             settings.start_method = after.start_method
 
 
-def _state(name: str) -> Any:
-    try:
-        return _GENERATORS[name].state(sys.modules[name])
-    except Exception:  # torch can't give it inside torch.func.grad, or while it compiles
-        return None
-
-
 def _fingerprint(settings: ProcessSettings) -> dict[str, Any]:
-    states = {name: _state(name) for name in _GENERATORS if sys.modules.get(name)}
-    return states | {"folder": settings.folder, "defaults": settings.torch}
+    return generator_states() | {"folder": settings.folder, "defaults": settings.torch}

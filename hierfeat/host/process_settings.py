@@ -4,53 +4,18 @@ import contextlib
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
 
-Setting = tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]  # each is passed torch
+from hierfeat.host import torch_defaults
 
-
-def _backend(path: str) -> Setting:
-    owner, _, name = f"backends.{path}".rpartition(".")
-    return attrgetter(f"{owner}.{name}"), lambda t, x: setattr(attrgetter(owner)(t), name, x)
+TorchState = tuple[dict[str, str], int, bool]  # its defaults, its threads, and anomaly detection
 
 
-# The order matters: each of the switches for precision also sets some of the later ones.
-_TORCH: tuple[Setting, ...] = (
-    (lambda t: t.get_default_dtype(), lambda t, x: t.set_default_dtype(x)),
-    (
-        lambda t: str(t.get_default_device()),
-        lambda t, x: t.set_default_device(None if x == "cpu" else x),
-    ),
-    (lambda t: t.is_grad_enabled(), lambda t, x: t.set_grad_enabled(x)),
-    (lambda t: t.is_anomaly_enabled(), lambda t, x: t.set_anomaly_enabled(x)),
-    (lambda t: t.get_num_threads(), lambda t, x: t.set_num_threads(x)),
-    (lambda t: t.get_deterministic_debug_mode(), lambda t, x: t.set_deterministic_debug_mode(x)),
-    *map(_backend, ("cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic", "mkldnn.enabled")),
-    _backend("fp32_precision"),
-    (lambda t: t.get_float32_matmul_precision(), lambda t, x: t.set_float32_matmul_precision(x)),
-    _backend("cudnn.allow_tf32"),
-    *(
-        _backend(f"{name}.fp32_precision")
-        for name in ("cudnn", "cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul")
-    ),
-)
-
-
-def _read(setting: Setting, torch: Any) -> Any:
-    """None where this torch lacks it, or won't say, as when old and new switches are mixed."""
-    try:
-        return setting[0](torch)
-    except (AttributeError, RuntimeError, AssertionError):
+def torch_state() -> TorchState | None:
+    """None unless torch has been imported."""
+    if not (torch := sys.modules.get("torch")):
         return None
-
-
-def torch_defaults() -> list[Any]:
-    """Empty unless torch has been imported."""
-    torch = sys.modules.get("torch")
-    return [_read(setting, torch) for setting in _TORCH] if torch else []
+    return torch_defaults.current(), torch.get_num_threads(), torch.is_anomaly_enabled()
 
 
 def _environment() -> dict[bytes, bytes]:
@@ -63,7 +28,7 @@ class ProcessSettings:
     folder: str | None  # None if it has been deleted
     environment: dict[bytes, bytes]
     start_method: str | None  # multiprocessing's, which can be chosen only while it is None
-    torch: list[Any]
+    torch: TorchState | None
 
     @classmethod
     def now(cls) -> "ProcessSettings":
@@ -71,7 +36,7 @@ class ProcessSettings:
         with contextlib.suppress(FileNotFoundError):
             folder = os.getcwd()
         start_method = multiprocessing.get_start_method(allow_none=True)
-        return cls(folder, _environment(), start_method, torch_defaults())
+        return cls(folder, _environment(), start_method, torch_state())
 
     def restore(self) -> None:
         if self.folder:
@@ -81,6 +46,8 @@ class ProcessSettings:
                 del os.environb[name]
             os.environb.update(self.environment.items() - environment.items())
         multiprocessing.set_start_method(self.start_method, force=True)
-        for setting, value in zip(_TORCH, self.torch, strict=False):
-            if value is not None and _read(setting, sys.modules["torch"]) != value:
-                setting[1](sys.modules["torch"], value)
+        if self.torch and (now := torch_state()) and now != self.torch:
+            defaults, threads, anomaly = self.torch
+            torch_defaults.apply(torch_defaults.differences(defaults, now[0]))
+            sys.modules["torch"].set_num_threads(threads)
+            sys.modules["torch"].set_anomaly_enabled(anomaly)

@@ -12,12 +12,13 @@ from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline, fi
 from hierfeat.analysis.output.summary import Summary
 from hierfeat.analysis.output.typeset import to_text
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.export import as_text, tabulate
-from hierfeat.analysis.tables.values import parse_label
+from hierfeat.analysis.tables.export import tabulate
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
 from hierfeat.measuring.terms import Ending, Proposal
 from hierfeat.messages import note
+from hierfeat.reading.spelling import as_text
+from hierfeat.reading.values import parse_label
 from hierfeat.records.measurements import FIRST_PILOT_SEED, TUNED
 
 

@@ -156,7 +156,8 @@ def given_arguments(
     """Return the checked keywords for a call: the user's, at this d, and those that we supply."""
     for name in given.keys() & supplied.keys():
         raise InputError(f"{prefix}{name} is passed by hierfeat.\nRemove it.")
-    values = {**given, **evaluate_arguments(function, given, prefix, d)}
+    values = {**given, **read_words(function, given, prefix)}
+    values |= evaluate_arguments(function, values, prefix, d)
     defaults = {name: getattr(parameters_of(function).get(name), "default", 0) for name in supplied}
     check_arguments(function, values | defaults, prefix)
     return values | dict(supplied)

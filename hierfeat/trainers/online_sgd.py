@@ -88,7 +88,8 @@ class OnlineSgd(CurveTrainer):
 
     def cost(self, setup: Setup) -> Cost:
         if self.simulate == "chain":
-            return Cost(2e8, 3e3 * self.uses * setup.n)
+            flops = 3e3 * self.uses * setup.n
+            return Cost(2e8, flops, serial=flops)
         m1, steps = setup.network.neurons, self.uses * setup.n / self.batch_size
         memory = 40 * max(BLOCK, self.batch_size) * (setup.d + m1) + 24 * m1**2
         flops = setup.n * setup.d * (600 + 4 * m1) + steps * (3e5 if m1 == 1 else 3e6)

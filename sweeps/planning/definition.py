@@ -11,8 +11,8 @@ from hierfeat.config.keys import LAUNCH_KEYS, NAME
 from hierfeat.host import machine
 from hierfeat.records.cell import Cell
 from hierfeat.records.code import save_modules
-from hierfeat.records.origins import save_origins
 from hierfeat.records.commands import save_command
+from hierfeat.records.origins import save_origins
 from hierfeat.records.store import Store
 from hierfeat.records.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster

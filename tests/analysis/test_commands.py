@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hierfeat.analysis import fit
 from hierfeat.analysis.output.figures import make_figures
 from hierfeat.analysis.output.summary import TABLES
-from hierfeat.analysis.tables.export import defuse, restore
+from hierfeat.reading.spelling import defuse, restore
 from hierfeat.records.store import Failure, Store
 
 MSE = ("--metric", "test_mse", "--threshold", 0.3)

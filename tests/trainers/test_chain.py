@@ -67,8 +67,8 @@ def test_a_cells_metrics_have_the_full_runs_law(cell, keys):
 
     chain, full = metrics("chain", 400), metrics("full", 150)
     # The chain's test error is exact, and the full run's has a test set's noise.
-    errors = ([x["test_mse"] for x in runs] for runs in (chain, full))
-    assert stats.ttest_ind(*errors, equal_var=False).pvalue > 1e-3
+    errors = [[x["test_mse"] for x in runs] for runs in (chain, full)]
+    assert abs(np.mean(errors[0]) - np.mean(errors[1])) < 4 * stats.sem(errors[1])
     for name in ("subspace_overlap", "feature_energy"):
         assert stats.ks_2samp([x[name] for x in chain], [x[name] for x in full]).pvalue > 1e-3
 

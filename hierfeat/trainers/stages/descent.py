@@ -81,7 +81,7 @@ class DescentTrainer(OptimizingTrainer):
         memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * hidden**2
         step = self.batch_size * (4 * weights + 150 * units) + 3e7
         components = (8192 + 5 * hidden) * hidden**2  # for metrics
-        return Cost(memory, self.max_steps * step + components)
+        return Cost(memory, self.max_steps * step + components, serial=self.max_steps * 3e7)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from hierfeat.analysis.tables.delimited import read_delimited
-from hierfeat.analysis.tables.json_tables import is_json, read_json
-from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
+from hierfeat.reading.delimited import read_delimited
+from hierfeat.reading.json_tables import is_json, read_json
+from hierfeat.reading.names import bare_name
 from hierfeat.text import decode
 
 OnNote = Callable[[str], None]

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hierfeat.analysis.tables.export import restore
 from hierfeat.errors import InputError
+from hierfeat.reading.spelling import restore
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]

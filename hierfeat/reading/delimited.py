@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables.export import restore
-from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
+from hierfeat.reading.names import bare_name
+from hierfeat.reading.spelling import restore
 
 HEADER_WITHIN_LINES = 100
 _DELIMITERS = ("\t", ",", ";", "|", " ")

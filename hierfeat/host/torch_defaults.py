@@ -24,6 +24,7 @@ def _flag(torch: Any, path: str, initial: str) -> _Setting:
     return _Setting(initial, lambda: getattr(owner(), name), lambda x: setattr(owner(), name, x))
 
 
+@functools.cache
 def _settings(torch: Any) -> dict[str, _Setting]:
     """Where two overlap, the finer one comes later."""
     settings = {
@@ -60,6 +61,7 @@ def _settings(torch: Any) -> dict[str, _Setting]:
         "fp32_precision": "'none'",
         "cuda.matmul.fp32_precision": "'none'",
         "mkldnn.matmul.fp32_precision": "'none'",
+        "cudnn.fp32_precision": "'none'",
         "cudnn.conv.fp32_precision": "'tf32'",
         "cudnn.rnn.fp32_precision": "'tf32'",
     }
