@@ -1,8 +1,7 @@
 """The atlas: every method's measured exponent beside its theory. atlas.yaml lists the entries."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,9 @@ import pandas as pd
 import yaml
 from matplotlib.figure import Figure
 
+from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent, fit
+from hierfeat.analysis.estimation.regression import Estimate, Line
 from hierfeat.analysis.output.layout import (
     add_legend,
     label_rows,
@@ -23,12 +24,13 @@ from hierfeat.analysis.output.style import (
     trainer_style,
 )
 from hierfeat.analysis.paper.results import markdown, measured, read_csv
+from hierfeat.analysis.tables.curves import Curves
 from hierfeat.errors import InputError
-from hierfeat.records.store import Record
 
-COLUMNS = ["entry", "d", "n", "seed", "value", "lr", "batch_size"]
-FIRST_PILOT_SEED = 1000
-WIDEST = 2  # an interval this wide always holds two whole numbers, and so confirms neither
+COLUMNS = ["entry", "d", "n", "seed", "value", "lr"]
+RATE = "trainer.lr"
+PRECISION = 0.1
+WIDEST = 0.3  # the half-width up to which an interval that holds theory's k agrees with it
 
 
 @dataclass(frozen=True)
@@ -39,26 +41,10 @@ class Entry:
     theory: float | None  # k as d grows, up to logarithms
     metric: str
     threshold: float
-    ladder: tuple[str, str, int]  # the first and last n, and the pilot's number of rungs
-    settings: dict[str, Any]
-    seeds: int = 5
-    pilot_seeds: int = 3
-    pilot_rungs: int = 3  # it stops once some candidate is beyond the threshold on so many
-    grid: dict[str, list[Any]] = field(default_factory=dict)  # what the pilot chooses among
+    settings: dict[str, Any]  # for `measure`
+    part: str  # entries with the same part and goal share their rounds, and pool their budgets
+    seconds: float  # the budget, on the clock
     at_most: bool = False  # theory gives only an upper bound
-
-    def sweep(self, *, pilot: bool = False) -> dict[str, Any]:
-        """The sweep's settings, less the grid's. After a pilot it has rungs between the pilot's."""
-        first, last, rungs = self.ladder
-        rungs = 2 * rungs - 1 if self.grid and not pilot else rungs
-        seeds = range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + self.pilot_seeds)
-        return {
-            "stop.rungs": self.pilot_rungs if pilot else 2,
-            "n": f"ladder({first},{last},{rungs})",
-            "seed": list(seeds if pilot else range(self.seeds)),
-            "stop.metric": self.metric,
-            "stop.threshold": self.threshold,
-        } | self.settings
 
 
 def entries(threshold: float | None = None) -> list[Entry]:
@@ -71,16 +57,13 @@ def entries(threshold: float | None = None) -> list[Entry]:
     ]
 
 
-def rows_of(entry: Entry, records: Sequence[Record]) -> pd.DataFrame:
-    rows = []
-    for record in records:
-        settings = record.settings()
-        chosen = [
-            settings[k] if k in entry.grid else "" for k in ("trainer.lr", "trainer.batch_size")
-        ]
-        value = f"{record.metrics.get(entry.metric, math.inf):.4g}"
-        rows.append([entry.name, settings["d"], settings["n"], settings["seed"], value, *chosen])
-    return pd.DataFrame(sorted(rows), columns=COLUMNS).astype(str)
+def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.DataFrame:
+    """The runs that were fitted, with the rate that was chosen at their d."""
+    rows = [
+        [entry.name, int(d), int(n), seed, f"{value:.4g}", f"{rates[d]:.3g}" if d in rates else ""]
+        for d, n, seed, value in zip(curves.d, curves.n, curves.seed, curves.value, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS).astype(str)
 
 
 def read_atlas(path: Path) -> pd.DataFrame:
@@ -99,13 +82,28 @@ def _fits(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry,
 
 
 def _verdict(entry: Entry, found: Exponent) -> str:
+    bends = ["bends"] * found.fits_badly
     if entry.theory is None or found.k_low is None or found.k_high is None:
-        return ""
+        return "".join(bends)
     if found.k_low > entry.theory:
-        return "above"
-    if found.k_high < entry.theory:
-        return "agrees" if entry.at_most else "below"
-    return "agrees" if found.k_high - found.k_low < WIDEST else "too wide"
+        verdict = "above"
+    elif found.k_high < entry.theory:
+        verdict = "under the bound" if entry.at_most else "below"
+    else:
+        verdict = "agrees" if found.k_high - found.k_low <= 2 * WIDEST else "too wide"
+    return ", ".join([verdict, *bends])
+
+
+def _rates_exponent(rows: pd.DataFrame) -> Estimate | None:
+    chosen = rows.loc[rows["lr"] != "", ["d", "lr"]].astype(float).drop_duplicates()
+    if len(chosen) < MINIMUM_D:
+        return None
+    d, rate = np.log(chosen.to_numpy()).T
+    return Line(d, rate, *np.zeros((2, len(d)))).slope()
+
+
+def _spelled(x: Estimate | None) -> str:
+    return f"{x.value:z.2f} [{x.low:z.2f}, {x.high:z.2f}]" if x else ""
 
 
 def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
@@ -115,10 +113,13 @@ def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
     for entry, found in _fits(table, threshold):
         goal = f"{metric_label(entry.metric).split()[-1]} {entry.threshold:g}"
         theory = "none" if entry.theory is None else f"{'≤ ' * entry.at_most}{entry.theory:g}"
-        last = [f"{p.n_star:,.0f} at d = {p.d:g}" for p in found.usable[-1:]] or [""]
-        verdict = _verdict(entry, found)
-        rows.append([entry.method, entry.target, goal, *measured(found), theory, verdict, *last])
-    return markdown([*header, "n\\*"], rows)
+        row = [entry.method, entry.target, goal, *measured(found), theory, _verdict(entry, found)]
+        slope = "".join(f"{slope:z.2f}" for *_, slope in found.local_slopes[-1:])
+        rate = _spelled(_rates_exponent(table[table["entry"] == entry.name]))
+        last = "".join(f"{p.n_star:,.0f}" for p in found.usable[-1:])
+        rows.append([*row, _spelled(found.k_corrected), slope, rate, last])
+    more = ["Corrected k", "Last slope", "Rate's exponent", "Last n\\*"]
+    return markdown([*header, *more], rows)
 
 
 def atlas(table: pd.DataFrame, threshold: float | None = None) -> Figure:

@@ -135,8 +135,8 @@ def main(argv: list[str]) -> int:
         page = read_page(options.width, read_labels(options.label, _names(names)), options.style)
 
     if "atlas" in names:
-        status = _atlas(overrides, options, page)
         names = [name for name in names if name != "atlas"]
+        status = _atlas(overrides, options, page, [word for word in argv if word not in names])
         if status or not names:
             return status
     if options.csv:
@@ -172,14 +172,14 @@ def _save(draw: Callable[[], Figure], name: str, folder: Path, page: Page) -> No
         print(*save_figure(fit_text(draw()), folder, name), sep="\n")
 
 
-def _atlas(overrides: list[str], options: argparse.Namespace, page: Page) -> int:
+def _atlas(overrides: list[str], options: argparse.Namespace, page: Page, argv: list[str]) -> int:
     """Its results are in a file of their own, as its entries have few settings in common."""
     folder = options.output
     if options.csv:
         table = atlas.read_atlas(options.csv)
-    elif isinstance(results := run_atlas(overrides, options), int):
-        if not options.dry_run:
-            log.info("Nothing is drawn until every cell is done. Run this again.")
+    elif isinstance(results := run_atlas(overrides, options, argv), int):
+        if results:
+            log.info("Nothing is drawn until every entry has ended. Run this again.")
         return results
     else:
         paper_results.write_results(table := results, folder / "atlas.csv")

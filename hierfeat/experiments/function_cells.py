@@ -131,7 +131,7 @@ def import_as_a_worker(name: str, what: str) -> tuple[Any, Modules, list[str]]:
     """Import it as a worker will, and leave the launcher's folder and environment as they were."""
     modules = require_module("function", name)
     # An installed library runs only once, so what it sets in torch has to stay.
-    settings = replace(ProcessSettings.now(), torch=[])
+    settings = replace(ProcessSettings.now(), torch=None)
     multiprocessing.set_start_method(None, force=True)
     with no_command_line() as readers:
         try:

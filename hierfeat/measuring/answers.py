@@ -47,6 +47,7 @@ class Measured(Exponent):
     ending: Ending | Stop
     tuned: dict[str, Tuned] = field(default_factory=dict)
     doubts: Sequence[str] = ()  # the proposer's warnings, beside the fit's own `warnings`
+    position: int = 0  # of its group, among those that were asked for
 
 
 def no_curves(group: Group, d: Sequence[int] = ()) -> Curves:
@@ -81,6 +82,7 @@ def answers(
                 ending=proposal.ending or stop,
                 tuned=tuned,
                 doubts=proposal.warnings,
+                position=index,
             )
         )
     return measured

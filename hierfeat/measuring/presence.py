@@ -150,8 +150,8 @@ def _why(error: BaseException) -> str:
     return "error: " + (str(error).partition("\n")[0] or type(error).__name__)
 
 
-def detach(store: Store, argv: list[str]) -> None:
-    """Run `hierfeat measure ARGV` in a session of its own. Return once it has announced itself."""
+def detach(store: Store, argv: list[str], command: str = "measure") -> None:
+    """Run `hierfeat COMMAND ARGV` in a session of its own. Return once it has announced itself."""
     if _TOKEN_VARIABLE in os.environ:
         raise InputError("a detached measurement can't detach again.\nSpell --detach in full.")
     store.create()
@@ -159,7 +159,7 @@ def detach(store: Store, argv: list[str]) -> None:
     write_atomically(log_path := path.with_suffix(".log"), "", sync=False)
     with log_path.open("ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", "hierfeat", "measure", *(x for x in argv if x != "--detach")],
+            [sys.executable, "-m", "hierfeat", command, *(x for x in argv if x != "--detach")],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -43,7 +43,7 @@ class Chain:
         """Return the overlap after these steps. numba, if it is there, gives the same bits."""
         slope = np.zeros((0, 0)) if self.slope is None else np.ascontiguousarray(self.slope)
         arrays: list[Any] = [*draws, self.link, slope]
-        steps = _compiled() if compiled else None
+        steps: Any = _compiled() if compiled else None
         if steps is None:  # Python is several times faster on lists
             steps, arrays = _steps, [array.tolist() for array in arrays]
         keys = self.rate / self.batch, self.lookahead / self.rate, self.lookaheads

@@ -1,13 +1,13 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
+import pytest
 
 from hierfeat.analysis.paper import atlas
-from hierfeat.api.pilots import pilot_sweep
 from hierfeat.cli.main import main
-from hierfeat.records.store import Store
-from hierfeat.sweeps.planning.definition import read_sweep
+from hierfeat.options.formulas import mentions_d
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -21,25 +21,56 @@ def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path):
     assert table.count("\n") == len(atlas.entries()) + 2
 
 
-def test_every_entry_is_valid_and_its_grid_does_not_follow_d():
+def test_every_entry_is_valid_and_no_rate_or_batch_follows_d(tmp_path, capsys):
+    assert main(["figures", "atlas", "--dry-run", f"store={tmp_path / 'store'}"]) == 0
+    listed = capsys.readouterr().out
     for entry in atlas.entries():
-        assert all(type(v) in (int, float) for values in entry.grid.values() for v in values)
-        assert not set(entry.sweep()["seed"]) & set(entry.sweep(pilot=True)["seed"])
-        settings = (
-            pilot_sweep(entry.sweep(), entry.grid, entry.metric) if entry.grid else entry.sweep()
-        )
-        assert read_sweep(settings | {"seed": 0, "n": 256}, [], []).cells
+        assert entry.name in listed
+        assert not any(mentions_d(entry.settings.get(f"trainer.{x}")) for x in ("lr", "batch_size"))
+    assert not (tmp_path / "store").exists()
 
 
-def test_a_pilot_chooses_the_rate_that_other_seeds_are_measured_at(tmp_path, monkeypatch):
-    (entry,) = (entry for entry in atlas.entries() if entry.name == "leap_2")
-    grid = {"trainer.lr": [1e-6, 0.5, 1000], "trainer.batch_size": [16]}
-    small = replace(entry, grid=grid, seeds=2, settings=entry.settings | {"d": [6, 8, 12]})
-    monkeypatch.setattr(atlas, "entries", lambda threshold=None: [small])
+def test_a_file_of_an_earlier_release_redraws(tmp_path):
+    rows = [
+        f"sgd_3,{d},{n * d**2},{seed},{value},0.1,16"
+        for d in (32, 64, 128)
+        for seed in range(3)
+        for n, value in ((1, 0.25), (2, 0.75 + seed / 20))
+    ]
+    (tmp_path / "old.csv").write_text("\n".join(["entry,d,n,seed,value,lr,batch_size", *rows]))
+    assert main(["figures", "atlas", "--from", str(tmp_path / "old.csv"), "-o", str(tmp_path)]) == 0
+    assert "| 32 to 128 | 2.00 |" in (tmp_path / "atlas.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "at_most", "verdict"),
+    [
+        (1.75, 2.3, False, "agrees"),
+        (1.6, 2.3, False, "too wide"),
+        (1.4, 1.6, False, "below"),
+        (1.4, 1.6, True, "under the bound"),
+        (2.1, 2.3, True, "above"),
+    ],
+)
+def test_only_a_narrow_interval_agrees(low, high, at_most, verdict):
+    entry = replace(atlas.entries()[0], theory=2, at_most=at_most)
+    found = SimpleNamespace(k_low=low, k_high=high, fits_badly=False)
+    assert atlas._verdict(entry, found) == verdict
+
+
+@pytest.mark.slow
+def test_entries_that_share_rounds_keep_their_own_rows(tmp_path, monkeypatch):
+    by_name = {entry.name: entry for entry in atlas.entries()}
+    keys = {"d": [64, 128, 256], "trainer.lr": "interval(0.01,0.3)"}
+    tuned = replace(by_name["sgd_1"], settings=by_name["sgd_1"].settings | keys)
+    keys = {"d": [8, 16, 32], "trainer.lr": 0.01}
+    fixed = replace(by_name["sgd_2"], settings=by_name["sgd_2"].settings | keys)
+    monkeypatch.setattr(atlas, "entries", lambda threshold=None: [fixed, tuned])
+    monkeypatch.setattr(atlas, "PRECISION", 5)
     monkeypatch.chdir(tmp_path)
     assert main(["figures", "atlas"]) == 0
-    table = pd.read_csv("figures/atlas.csv")
-    assert set(table["lr"]) == {0.5}
-    assert set(table["seed"]) == {0, 1}
-    assert "6 to 12" in Path("figures/atlas.md").read_text()
-    assert all("trainer.lr=1000" in f.cause for f in Store("results").failures(print))
+    rows = dict(list(pd.read_csv("figures/atlas.csv").groupby("entry")))
+    assert set(rows["sgd_2"]["d"]) == {8, 16, 32}
+    assert rows["sgd_2"]["lr"].isna().all()
+    assert rows["sgd_1"].groupby("d")["lr"].nunique().to_dict() == {64: 1, 128: 1, 256: 1}
+    assert "64 to 256" in Path("figures/atlas.md").read_text()

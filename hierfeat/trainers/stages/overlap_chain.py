@@ -35,7 +35,7 @@ def run_chain(problem: Problem, chain: Chain, typical: bool, ns: Sequence[int]) 
         rng = problem.rng("weights")
         m = (along := rng.standard_normal()) / math.sqrt(along**2 + rng.chisquare(problem.d - 1))
     error, size = _test_error(chain), max(1, SAMPLES // chain.batch)
-    step, draws = 0, []
+    step, draws = 0, list[np.ndarray]()
     for n in ns:
         while step < n // chain.batch:
             block, start = divmod(step, size)
