@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 
 from hierfeat.records.cell import Cell, config_columns
 from hierfeat.records.filings import code_versions, with_keys
-from hierfeat.records.origins import Origin, origin_key, saved_origin
+from hierfeat.records.origins import Origin, origin_key, saved_origin, with_files
 from hierfeat.records.store import ALIASES, Failure, OnDamage, Record, Store
 from hierfeat.sweeps.execution.again import run_again
 from hierfeat.sweeps.tracking.launch import launch_paths
@@ -37,7 +37,7 @@ def sample(records: Sequence[Record], count: int) -> list[Record]:
 def verify(store: Store, record: Record, on_damage: OnDamage) -> Verdict:
     cell = _cell_of(store, store.as_written(record.id) or record)
     origin = Origin({}, os.getcwd(), [], str(store.path))
-    if users := any(code_versions(cell.config)):
+    if (users := any(code_versions(cell.config))) or with_files(cell.config):
         found = chain([saved_origin(store, origin_key(cell))], _launched(store, record, on_damage))
         origin = next(filter(None, found), origin).followed(store)
     saved = {k: x for k, x in origin.modules.items() if _has_copy(store, *x)}

@@ -56,7 +56,8 @@ def label_columns(settings: Mapping[str, Coded], by: Sequence[str], rows: int) -
     """Choose the settings that name the groups: those that differ, less those that others imply."""
     chosen = list(dict.fromkeys(by or (x for x in ("trainer", "function") if x in settings)))
     groups = combine(np.zeros(rows, np.intp), *(settings[name][0] for name in chosen))
-    for name in sorted(settings, key=lambda name: (name not in (*CHOICES, "method"), name)):
+    first = ("trainer.model",), (*CHOICES, "method")  # a user's network, before the groups it lacks
+    for name in sorted(settings, key=lambda name: (*(name not in names for names in first), name)):
         if name in chosen:
             continue
         codes, values = settings[name]

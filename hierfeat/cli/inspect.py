@@ -48,6 +48,8 @@ def main(argv: list[str]) -> int:
         if key.partition(".")[0] not in INSPECTED:
             raise InputError(f"{key} has no bearing here.\nUse {', '.join(INSPECTED)}.")
         point[key] = values[0]
+    if point.get("data") == "file" or point.get("target") == "labels":
+        raise InputError("a file has too few samples to inspect.\nChoose another data.")
     (cell,) = Composer(options.config_dir).cells([point])
     # No network is built. The memory goes on a large sample.
     check_memory(replace(cell, memory=3e6 * cell.d + 4000 * cell.d**2), process_memory())

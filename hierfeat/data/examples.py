@@ -20,6 +20,7 @@ FILL_IN = "Fill it in, or remove the row."
 class Examples:
     x: np.ndarray  # (rows, columns) in float64
     y: np.ndarray | InputError  # or why there are no labels, which a built-in target doesn't need
+    has_labels: bool = True  # even bad ones
 
 
 def read_examples(path: Path, label: str, decimal: str | None) -> Examples:
@@ -54,7 +55,7 @@ def _read_arrays(path: Path, label: str) -> Examples:
     for row in np.flatnonzero(~np.isfinite(x).all(1))[:1]:
         raise InputError(f"x[{row}] in {path} has a value that is missing or infinite.\n{FILL_IN}")
     if y is None:
-        return Examples(x, _no_labels(path, label, names))
+        return Examples(x, _no_labels(path, label, names), False)
     if y.shape not in ((len(x),), (len(x), 1)):
         problem = f"{label} in {path} has shape {y.shape}, and x has {len(x)} rows"
         return Examples(x, InputError(f"{problem}.\nGive one label for each row."))
@@ -101,7 +102,7 @@ def _read_table(path: Path, label: str, decimal: str | None) -> Examples:
             inputs.append(values)
     x = np.array(inputs).reshape(len(inputs), len(table)).T
     if not labels:
-        return Examples(x, _no_labels(path, label, names))
+        return Examples(x, _no_labels(path, label, names), False)
     return Examples(x, _labels(path, labels[0], mark, bool(decimal)))
 
 

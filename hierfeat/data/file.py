@@ -22,6 +22,8 @@ MARKS = {"auto": None, "point": ".", "comma": ","}
 @lru_cache(maxsize=4)
 def _read(path: Path, label: str, decimal: str, version: tuple[int, int]) -> Examples:
     examples = read_examples(path, label, MARKS[decimal])
+    if label != File.label and not examples.has_labels:  # or they would pass for an input
+        raise InputError(str(examples.y))
     if len(examples.x) < LEAST_ROWS:
         raise InputError(f"{path} has {len(examples.x)} rows.\nGive {LEAST_ROWS} or more.")
     return examples

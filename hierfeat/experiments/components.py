@@ -92,6 +92,8 @@ def is_library(name: str) -> bool:
 
 def _import_named(key: str, name: str) -> tuple[Any, Modules]:
     modules: Modules = {}
+    if name.startswith("__main__."):
+        raise InputError(f"{key}={name} is in a script or notebook.\nMove it to a module.")
     if is_library(name):
         found = _import(key, name)
     else:

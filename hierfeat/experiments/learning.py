@@ -55,12 +55,14 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
     ns = [cell.n - int(cell.values.get("validation_samples", 0)) for cell in cells]
     checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
     problem, trainer = build(cells[0], device=device, checkpoint_path=checkpoints.__getitem__)
+    if not cells[0].files:  # as when `verify` runs it again
+        _check_rows(problem, cells[0].config)
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     torch.set_float32_matmul_precision("highest")
     for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
         if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:
             raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
-        if n < cell.n:
+        if n < cell.n and fit.model is not None:
             fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
         with seeded(problem.global_seed("test")):
             metrics = evaluate(problem, fit)
@@ -79,6 +81,14 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
         started = time.perf_counter()
         # TF32 keeps 10 bits. An import or another cell's code may have switched it on.
         torch.set_float32_matmul_precision("highest")
+
+
+def _check_rows(problem: Problem, config: Mapping[str, Any]) -> None:
+    """A stored cell has only the start of its data file's digest."""
+    if type(data := problem.data) is File:
+        _ = data.examples  # which says if it can't be read
+        if file_digest(data.files[0])[:12] not in config["data"][SOURCE_KEY]:
+            raise InputError(f"{data.path} has changed since this run.\nPut it back.")
 
 
 def _plain(value: Any) -> Any:
@@ -127,9 +137,7 @@ def restore(
             return in_blocks(fit.model, problem.tensor(x))
 
     def test() -> dict[str, float]:
-        for path in problem.data.files if isinstance(problem.data, File) else ():
-            if file_digest(path)[:12] not in record.config["data"][SOURCE_KEY]:
-                raise InputError(f"{path} has changed since this run.\nPut it back.")
+        _check_rows(problem, record.config)
         with seeded(problem.global_seed("test")):
             return evaluate(problem, fit)
 

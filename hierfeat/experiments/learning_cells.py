@@ -63,6 +63,10 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         share = (
             0.0 if trainer.validates or (trainer.look and trainer.look.predicted) else VALIDATION
         )
+    if share and getattr(trainer, "simulate", None) == "chain":
+        raise InputError(
+            "trainer.simulate=chain has no model to validate.\nTune it with `hierfeat measure`."
+        )
     if held := math.ceil(share * asked):
         values["validation_samples"] = held
     if held >= asked:
@@ -123,7 +127,7 @@ def _check_file(problem: Problem, data: File, n: int, held: int, once: Once) -> 
         )
     if problem.d < (width := data.examples.x.shape[1]):
         once(note, f"below d={width}, the inputs are the top principal components of {data.path}.")
-    if problem.target.has_features and isinstance(data.examples.y, np.ndarray):
+    if problem.has_features and isinstance(data.examples.y, np.ndarray):
         once(note, f"the labels in {data.path} are not used. For those, give target=labels.")
 
 

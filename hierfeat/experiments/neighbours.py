@@ -11,13 +11,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from hierfeat.host.generators import GENERATORS, generator_state, generator_states, seed_generators
+from hierfeat.host.generators import (
+    GENERATORS,
+    IMPORT_SEED,
+    generator_state,
+    generator_states,
+    seed_generators,
+)
 from hierfeat.host.imports import Around, ImportWatch
 from hierfeat.host.process_settings import ProcessSettings, torch_state
-
-# No cell's usual seed: a teacher that is drawn at import must not equal seed 0's first sample.
-IMPORT_SEED = 2**32 - 1
-
 
 lasting_imports: list[str] = []  # those by which cells have spent this process
 

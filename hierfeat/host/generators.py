@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+# No cell's usual seed: a teacher that is drawn at import must not equal seed 0's first sample.
+IMPORT_SEED = 2**32 - 1
+
 
 class Generator(NamedTuple):
     """Each function is passed the module."""

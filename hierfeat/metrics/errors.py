@@ -21,7 +21,7 @@ class PredictionErrors(Measurement):
     def measure(self, problem: Problem, fit: Fit, x: Tensor, y: Tensor) -> dict[str, float]:
         assert fit.model is not None
         zero_mse = y.double().square().mean().item()
-        if not 1 / 3 < zero_mse < 3:
+        if not 1 / 3 < zero_mse < 3 and not problem.classes:
             raise TrainingError(
                 "the target's tails are too heavy for this test set, on which its variance is far "
                 f"from 1. {'Transform the outliers' if problem.split else 'Raise n_test'}."

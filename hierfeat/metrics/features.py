@@ -31,7 +31,7 @@ class FeatureRecovery(Measurement):
     )
 
     def applies(self, problem: Problem) -> bool:
-        return problem.target.has_features
+        return problem.has_features
 
     def measure(self, problem: Problem, fit: Fit, x: Tensor, y: Tensor) -> dict[str, float]:
         assert fit.hidden is not None

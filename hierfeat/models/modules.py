@@ -124,6 +124,7 @@ def try_out(
     with _seeded_start(problem):
         before = generator_states()
         module = _placed(build(problem), problem)
+        starts = [w.detach().clone() for w in module.parameters()]
         output, held = module(x.clone()).detach(), units(module, problem)
         again, fewer = (predict(module, part.clone()).detach() for part in (x, x[:2]))
         hidden = hidden_layer(module, x.clone())
@@ -140,7 +141,9 @@ def try_out(
             "the model's output for one input depends on the others in its batch. Does an "
             "attention or recurrent layer lack batch_first=True?"
         )
+    twins = start(build, problem).parameters()
     return module.eval(), Trial(
+        repeats=all(map(torch.equal, starts, twins)),
         parameters=sum(value.numel() for value in trained_parameters(module).values()),
         units=held,
         hidden=width,

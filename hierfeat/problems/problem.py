@@ -129,9 +129,14 @@ class Problem(CellKeys):
         return Split.of(len(self.data.examples.x), self.n_test, share, self.seed)
 
     @property
+    def has_features(self) -> bool:
+        """False for a file's own labels. A user's target need not be a `Target`."""
+        return getattr(self.target, "has_features", True)
+
+    @property
     def classes(self) -> tuple[float, float] | None:
         """The two values that the labels take, where they are a file's two classes."""
-        if isinstance(self.data, File) and not self.target.has_features:
+        if isinstance(self.data, File) and not self.has_features:
             return self.data.classes
         return None
 
@@ -148,7 +153,7 @@ class Problem(CellKeys):
 
         def label(arrays: list[np.ndarray]) -> Batch:
             x, *terms = (send(array, self.device) for array in arrays)
-            first = function(x.clone()) if self.target.has_features else terms.pop(0)
+            first = function(x.clone()) if self.has_features else terms.pop(0)
             return self.tensor(x), self.tensor(sum(terms, first))
 
         size = len(self.split.order(name)) if self.split else math.inf
@@ -171,7 +176,7 @@ class Problem(CellKeys):
         assert self.split and isinstance(self.data, File)
         rows = self.split.order(name)[index * BLOCK : (index + 1) * BLOCK]
         arrays = [self.data.inputs(self.d)]
-        arrays += [] if self.target.has_features else [self.data.labels]
+        arrays += [] if self.has_features else [self.data.labels]
         # Past the end there is NaN, which no trainer could take for a sample.
         ends = [(0, BLOCK - len(rows)), (0, 0)]
         return [np.pad(a[rows], ends[: a.ndim], constant_values=np.nan) for a in arrays]

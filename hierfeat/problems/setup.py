@@ -40,6 +40,7 @@ class Trial:
     parameters: int = 0
     units: int = 0  # the numbers that a backward pass holds for each input
     hidden: int = 0  # the width of the layer that it names
+    repeats: bool = True  # one seed gives it the same weights twice
     plain: bool = True  # it draws from no global generator, has one mode, and returns shape (n,)
 
 

@@ -4,11 +4,12 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from hierfeat.records.cell import Cell
+from hierfeat.records.cell import SOURCE_KEY, Cell
 from hierfeat.records.filings import code_versions
 from hierfeat.records.store import Store
 from hierfeat.records.writing import write_atomically
@@ -44,7 +45,13 @@ class Origin:
 def origin_key(cell: Cell) -> str:
     """The same for cells that run the same code, whichever version it is filed under."""
     versions = [(name, cell.aliases.get(name, x)) for _, (name, x) in code_versions(cell.config)]
-    return json.dumps(sorted(versions))
+    files = [(group, cell.config[group][SOURCE_KEY]) for group in with_files(cell.config)]
+    return json.dumps(sorted(versions or files))
+
+
+def with_files(config: Mapping[str, Any]) -> list[str]:
+    """The groups whose part of the ID has a digest, as those that read a data file do."""
+    return [group for group in ("data", "target") if SOURCE_KEY in config.get(group, {})]
 
 
 def _path(store: Store, key: str) -> Path:
@@ -52,7 +59,9 @@ def _path(store: Store, key: str) -> Path:
 
 
 def save_origins(store: Store, cells: Iterable[Cell], config_dirs: Sequence[str]) -> None:
-    for key, cell in {origin_key(cell): cell for cell in cells if cell.modules}.items():
+    for key, cell in {
+        origin_key(cell): cell for cell in cells if cell.modules or cell.files
+    }.items():
         origin = Origin(cell.modules, os.getcwd(), list(config_dirs), str(store.path))
         if origin != saved_origin(store, key):
             write_atomically(_path(store, key), json.dumps(asdict(origin)))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from hierfeat.errors import InputError
-from hierfeat.numerics.deferred import Tensor
+from hierfeat.host.generators import IMPORT_SEED, seeded
+from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.options import Look, Option
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
@@ -40,6 +41,13 @@ class Trainer(Option):
     def named_code(self) -> dict[str, str]:
         """Map each key that names code to its MODULE.NAME. That code is part of the cell's ID."""
         return {}
+
+    def import_code(self, problem: Problem) -> None:
+        """Import `named_code` before a cell seeds anything, as a module may seed or draw then."""
+        _ = torch.Tensor  # only a library that has been imported is seeded
+        with seeded(IMPORT_SEED):
+            for name in self.named_code().values():
+                problem.imported(name)
 
     def try_out(self, problem: Problem) -> Trial | None:
         """Run a user's network or optimizer briefly, and raise InputError for a mistake in it.

@@ -187,7 +187,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return W + eta1 * move, eta1
 
     def _second_target(self, problem: Problem) -> TargetFunction:
-        if not problem.target.has_features:
+        if not problem.has_features:
             return problem.function
         features = problem.function.features
         link = self.transfer(features(problem.unlabelled()[:1].double()).shape[1])

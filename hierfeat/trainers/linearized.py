@@ -16,7 +16,7 @@ from hierfeat.options import NON_NEGATIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 from hierfeat.trainers.stages.kernel_ridge import KernelTrainer
-from hierfeat.trainers.stages.own_model import OwnModelTrainer, blaming
+from hierfeat.trainers.stages.own_model import UNSEEDED, OwnModelTrainer, blaming
 
 GRADIENT_SHARE = 0.5  # of memory_gb, under a user's model. The solver has the rest.
 MOST_ROWS = 512
@@ -46,6 +46,8 @@ class Linearized(OwnModelTrainer, KernelTrainer):
             return None
         with blaming(f"trainer.model={self.model}"):
             module, trial = modules.try_out(self.own_module, problem)
+            if not trial.repeats:
+                raise InputError(UNSEEDED)
         with blaming(f"torch.func's gradient of trainer.model={self.model}"):
             Jacobian(module, MOST_ROWS).matrix(modules.trial_inputs(problem)[:2])
         return trial
@@ -84,6 +86,7 @@ class Linearized(OwnModelTrainer, KernelTrainer):
 
     def _jacobian(self, problem: Problem) -> tuple[Jacobian, float]:
         """Also return how many inputs' gradients the budget holds, beside those being worked on."""
+        self.import_code(problem)
         module = modules.start(self.own_module, problem)
         weights = modules.trained_parameters(module).values()
         size = sum(w.numel() * w.element_size() for w in weights)

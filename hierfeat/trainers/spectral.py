@@ -87,7 +87,7 @@ class Spectral(CrossValidatedTrainer):
         # Two numbers are all that is ever read from the target, and only if the settings ask.
         true = problem.function
         true_degree = true.link.degree if isinstance(true.link, Polynomial) else None
-        rank = true.features(x[:1].double()).shape[1] if problem.target.has_features else None
+        rank = true.features(x[:1].double()).shape[1] if problem.has_features else None
         r, degree = self.sizes(rank, true_degree)
         if r is None or degree is None:
             r, degree = self._choose_sizes(x, y, r, degree, problem.data)

@@ -133,3 +133,37 @@ class Faultless(DescentTrainer):
         from hierfeat.models import Perceptron
 
         return Perceptron(problem, False)
+
+
+class Unseeded(Pair):
+    def __init__(self, d):
+        super().__init__(d)
+        self.bias.data += np.random.default_rng().normal()
+
+    def forward(self, x):
+        return super().forward(x)[0]
+
+
+def scheduled(model):
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 120)
+    optimizer.register_step_post_hook(lambda *_: schedule.step())
+    return optimizer
+
+
+class Boilerplate(Deaf):
+    def step(self, closure=None):
+        if closure:
+            closure()
+        super().step()
+
+
+def in_two(model, lr):
+    first, *rest = model.parameters()
+    return [Deaf([first], lr), Boilerplate(rest, lr)]
+
+
+class OwnOptimizer(Faultless):
+    def _optimizer(self, network):
+        groups = [{"params": network.parameters(), "initial_lr": self._rate_and_decay()[0]}]
+        return torch.optim.RMSprop(groups)

@@ -111,6 +111,7 @@ def test_a_cell_is_the_same_alone_and_on_a_curve(cell):
         ("target.link=tanh(z1)", "polynomial link"),
         ("activation=gelu", "activation=auto or relu"),
         ("trainer.uses=2", "batch_size=1"),
+        ("validation=0.1", "no model to validate"),
         ("network=slim", "for one neuron"),
     ],
 )

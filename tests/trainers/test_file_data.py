@@ -10,6 +10,7 @@ from pretend_gpu import PretendGpu
 
 from hierfeat.config import Composer
 from hierfeat.data import File
+from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.experiments.learning import build
 from hierfeat.records.measurements import FIRST_PILOT_SEED
@@ -218,3 +219,24 @@ def test_measure_stops_where_the_file_ends(saved, cli):
     assert result.returncode == 0, result.stderr
     assert '"ran_out"' in result.stdout
     assert "320 rows" in json.dumps(json.loads(result.stdout)) + result.stderr
+
+
+def test_a_misspelt_label_is_no_input_under_a_built_in_target(tmp_path, cell):
+    TABLE.to_csv(path := tmp_path / "table.csv")
+    with pytest.raises(InputError, match="no labels named why"):
+        cell(f"target=single_index data=file data.path={path} data.label=why d=3 n=16 trainer=ntk")
+
+
+def test_a_rare_class_may_be_absent_from_the_test_rows(saved, run):
+    y = np.zeros(ROWS)
+    y[never_tested(ROWS)[:40]] = 1
+    assert run(f"{saved(y=y)} trainer=ntk")["error_rate"] < 0.05
+
+
+def test_verify_finds_the_file_from_another_folder_and_sees_an_edit(saved, cli, tmp_path):
+    saved()
+    assert cli("run", "target=labels", "data.path=data.npz", "trainer=ntk", "d=6", "n=50").stdout
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    assert cli("verify", "../results", cwd=elsewhere).returncode == 0
+    saved(y=-Y)
+    assert "data.npz has changed" in cli("verify", "../results", cwd=elsewhere).stdout

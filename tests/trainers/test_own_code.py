@@ -1,11 +1,14 @@
 """A user's own network and optimizer."""
 
 import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import own_code
+import pandas as pd
 import pytest
 import torch
 from pretend_gpu import PretendGpu
@@ -33,6 +36,7 @@ OPTIMIZERS = [
     "own_code.LookAhead trainer.lr=0.1",
     "own_code.Counting trainer.lr=0.1",
     "own_code.muon",
+    "own_code.scheduled",
 ]
 
 
@@ -60,7 +64,7 @@ def test_it_learns_and_gives_the_same_bits_after_a_requeue(cell, monkeypatch, tm
         trainer.fit(problem, 600)
     torch.manual_seed(5), np.random.seed(5)
     assert evaluate(problem, trainer.fit(problem, 600)) == undisturbed
-    assert starts[3] == (0 if "Counting" in optimizer else 40)
+    assert starts[3] == (0 if re.search("Counting|scheduled", optimizer) else 40)
 
 
 def test_seeds_differ_and_the_callers_generators_go_on(cell):
@@ -89,6 +93,29 @@ def test_only_a_subclass_whose_results_were_wrong_runs_again(tmp_path, name, rev
     (tmp_path / "trainer/mine.yaml").write_text(f"_target_: own_code.{name}")
     (cell,) = Composer([tmp_path]).cells([{"trainer": "mine", "d": 8, "network": "narrow"}])
     assert cell.config.get("revision") == revision
+
+
+def test_a_subclass_keeps_its_own_optimizer(cell, run):
+    problem, _ = build(cell(TRAINED))
+    fit = own_code.OwnOptimizer(max_steps=120, validate_every=20).fit(problem, 600)
+    expected = run(f"{TRAINED} trainer.optimizer=torch.optim.RMSprop trainer.lr=0.003")
+    assert evaluate(problem, fit)["test_mse"] == expected["test_mse"]
+
+
+def test_several_optimizers_step_on_one_gradient(run):
+    keys = f"{OWN} trainer.lr=0.1 trainer.optimizer=own_code"
+    assert run(f"{keys}.in_two")["test_mse"] == run(f"{keys}.Deaf")["test_mse"]
+
+
+def test_a_module_that_seeds_at_import_changes_no_cell(cell, tmp_path, monkeypatch):
+    source = Path(own_code.__file__).read_text() + "\ntorch.manual_seed(0)\n"
+    (tmp_path / "seeding_net.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    for keys in (TRAINED, LINEARIZED):
+        problem, trainer = build(cell(f"{keys} trainer.model=seeding_net.Net"))
+        monkeypatch.delitem(sys.modules, "seeding_net", raising=False)
+        first, second = (evaluate(problem, trainer.fit(problem, 100)) for _ in range(2))
+        assert first == second
 
 
 def test_our_own_network_gives_our_own_kernel(cell, run):
@@ -165,6 +192,8 @@ def test_on_a_pretend_gpu(run, overrides):
         ("model=own_code.Pair", "returns a tuple"),
         ("model=own_code.fixed_width", "fixed_width fails when tried: RuntimeError: mat1"),
         ("model=own_code.empty", "no parameters"),
+        ("model=own_code.Unseeded", "other weights each time"),
+        ("model=__main__.Net", "Move it to a module"),
         ("model=own_code.made", "is a Linear object"),
         ("model=own_code.Absent", "can't be imported: AttributeError"),
         ("model=absent.Net", "a module that can't be found"),
@@ -216,3 +245,14 @@ def test_the_commands_keep_load_and_notice_an_edit(cli, tmp_path, monkeypatch):
     assert json.loads(cli("run", *one).stdout)["test_mse"] == loaded.metrics["test_mse"]
     mine.write_text(mine.read_text().replace("dropout=0.1", "dropout=0.3"))
     assert json.loads(cli("run", *one).stdout)["test_mse"] != loaded.metrics["test_mse"]
+
+
+def test_fit_names_the_users_network_beside_ours():
+    rows = [
+        {"d": d, "n": n * d, "seed": 0, "test_mse": 1 / n, "trainer": "linearized"} | group
+        for group in ({"trainer.model": "mine.Net"}, {"activation": "relu"})
+        for d in (4, 8, 16)
+        for n in (1, 4)
+    ]
+    names = [x.curves.name for x in hierfeat.fit(pd.DataFrame(rows), "test_mse", 0.5)]
+    assert "linearized trainer.model=mine.Net" in names

@@ -19,7 +19,7 @@ from hierfeat.options import FRACTION, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
-from hierfeat.trainers.stages.own_model import blaming
+from hierfeat.trainers.stages.own_model import UNSEEDED, blaming
 from hierfeat.trainers.stages.progress import Progress
 
 RATE_CUT = 0.25
@@ -62,6 +62,10 @@ class DescentTrainer(OptimizingTrainer):
                     raise
                 log.warning(f"the model can't be made here, so it is not checked: {error!r}")
                 return Trial(plain=False)  # it may need what only the jobs have
+            if not trial.repeats and subclassed:
+                log.warning(UNSEEDED)
+            elif not trial.repeats:
+                raise InputError(UNSEEDED)
         with blaming(f"trainer.optimizer={self.optimizer}"), seeded(0):
             stepper, x = self.stepper(network.train(), problem), modules.trial_inputs(problem)
             stepper.set_mode("train")
@@ -86,7 +90,7 @@ class DescentTrainer(OptimizingTrainer):
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)
         training, (held_x, held_y) = hold_out(x, y, round(self.validation * n))
-        network = modules.start(self.build, problem)
+        network = self._start(problem)
         with seeded(problem.global_seed("optimizer")):
             stepper = self.stepper(network, problem)
         defaults = stepper.optimizers[0].defaults
@@ -123,7 +127,11 @@ class DescentTrainer(OptimizingTrainer):
         return replace(_fit(network, progress.best, problem), tuned=tuned, history=history)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        return _fit(modules.start(self.build, problem), weights, problem)
+        return _fit(self._start(problem), weights, problem)
+
+    def _start(self, problem: Problem) -> "torch.nn.Module":
+        self.import_code(problem)
+        return modules.start(self.build, problem)
 
     def _train(
         self,

@@ -26,7 +26,7 @@ class Stepper:
 
     def __init__(self, optimizers: Sequence["torch.optim.Optimizer"]) -> None:
         self.optimizers = optimizers
-        self._with_closure = [_wants_closure(each) for each in optimizers]
+        self._with_closure = [_wants_closure(each, len(optimizers) == 1) for each in optimizers]
 
     @property
     def groups(self) -> list[dict[str, Any]]:
@@ -62,16 +62,23 @@ class Stepper:
     def resumable(self) -> bool:
         """Whether `state_dict` is known to hold all that the optimizers remember."""
         standard = vars(torch.optim.Optimizer([torch.zeros(())], {})).keys()
-        return all(_is_torchs(each) or vars(each).keys() <= standard for each in self.optimizers)
+        return all(
+            (_is_torchs(each) or vars(each).keys() <= standard)
+            and not (each._optimizer_step_pre_hooks or each._optimizer_step_post_hooks)
+            for each in self.optimizers
+        )
 
 
 def _is_torchs(optimizer: object) -> bool:
     return type(optimizer).__module__.startswith("torch.")
 
 
-def _wants_closure(optimizer: "torch.optim.Optimizer") -> bool:
+def _wants_closure(optimizer: "torch.optim.Optimizer", alone: bool) -> bool:
+    """Beside others, a needless call would give it the gradient from after their steps."""
     closure = next(iter(inspect.signature(optimizer.step).parameters.values()), None)
-    return bool(closure and (closure.default is closure.empty or not _is_torchs(optimizer)))
+    return bool(
+        closure and (closure.default is closure.empty or (alone and not _is_torchs(optimizer)))
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +102,13 @@ class OptimizingTrainer(Trainer):
         for key in self.optimizer_args.keys() & set(SHARED_KEYS):
             raise InputError(f"{ARGS}{key} has a key of its own.\nUse trainer.{key}.")
         chosen = {key: getattr(self, key) for key in SHARED_KEYS if getattr(self, key) != "auto"}
+        if type(self)._rate_and_decay is not OptimizingTrainer._rate_and_decay:
+            chosen = dict(zip(SHARED_KEYS, self._rate_and_decay(), strict=True))
+        if make := getattr(self, "_optimizer", None):  # a subclass's own
+            optimizer = make(network)
+            for group in optimizer.param_groups:
+                group["lr"] = group.get("initial_lr", group["lr"])
+            return Stepper([optimizer])
         plain = [(value, 1.0) for value in trained_parameters(network).values()]
         factors = getattr(network, "rate_factors", lambda _: plain)(self.optimizer)
         if self.optimizer in DEFAULTS:
@@ -112,6 +126,14 @@ class OptimizingTrainer(Trainer):
                 "Make it a subclass of torch.optim.Optimizer, or return a list of those."
             )
         return Stepper(optimizers)
+
+    def _rate_and_decay(self) -> tuple[float, float]:
+        """Subclasses call and override this."""
+        rate, decay = (
+            float(DEFAULTS[self.optimizer][key] if (x := getattr(self, key)) == "auto" else x)
+            for key in SHARED_KEYS
+        )
+        return rate, decay
 
     def _ours(
         self, factors: list[tuple[Tensor, float]], chosen: dict[str, float], d: int

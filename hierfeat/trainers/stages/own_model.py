@@ -27,6 +27,12 @@ def blaming(setting: str) -> Iterator[None]:
         raise InputError(f"{setting} fails when tried: {reason}.\nCorrect it.") from None
 
 
+UNSEEDED = (
+    "the model starts from other weights each time, with the same seed.\n"
+    "Draw them from the global generators of torch or numpy, which hierfeat seeds."
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class OwnModelTrainer(Trainer):
     model: str | None = setting(
