@@ -33,6 +33,7 @@ def measure(
     rising: bool | None = None,
     success_rate: float | None = None,
     precision: float = Question.precision,
+    pilot_seeds: int | None = None,
     budget: str | float = DEFAULT_BUDGET,
     config_dirs: Sequence[str] = (),
     same_code: bool = False,
@@ -46,7 +47,9 @@ def measure(
     answer so far, and raises KeyboardInterrupt.
     """
     refuse_chosen(settings)
-    question = read_question(metric, threshold, _rises(direction, rising), success_rate, precision)
+    question = read_question(
+        metric, threshold, _rises(direction, rising), success_rate, precision, pilot_seeds
+    )
     with as_sweep_file(experiment, settings, config_dirs) as (content, folders):
         measurement = read_measurement(content, [], question, budget, folders, same_code)
         measured = run_measurement(measurement, f"hierfeat.measure(metric={metric!r}, ...)")

@@ -61,6 +61,7 @@ def _parser() -> Parser:
         metavar="TIME",
         help="such as 90s or 12h. Waiting in SLURM's queue is free (default: %(default)s)",
     )
+    add("--pilot-seeds", type=int, metavar="N", help="tune a noisy method on this many, such as 24")
     add("--json", action="store_true", help="print the result as JSON")
     add("--detach", action="store_true", help="go on in the background, and return at once")
     add_sweep_options(parser)
@@ -78,7 +79,12 @@ def main(argv: list[str]) -> int:
     collect_garbage_rarely()
     rising = options.direction and options.direction == "rising"
     question = read_question(
-        options.metric, options.threshold, rising, options.success_rate, options.precision
+        options.metric,
+        options.threshold,
+        rising,
+        options.success_rate,
+        options.precision,
+        options.pilot_seeds,
     )
     measurement = read_measurement(
         *source_and_overrides(options.arguments),

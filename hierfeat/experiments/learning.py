@@ -50,7 +50,6 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
 
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Yield the records of cells that differ only in n, which is increasing, from one pass."""
-    started = time.perf_counter()
     device = _resolve_device(device, cells[0])
     ns = [cell.n - int(cell.values.get("validation_samples", 0)) for cell in cells]
     checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
@@ -58,6 +57,9 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
     if not cells[0].files:  # as when `verify` runs it again
         _check_rows(problem, cells[0].config)
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
+    if isinstance(trainer, Trainer):
+        trainer.import_code(problem)
+    started = time.perf_counter()
     torch.set_float32_matmul_precision("highest")
     for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
         if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:

@@ -17,7 +17,7 @@ from hierfeat.measuring.groups import Group, Planner
 from hierfeat.measuring.keys import refuse_chosen, spans_of, without_chosen
 from hierfeat.measuring.probing import Wish, probe
 from hierfeat.measuring.terms import Interval, Question
-from hierfeat.options.rules import is_number
+from hierfeat.options.rules import NULL, is_number, whole
 from hierfeat.sweeps.planning.definition import Sweep, empty_sweep
 from hierfeat.sweeps.planning.grid import check_reported, with_needs
 from hierfeat.sweeps.planning.ladder import Curve
@@ -58,6 +58,7 @@ def read_question(
     rising: bool | None,
     success_rate: float | None,
     precision: float,
+    pilot_seeds: int | None = None,
 ) -> Question:
     """Return what all the groups ask. It has no d yet."""
     if not (is_number(precision) and 0 < precision < math.inf):
@@ -68,7 +69,10 @@ def read_question(
     if not (isinstance(threshold, str) or is_number(threshold)):
         raise InputError(f"the threshold {threshold} is not a finite number.\nGive one number.")
     rising = suggested_direction(metric) if rising is None else rising
-    return Question(metric, parse_threshold(threshold), (), {}, rising, success_rate, precision)
+    seeds = (whole(2, 1000) | NULL).check("--pilot-seeds", pilot_seeds)
+    return Question(
+        metric, parse_threshold(threshold), (), {}, rising, success_rate, precision, seeds
+    )
 
 
 def read_measurement(

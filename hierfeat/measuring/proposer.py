@@ -12,6 +12,7 @@ from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.regression import Line
 from hierfeat.measuring.allocation import bends, more_seeds, refinements
 from hierfeat.measuring.evidence import Blocked, Evidence, rung_of, size
+from hierfeat.measuring.polishing import tune_on_many_seeds
 from hierfeat.measuring.scouting import Scout, Wanted, locate
 from hierfeat.measuring.seeding import Site
 from hierfeat.measuring.terms import Clock, Ending, Interval, Ladder, Proposal, Question, Run
@@ -19,6 +20,7 @@ from hierfeat.measuring.tuning import STEP, Tuned, tune
 
 D_IN_AN_INTERVAL = 6
 RUNS_TO_OPEN = 14  # about what a d's first seeds cost, in runs at n*; and as much for tuning
+NOISY_TUNING = " Tuning a noisy method can look like this: try --pilot-seeds 24."
 
 
 def propose(groups: Sequence[tuple[Question, Sequence[Run]]], clock: Clock) -> list[Proposal]:
@@ -127,7 +129,8 @@ class _Round:
                     raise Blocked(Ending("budget", f"The budget doesn't reach d={d}."))
                 rung, trend = (None, None) if guess is None else (guess[0], np.array(guess[1:]))
                 if evidence.question.tuned:
-                    self.located[d] = tune(scout, rung, trend, sure)
+                    search = tune_on_many_seeds if evidence.question.pilot_seeds else tune
+                    self.located[d] = search(scout, rung, trend, sure)
                 else:
                     self.located[d] = Tuned((), locate(scout, rung))
             except Wanted as wanted:
@@ -193,7 +196,9 @@ class _Round:
             short = f"k is known to ±{half:.2g}, and not ±{precision:g}."
             ending = Ending("budget", f"The budget is spent: {short}")
             if not wanted and bends(sites, fit, precision):
-                ending = Ending("bend", f"{_bend(fit)} So {short}")
+                question = self.evidence.question
+                advice = NOISY_TUNING * bool(question.tuned and not question.pilot_seeds)
+                ending = Ending("bend", f"{_bend(fit)} So {short}{advice}")
             else:
                 wanted = wanted or more_seeds(self.evidence, sites, fit, self._idle([]))
                 if ladders := self._affordable(wanted, sites):

@@ -29,6 +29,7 @@ class Question:
     rising: bool | None = None  # None leaves it to the runs
     success_rate: float | None = None
     precision: float = 0.1
+    pilot_seeds: int | None = None  # for a noisy method. None tunes on two or three.
 
 
 class Run(NamedTuple):

@@ -127,13 +127,13 @@ class Search:
             if step > 1.01 * STEP or (worst > CLIFF and step > 1.01 * SHORTEST_STEP):
                 step = max(step / 2, STEP) if step > 1.01 * STEP else step / 2
                 continue
-            moves = [_vertex(centre, pair, behind) for pair in sides]
+            moves = [vertex(centre, pair, behind) for pair in sides]
             share = np.clip(before / drop, 0, 1) if math.isfinite(before) else 0.5
             return Tuned(self.values(x + step * np.array(moves)), rung - FINE * (1 - float(share)))
         return Tuned(self.values(x), rung - FINE / 2)
 
 
-def _vertex(centre: Values, pair: Sequence[Values], behind: dict[Values, float]) -> float:
+def vertex(centre: Values, pair: Sequence[Values], behind: dict[Values, float]) -> float:
     """Where the parabola through a candidate and its two neighbours is least, in steps."""
     left, right = (behind.get(values, math.inf) - behind[centre] for values in pair)
     if centre in pair or not 0 < left + right < math.inf:

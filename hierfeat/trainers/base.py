@@ -43,7 +43,10 @@ class Trainer(Option):
         return {}
 
     def import_code(self, problem: Problem) -> None:
-        """Import `named_code` before a cell seeds anything, as a module may seed or draw then."""
+        """Import `named_code` before a cell seeds anything, as a module may seed or draw then.
+
+        A worker calls this before it starts the cell's clock.
+        """
         _ = torch.Tensor  # only a library that has been imported is seeded
         with seeded(IMPORT_SEED):
             for name in self.named_code().values():

@@ -96,6 +96,11 @@ class OnlineSgd(CurveTrainer):
         # A neuron steps in numpy, and a network's small steps wait for Python.
         return Cost(memory, flops, serial=flops - setup.n * setup.d * 4 * (m1 - 1))
 
+    def import_code(self, problem: Problem) -> None:
+        if self.simulate == "chain":  # loading the compiled steps takes as long as many cells
+            chain = self._chain(problem)
+            chain.advance(0.0, chain.draws(problem.rng("chain"), 1))
+
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
         if self.simulate == "chain":
             return overlap_chain.run_chain(
