@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierfeat.measuring.evidence import TOP, Blocked, Evidence, size
+from hierfeat.measuring.evidence import TOP, Blocked, Evidence, rung_of, size
 from hierfeat.measuring.terms import Ending, Ladder, Run, Values
 from hierfeat.records.measurements import FIRST_PILOT_SEED
 
@@ -137,4 +137,15 @@ def locate(scout: Scout, guess: float | None) -> float:
     lower = (
         r for r in (rung - stride, rung) if evidence.reached(scout.d, curve.get(size(r), math.nan))
     )
-    return scout.walk([()], seeds, next(lower, rung), stride) - stride / 2
+    try:
+        return scout.walk([()], seeds, next(lower, rung), stride) - stride / 2
+    except Blocked as blocked:
+        if blocked.ending.reason != "ran_out":
+            raise
+        # A long stride may have passed both n* and the end of the data or the memory.
+        short = (n for n, value in curve.items() if 0 < evidence.gap(scout.d, value) < math.inf)
+        last = round(rung_of(max(short, default=1)))
+        scout.need([()], seeds, between := range(last + 1, last + stride))
+        if across := [r for r in between if scout.gap((), seeds, r) <= 0]:
+            return across[0] - 0.5
+        raise

@@ -207,6 +207,28 @@ def test_running_out_at_some_d_keeps_the_others():
     assert holds(end.fit, 2)
 
 
+def test_n_star_is_found_just_before_the_data_run_out():
+    def run(d, n, seed, values):
+        return math.nan if n > 240 else curves(lambda d: 40 * d**0.3)(d, n, seed, ())
+
+    end, _, _ = measure(ERROR, run, instant)
+    assert end.ending.reason == "precision"
+    assert holds(end.fit, 0.3)
+
+
+def test_many_pilot_seeds_tune_a_method_whose_high_rates_hover():
+    def run(d, n, seed, values):
+        rate = values[0] * d
+        level = min(0.6, 0.3 * rate) * (1 + 0.4 * noise(d, n, seed, rate))
+        return max(level, curves(lambda d: d**2 / rate, 0.6)(d, n, seed, ()))
+
+    question = replace(ERROR, tuned={"lr": Interval(1e-4, 1)}, rising=False, pilot_seeds=24)
+    end, runs, _ = measure(replace(question, precision=0.2), run, instant, 1800)
+    assert holds(end.fit, 2)
+    assert all(0.7 < values[0] * d < 1.7 for d, values in end.chosen.items())
+    assert len({x.seed for x in runs if x.seed >= FIRST_PILOT_SEED}) == 24
+
+
 def test_runs_that_need_some_samples_to_work_at_all():
     def run(d, n, seed, values):
         return math.nan if n <= 2 * d else curves(lambda d: d**2)(d, n, seed, ())
