@@ -135,7 +135,7 @@ def _withdraw(launch: Launch) -> None:
 
 def _remove_unused(store: Store, new_folders: Sequence[Path]) -> None:
     if new_folders and not launch_paths(store) and not any(store.path.glob("records/*")):
-        for name in ("code", "versions", "tuning"):
+        for name in ("code", "commands", "versions", "tuning"):
             shutil.rmtree(store.path / name, ignore_errors=True)
         for folder in (store.path / "launches", store.path / "records", *new_folders):
             with contextlib.suppress(OSError):
