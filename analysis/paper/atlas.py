@@ -64,7 +64,8 @@ def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.Data
         [entry.name, int(d), int(n), seed, f"{value:.4g}", f"{rates[d]:.3g}" if d in rates else ""]
         for d, n, seed, value in zip(curves.d, curves.n, curves.seed, curves.value, strict=True)
     ]
-    return pd.DataFrame(rows, columns=COLUMNS).astype(str)
+    nothing = [entry.name, *[""] * (len(COLUMNS) - 1)]  # where no rate could be chosen
+    return pd.DataFrame(rows or [nothing], columns=COLUMNS).astype(str)
 
 
 def read_atlas(path: Path) -> pd.DataFrame:
@@ -77,7 +78,11 @@ def read_atlas(path: Path) -> pd.DataFrame:
 def _fits(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry, Exponent]]:
     for entry in entries(threshold):
         rows = table.loc[table["entry"] == entry.name, ["d", "n", "seed", "value"]]
-        if len(rows):
+        if len(rows) and (rows["d"] == "").all():
+            none = np.zeros(0)
+            curves = Curves({}, entry.metric, False, none, none.astype(np.intp), none, none)
+            yield entry, Exponent(curves, entry.threshold)
+        elif len(rows):
             rows = rows.rename(columns={"value": entry.metric})
             yield entry, fit(rows, entry.metric, entry.threshold, on_note=lambda note: None)[0]
 

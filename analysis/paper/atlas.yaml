@@ -131,6 +131,7 @@ entries:
     method: Allen-Zhu and Li
     target: p + 0.3·p³
     threshold: 0.09
+    seconds: 200
     settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3}
   perturbed_two_layers:
     {<<: *deep, method: Two layers, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
@@ -146,6 +147,7 @@ entries:
     <<: *hierarchy
     method: Wang, Nichani and Lee
     target: one cubic feature
+    seconds: 200
     theory: 3
     settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 1024, d: [6, 8, 10, 12]}
   many_features:
@@ -157,7 +159,7 @@ entries:
   refined:
     {<<: *paper, method: "Spectral, then Gauss-Newton", theory: 2, settings: {<<: *quartic, trainer: refined, d: [8, 12, 16, 24, 32]}}
   layerwise:
-    {<<: *paper, method: Algorithm 1, theory: 4, at_most: true, settings: {<<: *wide, trainer.n2: "min(n/2,8192)"}}
+    {<<: *paper, method: Algorithm 1, theory: 4, at_most: true, seconds: 300, settings: {<<: *wide, trainer.n2: "min(n/2,8192)"}}
   small_cap:
     <<: *paper
     method: Algorithm 1, a quarter of the cap

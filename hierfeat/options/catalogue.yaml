@@ -34,7 +34,7 @@ looks:
   random_features_predicted: {label: Random features, colour: '#D55E00', marker: x, predicted: true, baseline: false}
   refined: {label: Refined, colour: '#000000', marker: X, predicted: false, baseline: false}
   residual: {label: Residual, colour: '#882255', marker: X, predicted: false, baseline: false}
-  rfm: {label: Recursive feature machine, colour: '#CC6677', marker: D, predicted: false, baseline: false}
+  rfm: {label: Recursive feature machine, colour: '#332288', marker: p, predicted: false, baseline: false}
   single_feature: {label: Single feature, colour: '#56B4E9', marker: '>', predicted: false, baseline: false}
   spectral: {label: Spectral, colour: '#E69F00', marker: P, predicted: false, baseline: false}
   two_layer_step: {label: 'Two layers, one step', colour: '#332288', marker: h, predicted: false, baseline: false}

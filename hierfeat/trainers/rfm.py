@@ -23,7 +23,7 @@ class Rfm(Trainer):
     Its hidden layer, for the feature metrics, is G^½·x. It always computes in float64.
     """
 
-    look = Look("Recursive feature machine", "#CC6677", "D")
+    look = Look("Recursive feature machine", "#332288", "p")
     metrics = reported("model", "hidden")
     ignores = ("network", "activation")
     rounds: int = setting(5, whole(0), "Updates of G. 0 is the plain Laplace kernel.")
