@@ -113,7 +113,7 @@ entries:
     threshold: 0.3
     settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed}
   ball_two_layers:
-    {<<: *deep, method: Two layers, target: ball, threshold: 0.3, settings: {<<: *two, target: ball, data: heavy_tailed}}
+    {<<: *deep, method: Two layers, target: ball, threshold: 0.3, seconds: 200, settings: {<<: *two, target: ball, data: heavy_tailed}}
   bottleneck:
     <<: *deep
     method: Ren, Zhou and Ge
@@ -131,7 +131,7 @@ entries:
     method: Allen-Zhu and Li
     target: p + 0.3·p³
     threshold: 0.09
-    seconds: 200
+    seconds: 400
     settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3}
   perturbed_two_layers:
     {<<: *deep, method: Two layers, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
