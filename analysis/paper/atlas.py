@@ -64,7 +64,10 @@ def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.Data
         [entry.name, int(d), int(n), seed, f"{value:.4g}", f"{rates[d]:.3g}" if d in rates else ""]
         for d, n, seed, value in zip(curves.d, curves.n, curves.seed, curves.value, strict=True)
     ]
-    nothing = [entry.name, *[""] * (len(COLUMNS) - 1)]  # where no rate could be chosen
+    nothing: list[object] = [
+        entry.name,
+        *[""] * (len(COLUMNS) - 1),
+    ]  # where no rate could be chosen
     return pd.DataFrame(rows or [nothing], columns=COLUMNS).astype(str)
 
 
@@ -141,9 +144,7 @@ def atlas(table: pd.DataFrame, threshold: float | None = None) -> Figure:
             marker = "3" if entry.at_most else "|"
             axes.plot(entry.theory, row, marker, color="black", ms=10, mew=1.2, zorder=4)
         if found.k is None:
-            axes.text(
-                8.4, row, "too few d cross", color="#555555", ha="right", va="center", size="small"
-            )
+            axes.text(8.4, row, "no k", color="#555555", ha="right", va="center", size="small")
         else:
             axes.plot(np.array([found.k_low, found.k_high]), [row, row], color=style.colour, lw=2)
             axes.plot(found.k, row, "o", color=style.colour, ms=5)
