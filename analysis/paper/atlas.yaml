@@ -162,7 +162,8 @@ entries:
     {<<: *paper, method: Algorithm 1, theory: 4, at_most: true, seconds: 300, settings: {<<: *wide, trainer.n2: "min(n/2,8192)"}}
   small_cap:
     <<: *paper
-    method: Algorithm 1, a quarter of the cap
+    method: Algorithm 1
+    target: Σ p⁴, at a quarter of the cap
     theory: 4
     at_most: true
     settings: {<<: *wide, trainer.n2: "min(n/2,2048)"}
