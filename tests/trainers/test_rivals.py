@@ -26,7 +26,8 @@ RELU = Pair(sigma1="relu", sigma2="relu")
     ],
 )
 def test_each_earlier_method_beats_the_ntk_on_its_own_kind_of_target(run, trainer, setting):
-    own, ntk = (run(f"trainer={t} {setting} n_test=8192")["test_mse"] for t in (trainer, "ntk"))
+    # The cubic's tails are heavy, and on a smaller test set one point decides its error.
+    own, ntk = (run(f"trainer={t} {setting} n_test=65536")["test_mse"] for t in (trainer, "ntk"))
     assert own < min(0.5, ntk)
 
 
