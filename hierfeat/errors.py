@@ -15,3 +15,8 @@ class DivergenceError(TrainingError):
 
 class StoreError(OSError):
     """A file in the store that couldn't be written or read. The message names it."""
+
+
+def one_line(error: BaseException) -> str:
+    """An error of a user's code, with its type, for a message of ours."""
+    return " ".join(f"{type(error).__name__}: {error}".split())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from hierfeat.analysis.estimation.crossings import Point
@@ -202,6 +203,12 @@ def _satterthwaite(parts: Floats, freedom: Floats) -> float:
 def line_through(points: Sequence[Point]) -> Line:
     x, y = np.log([[point.d for point in points], [point.n_star for point in points]])
     return Line(x, y, *seed_noise(points), np.array([point.ladder for point in points]))
+
+
+def exponent_of(d: ArrayLike, values: ArrayLike) -> Estimate:
+    """The power of d that some values follow, such as tuned rates, from their scatter alone."""
+    x = np.log(d)
+    return Line(x, np.log(values), np.zeros(len(x)), np.zeros(len(x))).slope()
 
 
 def corrected(line: Line) -> Estimate:

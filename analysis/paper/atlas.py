@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent, fit
-from hierfeat.analysis.estimation.regression import Estimate, Line
+from hierfeat.analysis.estimation.regression import Estimate, exponent_of
 from hierfeat.analysis.output.layout import (
     add_legend,
     label_rows,
@@ -107,8 +107,7 @@ def _rates_exponent(rows: pd.DataFrame) -> Estimate | None:
     chosen = rows.loc[rows["lr"] != "", ["d", "lr"]].astype(float).drop_duplicates()
     if len(chosen) < MINIMUM_D:
         return None
-    d, rate = np.log(chosen.to_numpy()).T
-    return Line(d, rate, *np.zeros((2, len(d)))).slope()
+    return exponent_of(chosen["d"].to_numpy(), chosen["lr"].to_numpy())
 
 
 def _spelled(x: Estimate | None) -> str:

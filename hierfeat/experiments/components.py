@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from hierfeat.data import File
-from hierfeat.errors import InputError
+from hierfeat.errors import InputError, one_line
 from hierfeat.experiments.checks import Once, as_json, require_module
 from hierfeat.messages import log
 from hierfeat.options.formulas import make_option
@@ -101,7 +101,7 @@ def _import_named(key: str, name: str) -> tuple[Any, Modules]:
         try:
             found, modules = import_afresh(name)
         except (Exception, SystemExit) as error:
-            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            reason = one_line(error)
             raise InputError(f"{key}={name} can't be imported: {reason}.\nCorrect it.") from None
     if not callable(found) or hasattr(type(found), "state_dict"):
         raise InputError(

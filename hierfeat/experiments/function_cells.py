@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from hierfeat.errors import InputError
+from hierfeat.errors import InputError, one_line
 from hierfeat.experiments.calling import SUPPLIED, Caller
 from hierfeat.experiments.checks import Once, as_json, require_module
 from hierfeat.experiments.command_line import no_command_line
 from hierfeat.host.process_settings import ProcessSettings
 from hierfeat.messages import log
-from hierfeat.options import TABLE, whole
+from hierfeat.options import DOTTED, TABLE, whole
 from hierfeat.options.arithmetic import evaluate_count
 from hierfeat.options.formulas import mentions_d
 from hierfeat.options.rules import NUMBER, is_number
@@ -44,7 +44,7 @@ class Function(Caller):
 
     @classmethod
     def find(cls, name: Any) -> "Function":
-        if not (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)+", name)):
+        if not DOTTED.accepts(name):
             raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
         call, modules, parsers = import_as_a_worker(name, f"function={name}")
         if not callable(call):
@@ -137,7 +137,7 @@ def import_as_a_worker(name: str, what: str) -> tuple[Any, Modules, list[str]]:
         try:
             call, modules = import_afresh(name)
         except (Exception, SystemExit) as error:
-            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            reason = one_line(error)
             cause = f"{what} can't be imported"
             if parsers := sorted(readers & modules.keys()):
                 cause += f", and {parsers[0]} parses the command line at import"

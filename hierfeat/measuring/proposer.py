@@ -9,7 +9,7 @@ import numpy as np
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.estimation.regression import Line
+from hierfeat.analysis.estimation.regression import exponent_of
 from hierfeat.measuring.allocation import bends, more_seeds, refinements
 from hierfeat.measuring.evidence import Blocked, Evidence, rung_of, size
 from hierfeat.measuring.polishing import tune_on_many_seeds
@@ -220,10 +220,9 @@ class _Round:
     def _exponents(self) -> dict[str, tuple[float, float, float]]:
         if len(self.located) < MINIMUM_D:
             return {}
-        x, none = np.log(list(self.located)), np.zeros(len(self.located))
-        columns = np.log([tuned.values for tuned in self.located.values()]).T
+        columns = np.array([tuned.values for tuned in self.located.values()]).T
         keys = zip(self.evidence.question.tuned, columns, strict=True)
-        return {key: astuple(Line(x, y, none, none).slope()) for key, y in keys}
+        return {key: astuple(exponent_of(list(self.located), y)) for key, y in keys}
 
     def _edges(self) -> Iterator[str]:
         for i, (key, interval) in enumerate(self.evidence.question.tuned.items()):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
 
-from hierfeat.errors import InputError
+from hierfeat.errors import InputError, one_line
 from hierfeat.numerics.deferred import torch
 from hierfeat.options import DOTTED, NULL, TABLE, setting
 from hierfeat.options.catalogue import TRAINER_GROUPS
@@ -23,7 +23,7 @@ def blaming(setting: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(str(error).replace("the model", setting, 1)) from None
     except Exception as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
+        reason = one_line(error)[:300].rstrip(".")
         raise InputError(f"{setting} fails when tried: {reason}.\nCorrect it.") from None
 
 
