@@ -30,7 +30,7 @@ def product_rates(device: str) -> dict[str, float]:
         array = square.numpy()
         products |= {"numpy": (lambda: array @ array, 2), "syrk": (lambda: array.T @ array, 1)}
     # Each by itself, as one library's threads spin on for a while after it has returned.
-    return {name: k * SIZE**3 / best_times(f)[0] for name, (f, k) in products.items()}
+    return {name: k * SIZE**3 / best_times(f, repeats=2)[0] for name, (f, k) in products.items()}
 
 
 def main(device: str) -> None:
@@ -39,8 +39,10 @@ def main(device: str) -> None:
         for fit in Layerwise().fit_curve(problem, ns):
             evaluate(problem, fit)
 
-    rates = product_rates(device)
-    (cell,) = best_times(lambda: run([N]))
+    # In turns, so that a slow spell of the machine hits both alike.
+    turns = [(product_rates(device), best_times(lambda: run([N]), repeats=2)) for _ in range(3)]
+    rates = {name: max(found[name] for found, _ in turns) for name in turns[0][0]}
+    cell = min(seconds for _, (seconds,) in turns)
     least = unavoidable_flops(Problem(d=D)) / max(rates.values())
     print(", ".join(f"{name}: {rate / 1e9:.0f} GFLOP/s" for name, rate in rates.items()))
     print(f"cell: {cell:.2f} s; its products at the best rate: {least:.2f} s")

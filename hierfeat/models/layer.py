@@ -9,7 +9,7 @@ from hierfeat.numerics.devices import Constant, padded
 from hierfeat.numerics.streams import Map
 from hierfeat.problems import Fit
 
-CACHE_ENTRIES = 2**18
+CACHE_ENTRIES = 2**17
 _SIGNS = Constant(np.array([[1.0], [-1.0]]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -23,6 +24,16 @@ def _scipy_pool() -> ThreadpoolController:
 def scipy_threads(size: int) -> AbstractContextManager[object]:
     """scipy's threads spin after a call, taking cores from torch's. Small jobs don't repay that."""
     return _scipy_pool().limit(limits=1 if size < LARGE else None)
+
+
+@cache
+def torch_is_fastest() -> bool:
+    """Whether torch's products on this CPU beat numpy's. Its MKL is tuned for Intel's alone.
+
+    A race between them would choose differently from run to run, and so change the rounding.
+    """
+    info = Path("/proc/cpuinfo")
+    return torch.backends.mkl.is_available() and info.exists() and "Intel" in info.read_text()
 
 
 def padded(like: Tensor, rows: int, columns: int) -> Tensor:

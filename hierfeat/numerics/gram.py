@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, blas, torch
-from hierfeat.numerics.devices import LARGE, scipy_threads
+from hierfeat.numerics.devices import LARGE, padded, scipy_threads, torch_is_fastest
 from hierfeat.numerics.streams import BLOCK
 
 LEAST_STRIP = 128
@@ -20,8 +20,9 @@ def gram(z: Tensor) -> Tensor:
 def gram_strips(z: Tensor) -> list[Tensor]:
     """Return strips of its columns, each from its diagonal down. What lies above is undefined."""
     m, step = z.shape[1], _strip_width(z)
-    # BLAS's symmetric product is the fastest, unless its threads must take turns with torch's.
-    if z.is_cuda or m <= LEAST_STRIP or (m < LARGE and torch.get_num_threads() > 1):
+    # BLAS's symmetric product loses its gain where its threads must take turns with torch's.
+    turns = m < LARGE and torch.get_num_threads() > 1
+    if z.is_cuda or m <= LEAST_STRIP or turns or torch_is_fastest():
         return [z[:, i:].T @ z[:, i : i + step] for i in range(0, m, step)]
     with scipy_threads(m):
         lower = torch.from_numpy(_syrk(z.detach().numpy()))
@@ -51,7 +52,8 @@ def _strip_width(z: Tensor) -> int:
 def _syrk(z: np.ndarray) -> np.ndarray:
     """numpy's reads z in place, but then fills in the other triangle, which is slow if large."""
     if z.shape[1] < LARGE:
-        return z.T @ z
+        product = padded(torch.from_numpy(z), z.shape[1], z.shape[1]).numpy()
+        return np.matmul(z.T, z, out=product)
     by_rows = z.strides[1] == z.itemsize
     columns = np.asfortranarray(z.T if by_rows else z)
     return blas.get_blas_funcs("syrk", (z,))(1, columns, trans=not by_rows).T

@@ -1,111 +1,44 @@
 """M = mean(y·φ₂(x)φ₂(x)ᵀ), through the fully symmetric tensor mean(y·x⊗x⊗x⊗x).
 
-That tensor has about d⁴/24 distinct entries, and M has d⁴/4. Entry (i ≤ j ≤ k ≤ l) is the product
-of the pair (i,j) with the pair (k,l). With left pairs ordered by j and right pairs by k, the
-entries of a few consecutive j form one matrix product of two contiguous slices.
+That tensor has about d⁴/24 distinct entries, and M has d⁴/4.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from types import ModuleType
 
-import numpy as np
-
+from hierfeat.numerics import moment_bands, moment_cycles
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.devices import padded, send
+from hierfeat.numerics.devices import send
 from hierfeat.numerics.quadratics import contrasts, product_scale
 from hierfeat.numerics.streams import SampleStream, running_means
 
-BRIEF_D = 18  # up to here, a block takes about a millisecond
+BRIEF_D = 20  # up to here, a block takes a millisecond or two
 
 
 def label_moments(samples: SampleStream, counts: Sequence[int], d: int) -> Iterator[Tensor]:
     """Yield M, of shape (D, D) in float64, for each increasing count, from one pass."""
-    for (entries,) in running_means(
-        samples, counts, lambda x, y: (_tensor_sum(x, y),), _left_start(d), brief=d <= BRIEF_D
-    ):
+
+    def batch_sums(x: Tensor, y: Tensor) -> tuple[Tensor]:
+        return (_layout(d, x.device).tensor_sum(x, y),)
+
+    for (entries,) in running_means(samples, counts, batch_sums, d * (d + 1) // 2, d <= BRIEF_D):
         yield _to_harmonics(entries, d)
 
 
-def _left_start(j: int) -> int:
-    return j * (j + 1) // 2
-
-
-def _right_start(k: int, d: int) -> int:
-    return k * d - k * (k - 1) // 2
-
-
-def _bands(d: int, device: "torch.device") -> Iterator[tuple[int, int]]:
-    """One j at a time does the fewest operations, but in products too thin to run at full speed."""
-    least_rows = max(32, min(48, d)) if device.type == "cpu" else 4 * d
-    first = 0
-    for last in range(1, d + 1):
-        if last == d or _left_start(last) - _left_start(first) >= least_rows:
-            yield first, last
-            first = last
-
-
-def _tensor_sum(x: Tensor, y: Tensor) -> Tensor:
-    bands = list(_bands(x.shape[1], x.device))
-    return (_gathered_products if x.is_cuda else _cached_products)(x, y, bands)
-
-
-def _gathered_products(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Tensor:
-    """Multiply each band's left and right pairs, in the few operations that a GPU wants."""
-    d, columns = x.shape[1], x.T.contiguous()
-    j, i = torch.tril_indices(d, d, device=x.device)
-    left = (columns * y)[j].mul_(columns[i])
-    k, m = torch.triu_indices(d, d, device=x.device)
-    right = columns[k].mul_(columns[m])
-    products = [
-        left[_left_start(first) : _left_start(last)] @ right[_right_start(first, d) :].T
-        for first, last in bands
-    ]
-    return torch.cat([product.flatten() for product in products])
-
-
-def _cached_products(x: Tensor, y: Tensor, bands: list[tuple[int, int]]) -> Tensor:
-    """The same, with each band's left pairs made in a CPU's cache, over the last band's."""
-    n, d = x.shape
-    # numpy's many small steps cost less than torch's, but only torch's can use more threads.
-    library: Any = np if torch.get_num_threads() == 1 else torch
-    heights = [_left_start(last) - _left_start(first) for first, last in bands]
-    space = library.asarray(padded(x, 2 * d + _left_start(d) + max(heights), n))
-    columns, weighted = space[:d], space[d : 2 * d]
-    right, left = space[2 * d : -max(heights)], space[-max(heights) :]
-    columns[:] = library.asarray(x).T
-    library.multiply(columns, library.asarray(y), out=weighted)
-    for k in range(d):
-        start = _right_start(k, d)
-        library.multiply(columns[k], columns[k:], out=right[start : start + d - k])
-    products = []
-    for (first, last), height in zip(bands, heights, strict=True):
-        for j in range(first, last):
-            start = _left_start(j) - _left_start(first)
-            library.multiply(weighted[j], columns[: j + 1], out=left[start : start + j + 1])
-        pairs = torch.as_tensor(left[:height]), torch.as_tensor(right[_right_start(first, d) :].T)
-        products.append(torch.mm(*pairs).flatten())  # thin products are faster in torch
-    return torch.cat(products)
+def _layout(d: int, device: "torch.device") -> ModuleType:
+    return moment_cycles if d <= BRIEF_D and device.type == "cpu" else moment_bands
 
 
 @lru_cache(maxsize=2)
 def _positions(d: int, device: "torch.device") -> Tensor:
-    """Where `_tensor_sum` puts the product of each two monomials, squares last."""
-    # starts[i, j] + right[k, l] is the position of entry (i ≤ j ≤ k ≤ l).
-    index = torch.arange(d)
-    starts = torch.zeros(d, d, dtype=torch.long)
-    offset = 0
-    for first, last in _bands(d, device):
-        width = _left_start(d) - _right_start(first, d)
-        for j in range(first, last):
-            starts[: j + 1, j] = offset + index[: j + 1] * width - _right_start(first, d)
-            offset += (j + 1) * width
-    right = torch.tensor([_right_start(k, d) - k for k in range(d)])[:, None] + index
-    low, high = (torch.cat([part, index]) for part in torch.triu_indices(d, d, 1))
+    """Where the product of each two monomials is among the entries, squares last."""
+    low, high = (torch.cat([part, torch.arange(d)]) for part in torch.triu_indices(d, d, 1))
+    low, high = low.int(), high.int()
     one, other = torch.maximum(low[:, None], low), torch.minimum(high[:, None], high)
-    positions = starts[torch.minimum(low[:, None], low), torch.minimum(one, other)]
-    positions += right[torch.maximum(one, other), torch.maximum(high[:, None], high)]
-    return send(positions, device)
+    middle = torch.minimum(one, other), torch.maximum(one, other)
+    indices = [torch.minimum(low[:, None], low), *middle, torch.maximum(high[:, None], high)]
+    return send(_layout(d, device).positions(indices, d, device), device)
 
 
 def _to_harmonics(entries: Tensor, d: int) -> Tensor:

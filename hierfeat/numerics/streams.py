@@ -42,6 +42,7 @@ class SampleStream:
     most: int = BLOCK  # the samples to ask of `joined` at once
     concurrent: bool = False  # whether a pass may work on several of its blocks at once
     size: float = math.inf  # only a file's samples end
+    stateless: bool = False  # whether each thread of such a pass may draw its own blocks
 
     def require(self, n: int) -> None:
         if n > self.size:
@@ -53,6 +54,13 @@ class SampleStream:
         x, y = self.joined(indices) if self.joined else self.block(*indices)
         part = slice(start % BLOCK, stop - indices.start * BLOCK)
         return x[part], y[part]
+
+    def promise(self, start: int, stop: int) -> Callable[[], Batch]:
+        """Return a function that gives these samples, on any thread."""
+        if self.stateless:
+            return partial(self.rows, start, stop)
+        batch = self.rows(start, stop)
+        return lambda: batch
 
     def batches(self, n: int) -> Iterator[Batch]:
         self.require(n)
@@ -100,7 +108,10 @@ class SampleStream:
         def joined(indices: range) -> Batch:
             return rows(indices.start * BLOCK, indices.stop * BLOCK)
 
-        return replace(self, block=lambda i: joined(range(i, i + 1)), joined=self.joined and joined)
+        def block(index: int) -> Batch:
+            return joined(range(index, index + 1))
+
+        return replace(self, block=block, joined=self.joined and joined, stateless=False)
 
 
 def interleave(even: SampleStream, odd: SampleStream) -> SampleStream:
@@ -134,8 +145,8 @@ def running_means(
         if n < used:
             totals, used = [], 0  # a smaller count starts the pass again
         if starts := range(used, n - size + 1, size):
-            batches = (samples.rows(start, start + size) for start in starts)
-            each(lambda batch: batch_sums(*batch), batches, partial(_add_into, totals))
+            batches = (samples.promise(start, start + size) for start in starts)
+            each(lambda batch: batch_sums(*batch()), batches, partial(_add_into, totals))
             used = starts[-1] + size
         means = [total.clone() for total in totals]
         if n > used:

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.devices import scipy_threads
+from hierfeat.numerics.devices import scipy_threads, torch_is_fastest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,8 +65,9 @@ def in_turn(
 
 
 def large_product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b. Within a block that has a thread to itself, numpy's is up to a third faster."""
-    if not getattr(_thread, "in_block", False) or a.is_cuda or a.requires_grad or b.requires_grad:
+    """a @ b. Within a block that has a thread to itself, numpy's can be a third faster."""
+    plain = not (a.is_cuda or a.requires_grad or b.requires_grad)
+    if not (plain and getattr(_thread, "in_block", False)) or torch_is_fastest():
         return a @ b
     with np.errstate(all="ignore"):  # as in torch, an overflow shows in the result
         return torch.from_numpy(a.numpy() @ b.numpy())

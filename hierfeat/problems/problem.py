@@ -41,6 +41,11 @@ def _cached(draw: Callable[[Any], Batch]) -> Callable[[Any], Batch]:
     return copy
 
 
+def _ours(*options: object) -> bool:
+    """A user's option may keep state, such as a buffer, that threads would corrupt."""
+    return all(type(option).__module__.startswith("hierfeat.") for option in options)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem(CellKeys):
     """A cell without its trainer and n. It has d, seed, noise, n_test and dtype too."""
@@ -159,10 +164,11 @@ class Problem(CellKeys):
         size = len(self.split.order(name)) if self.split else math.inf
 
         if self.device == "cpu":  # small cells ask for the first block again and again
-            # A user's activation may keep state, such as a buffer, that threads would corrupt.
-            ours = type(self.activation).__module__.startswith("hierfeat.")
             blocks = _cached(lambda index: label(draw(index)))
-            return SampleStream(blocks, concurrent=ours, size=size)
+            stateless = _ours(self.data, self.target) and function is self.function
+            return SampleStream(
+                blocks, concurrent=_ours(self.activation), size=size, stateless=stateless
+            )
         ahead = ReadAhead(draw, torch.get_num_threads())
         return SampleStream(
             lambda index: label(ahead(range(index, index + 1))),

@@ -16,9 +16,11 @@ def normal(*shape):
     return torch.from_numpy(np.random.default_rng(0).standard_normal(shape))
 
 
+@pytest.mark.parametrize("intel", [False, True])
 @pytest.mark.parametrize(("threads", "large"), [(1, 2000), (2, 2000), (2, 200)])
 @pytest.mark.parametrize("z", [normal(50, 300), normal(300, 50).T, normal(50, 330)[:, :257]])
-def test_gram_is_the_plain_product(monkeypatch, z, threads, large):
+def test_gram_is_the_plain_product(monkeypatch, z, threads, large, intel):
+    monkeypatch.setattr("hierfeat.numerics.gram.torch_is_fastest", lambda: intel)
     monkeypatch.setattr("hierfeat.numerics.gram.LARGE", large)
     monkeypatch.setattr("hierfeat.numerics.deferred.torch.get_num_threads", lambda: threads)
     torch.testing.assert_close(gram(z), z.T @ z)

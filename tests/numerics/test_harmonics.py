@@ -71,7 +71,7 @@ def test_coordinates_and_matrices_describe_the_same_functions():
     torch.testing.assert_close(to_coordinates(outer), quadratic_features(x))
 
 
-@pytest.mark.parametrize("d", [3, 8, 13, 24])
+@pytest.mark.parametrize("d", [3, 5, 8, 13, 14, 20, 21, 24])
 def test_the_symmetric_moment_is_the_plain_one(d, threads):
     samples = Problem(d=d, dtype="float64", target=MultiIndex()).first_stage()
     counts = [100, 4096, 9000]

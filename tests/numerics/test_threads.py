@@ -7,6 +7,7 @@ import torch
 
 from hierfeat import Problem, ThreeLayer
 from hierfeat.activations import Pair
+from hierfeat.data import Sphere
 from hierfeat.numerics.streams import BLOCK, SampleStream, running_means
 from hierfeat.numerics.threads import in_turn, large_product, side_by_side
 from hierfeat.trainers import Layerwise, evaluate
@@ -58,7 +59,8 @@ def test_the_work_has_the_callers_autograd_mode(threads, mode):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("scale", [1.0, 1e38])
 @pytest.mark.parametrize("gradients", [False, True])
-def test_a_product_within_a_block_is_torchs(threads, scale, gradients):
+def test_a_product_within_a_block_is_torchs(threads, scale, gradients, monkeypatch):
+    monkeypatch.setattr("hierfeat.numerics.threads.torch_is_fastest", lambda: False)
     generator = torch.Generator().manual_seed(0)
     a = (torch.rand(40, 50, generator=generator) * scale).T
     b = torch.rand(40, 30, generator=generator).add_(1).requires_grad_(gradients)
@@ -93,6 +95,28 @@ def test_a_users_activation_stays_on_the_calling_thread(threads):
     Layerwise().fit(Problem(d=8, activation=Mine(), network=network), 8 * BLOCK)
     assert callers == {threading.current_thread()}
     assert Problem(d=8, network=network).training().concurrent
+
+
+@pytest.mark.parametrize("threads", [3], indirect=True)
+def test_a_users_inputs_and_labels_stay_on_the_calling_thread(threads):
+    callers = set()
+
+    class Mine(Sphere):
+        def draw(self, rng, count, d):
+            callers.add(threading.current_thread())
+            return super().draw(rng, count, d)
+
+    def labels(x, y=None):
+        callers.add(threading.current_thread())
+        return x[:, 0]
+
+    ours = Problem(d=8)
+    theirs = Problem(d=8, data=Mine()).first_stage()
+    for samples in (theirs, ours.second_stage(labels), ours.first_stage().relabel(labels)):
+        callers.clear()
+        next(running_means(samples, [9 * BLOCK], lambda x, y: [y.sum()]))
+        assert callers == {threading.current_thread()}
+    assert ours.first_stage().stateless
 
 
 @pytest.mark.parametrize("threads", [3], indirect=True)

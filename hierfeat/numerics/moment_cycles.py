@@ -1,0 +1,43 @@
+"""A fully symmetric tensor of order 4, in about d⁴/16 entries and very few steps.
+
+Four indices cut a circle of d places into four gaps, and one couple of opposite gaps sums to d/2 at
+most. So each entry is the product of the pairs (i, i+s) and (k, k+t), with s ≤ t ≤ d/2 - s. One
+step forms all such pairs, which at a small d saves more than the further entries cost.
+"""
+
+from collections.abc import Iterator
+
+from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.devices import padded
+
+
+def _bands(d: int) -> Iterator[tuple[slice, slice]]:
+    """Each product's left and right rows, for two s at a time. Pair (i, i+s) is row s·d + i."""
+    for s in range(0, d // 4 + 1, 2):
+        yield slice(s * d, min(s + 2, d // 4 + 1) * d), slice(s * d, (d // 2 - s + 1) * d)
+
+
+def tensor_sum(x: Tensor, y: Tensor) -> Tensor:
+    """The entries of Σ y·x⊗x⊗x⊗x, as a vector."""
+    n, d = x.shape
+    circle = padded(x, d + d // 2, n)
+    circle[:d] = x.T
+    circle[d:] = circle[: d // 2]
+    pairs, weighted = padded(x, (d // 2 + 1) * d, n), padded(x, (d // 4 + 1) * d, n)
+    torch.mul(circle.unfold(0, d, 1).mT, circle[:d], out=pairs.unflatten(0, (-1, d)))
+    torch.mul(pairs[: len(weighted)], y, out=weighted)
+    return torch.cat([(weighted[left] @ pairs[right].T).flatten() for left, right in _bands(d)])
+
+
+def positions(indices: list[Tensor], d: int, device: "torch.device") -> Tensor:
+    """Where `tensor_sum` puts the entries with these indices, i ≤ j ≤ k ≤ l."""
+    places = torch.zeros(2 * ((d // 2 + 1) * d,), dtype=torch.long)
+    offset = 0
+    for left, right in _bands(d):
+        block = places[left, right]
+        block.copy_(offset + torch.arange(block.numel()).view(block.shape))
+        offset += block.numel()
+    gaps = [end - start for start, end in zip(indices, [*indices[1:], indices[0] + d], strict=True)]
+    rows = [gap * d + start for gap, start in zip(gaps, indices, strict=True)]
+    one, other = (torch.where(gaps[0] + gaps[2] <= d // 2, *rows[i : i + 2]) for i in (0, 2))
+    return places[torch.minimum(one, other), torch.maximum(one, other)]
