@@ -2,7 +2,6 @@
 
 import functools
 import os
-import subprocess
 from collections.abc import Callable, Sequence
 
 from hierfeat.errors import InputError
@@ -17,7 +16,7 @@ from hierfeat.sweeps.planning.request import named_sweeps
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.display import command_for, plural
 from hierfeat.sweeps.tracking.findings import report_findings
-from hierfeat.sweeps.tracking.follow import follow
+from hierfeat.sweeps.tracking.follow import Attached, follow
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.plan import describe, headline, make_plan
 from hierfeat.sweeps.tracking.states import (
@@ -113,7 +112,7 @@ def queue_cache() -> QueueCache:
     return QueueCache(float(os.environ.get("HIERFEAT_SQUEUE_SECONDS") or SQUEUE_SECONDS))
 
 
-def stop_process(process: subprocess.Popen[bytes] | None) -> None:
+def stop_process(process: Attached | None) -> None:
     if process:
         process.terminate()
         process.wait()

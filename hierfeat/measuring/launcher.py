@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -15,12 +14,14 @@ from hierfeat.messages import log
 from hierfeat.records.cell import Cell
 from hierfeat.records.store import Record
 from hierfeat.sweeps import sweep as sweeps
+from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.local import Local
+from hierfeat.sweeps.backends.standing import StandingJob, can_stand
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.display import job_names
-from hierfeat.sweeps.tracking.follow import ends_within
+from hierfeat.sweeps.tracking.follow import Attached, ends_within
 from hierfeat.sweeps.tracking.launch import Process
 from hierfeat.sweeps.tracking.plan import make_plan
 from hierfeat.sweeps.tracking.states import read_records
@@ -40,6 +41,7 @@ class Launcher:
         self._began, self._queued = time.monotonic(), 0.0
         self._overheads: list[float] = []
         self._round_began = 0.0
+        self._standing: StandingJob | None = None
         self.busy: list[float] = []  # the seconds that each curve of the last round took
         samples = [group.sample for group in measurement.groups]
         self._first_overhead = max(FIRST_OVERHEAD[cell.method_key] for cell in samples)
@@ -51,7 +53,16 @@ class Launcher:
             local = Local(self.sweep, self.on_damage, cluster)
             self.workers, threads = local.pool_for(samples, sys.maxsize)
             self.sweep = replace(self.sweep, cluster=replace(cluster, threads=threads))
-        self._check = sweeps.backend_for(self.sweep, self.on_damage).check
+            self._standing = StandingJob() if can_stand(samples, local.gpus()) else None
+        self._check = self._backend(self.sweep).check
+
+    def close(self) -> None:
+        if self._standing:
+            self._standing.close()
+
+    def _backend(self, sweep: Sweep) -> Backend:
+        backend = sweeps.backend_for(sweep, self.on_damage)
+        return replace(backend, standing=self._standing) if isinstance(backend, Local) else backend
 
     @property
     def spent(self) -> float:
@@ -96,7 +107,7 @@ class Launcher:
         attached = None
         try:
             if plan.work:
-                attached = sweeps.backend_for(sweep, self.on_damage).start(plan, False)
+                attached = self._backend(sweep).start(plan, False)
             return self._wait(sweep, attached)
         except KeyboardInterrupt:
             sweeps.stop_process(attached)
@@ -116,7 +127,7 @@ class Launcher:
     def _jobs(self, sweep: Sweep) -> dict[str, Job]:
         return sweeps.jobs_of(sweep, self.on_damage, self._cache)
 
-    def _wait(self, sweep: Sweep, attached: subprocess.Popen[bytes] | None) -> dict[str, Job]:
+    def _wait(self, sweep: Sweep, attached: Attached | None) -> dict[str, Job]:
         while attached and attached.poll() is None:
             if not ends_within(0.25, attached) and (self.cancelled() or self.overran):
                 return {}

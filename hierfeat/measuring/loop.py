@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, Stop, answers
@@ -65,7 +66,10 @@ class _Loop:
 
     def run(self, presence: Presence) -> Ending | Stop:
         """Return the ending of the groups to which the proposer has given none."""
-        launcher = Launcher(self.measurement, presence.cancelled)
+        with closing(Launcher(self.measurement, presence.cancelled)) as launcher:
+            return self._rounds(launcher, presence)
+
+    def _rounds(self, launcher: Launcher, presence: Presence) -> Ending | Stop:
         progress = None
         while True:
             clock = launcher.clock()

@@ -39,5 +39,6 @@ def positions(indices: list[Tensor], d: int, device: "torch.device") -> Tensor:
         offset += block.numel()
     gaps = [end - start for start, end in zip(indices, [*indices[1:], indices[0] + d], strict=True)]
     rows = [gap * d + start for gap, start in zip(gaps, indices, strict=True)]
-    one, other = (torch.where(gaps[0] + gaps[2] <= d // 2, *rows[i : i + 2]) for i in (0, 2))
+    even = gaps[0] + gaps[2] <= d // 2
+    one, other = torch.where(even, rows[0], rows[1]), torch.where(even, rows[2], rows[3])
     return places[torch.minimum(one, other), torch.maximum(one, other)]

@@ -1,7 +1,6 @@
 """The interface that every backend meets."""
 
 import os
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from hierfeat.records.cell import Cell
 from hierfeat.records.provenance import git_commit, local_changes
 from hierfeat.records.store import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
+from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.launch import Process, Settings
 from hierfeat.sweeps.tracking.plan import Plan
 
@@ -26,7 +26,7 @@ class Backend:
         """Return a line for each kind of job that `start` would make."""
         raise NotImplementedError
 
-    def start(self, plan: Plan, detach: bool) -> subprocess.Popen[bytes] | None:
+    def start(self, plan: Plan, detach: bool) -> Attached | None:
         """Start jobs for the plan's work. Return the process, if one must end with this one."""
         raise NotImplementedError
 

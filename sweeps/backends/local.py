@@ -3,17 +3,20 @@
 import os
 import subprocess
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hierfeat.errors import StoreError
 from hierfeat.host import machine
 from hierfeat.records.cell import Cell
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
+from hierfeat.sweeps.backends.standing import StandingJob
 from hierfeat.sweeps.planning.cluster import LocalCluster
 from hierfeat.sweeps.planning.packing import running_order
 from hierfeat.sweeps.tracking.display import plural
+from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.journal import read_journal
 from hierfeat.sweeps.tracking.launch import Launch, publish
 from hierfeat.sweeps.tracking.plan import Plan, make_plan
@@ -22,6 +25,7 @@ from hierfeat.sweeps.tracking.plan import Plan, make_plan
 @dataclass
 class Local(Backend):
     cluster: LocalCluster
+    standing: StandingJob | None = None  # it takes the launch, where no new process should
 
     def gpus(self) -> list[str]:
         return [] if self.sweep.device == "cpu" else machine.visible_gpus()
@@ -56,31 +60,37 @@ class Local(Backend):
         workers, threads = self.pool_size()
         return [f"1 local job: {plural(workers, 'worker')} of {plural(threads, 'thread')}."]
 
-    def start(self, plan: Plan, detach: bool) -> subprocess.Popen[bytes] | None:
+    def start(self, plan: Plan, detach: bool) -> Attached | None:
         store = self.sweep.store
         self.sweep.prepare_store()
-        command = job_command(store)
+        spawn = (
+            self.standing.begin if self.standing else partial(_spawn, job_command(store), detach)
+        )
         workers, threads = self.pool_size()
         while plan.work:
             settings = replace(self.settings(plan), workers=workers, threads=threads)
             if launch := publish(store, plan.launches, settings, [running_order(plan.work)]):
-                process = _spawn(launch, command, detach)
+                process = _started(launch, spawn)
                 return None if detach else process
             plan = make_plan(self.sweep, self.on_damage)  # another launcher was first
         return None
 
 
-def _spawn(launch: Launch, command: Sequence[str], detach: bool) -> subprocess.Popen[bytes]:
+def _spawn(command: Sequence[str], detach: bool, launch: Launch) -> Attached:
+    with launch.log_path(None).open("ab") as log:
+        return subprocess.Popen(
+            [*command, str(launch.path), "0", *([] if detach else [str(os.getpid())])],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log if detach else None,  # on a full disk, only this can carry the news
+            start_new_session=detach,
+        )
+
+
+def _started(launch: Launch, spawn: Callable[[Launch], Attached]) -> Attached:
     process = None
     try:
-        with launch.log_path(None).open("ab") as log:
-            process = subprocess.Popen(
-                [*command, str(launch.path), "0", *([] if detach else [str(os.getpid())])],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log if detach else None,  # on a full disk, only this can carry the news
-                start_new_session=detach,
-            )
+        process = spawn(launch)
         # Until its journal names it, the job counts as alive only while its launcher is.
         while True:
             ended = process.poll() is not None

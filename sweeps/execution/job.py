@@ -30,15 +30,14 @@ from hierfeat.sweeps.tracking.journal import (
 )
 from hierfeat.sweeps.tracking.launch import Launch, Process
 
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
 EARLY_FAILURES = 10
 PER_CURVE = 4  # of them, as one unlucky seed can fail at every n
 
 
 def main() -> None:
     """The arguments are the launch's folder, the job's index, and a pid to end with, if any."""
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
-        signal.signal(number, lambda number, _: signals.append(number))
+    signals = noted_signals()
     collect_garbage_rarely()
     path, index, *parent = sys.argv[1:]
     try:
@@ -46,6 +45,14 @@ def main() -> None:
     except (StoreError, FileNotFoundError) as error:
         sys.exit(f"error: {error}")
     sys.exit(0 if succeeded else 1)
+
+
+def noted_signals() -> list[int]:
+    """Return a list that gets the signals which ask a job to stop, as they come."""
+    signals: list[int] = []
+    for number in SIGNALS:
+        signal.signal(number, lambda number, _: signals.append(number))
+    return signals
 
 
 def run_job(launch: Launch, index: int, signals: list[int], parent: int | None = None) -> bool:

@@ -79,7 +79,7 @@ def run_pool(
 
 
 def _start(launch: Launch, curves: Sequence[Curve], threads: int, gpu: str | None) -> Worker:
-    # Forking is safe here: a job has one thread, and hasn't loaded torch.
+    # Forking is safe here: a job has computed nothing, so no library has work on a thread.
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     reading, writing = os.pipe()

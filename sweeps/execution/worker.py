@@ -1,4 +1,4 @@
-"""The process that runs cells. It is the only part of a sweep that may import torch."""
+"""The process that runs cells. It is the only part of a sweep that may use torch."""
 
 import faulthandler
 import gc
@@ -120,6 +120,11 @@ class _Warnings(logging.Handler):
         self.tell(Message("warning", cause=record.getMessage()))
 
 
+def limit_threads(threads: int) -> None:
+    """The libraries read this as they are imported."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+
+
 def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     """Make this process a worker, and return the device for its cells."""
     os.setpgid(0, 0)
@@ -129,7 +134,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     gc.set_threshold(700)  # Python's default, as a user's code may leave large arrays in cycles
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     faulthandler.enable()  # a crash in C then leaves a traceback in the log
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+    limit_threads(threads)
     settings = launch.settings
     if gpu is not None or settings.kind == "slurm":
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""

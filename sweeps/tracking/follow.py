@@ -1,9 +1,9 @@
 """Show progress until no job has any of a sweep's cells left, or our own job ends."""
 
-import subprocess
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -20,10 +20,21 @@ LINE_SECONDS = 15  # between lines, where there is no terminal to draw a bar on
 SLURM_SILENCE_SECONDS = 600
 
 
+class Attached(Protocol):
+    """Our own local job, as a `subprocess.Popen` shows one."""
+
+    returncode: int | None
+
+    def poll(self) -> int | None: ...
+    def wait(self) -> int: ...
+    def terminate(self) -> None: ...
+    def kill(self) -> None: ...
+
+
 def follow(
     cells: Sequence[Cell],
     holders: Mapping[str, Job],
-    attached: subprocess.Popen[bytes] | None,
+    attached: Attached | None,
     cache: QueueCache,
 ) -> None:
     """`holders` gives the job of each of the `cells`. `attached` is our own local job, if any."""
@@ -67,7 +78,7 @@ def follow(
             pause = max(pause, 10 * (time.process_time() - used))
 
 
-def ends_within(pause: float, attached: subprocess.Popen[bytes] | None) -> bool:
+def ends_within(pause: float, attached: Attached | None) -> bool:
     """Sleep, and return True at once if our own job ends meanwhile."""
     end, watched = time.monotonic() + pause, attached and attached.returncode is None
     while time.monotonic() < end:

@@ -1,0 +1,60 @@
+"""A local job that stays for one launch after another, so that torch is imported only once.
+
+Each line of its input names a launch, and it answers with a byte when that has ended. Its workers
+are still new for each launch, and it imports none of a user's code.
+"""
+
+import contextlib
+import importlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from hierfeat.errors import StoreError
+from hierfeat.host.process import collect_garbage_rarely
+from hierfeat.sweeps.execution.job import SIGNALS, noted_signals, run_job
+from hierfeat.sweeps.execution.worker import limit_threads
+from hierfeat.sweeps.tracking.launch import Launch
+
+# Those that take a worker longest. torch's optimizers import its compiler.
+LIBRARIES = (
+    "torch",
+    "torch._dynamo",
+    "scipy.interpolate",
+    "numba",
+    "hierfeat.experiments.learning",
+)
+
+
+def main() -> None:
+    """The arguments are each worker's threads, and a pid to end with."""
+    _end_on_signals()
+    collect_garbage_rarely()
+    threads, parent = map(int, sys.argv[1:])
+    answers = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    limit_threads(threads)
+    for name in LIBRARIES:
+        with contextlib.suppress(Exception):  # a cell that needs it will fail, and say why
+            importlib.import_module(name)
+    for line in sys.stdin:
+        signals = noted_signals()
+        try:
+            launch = Launch.read(Path(json.loads(line)))
+            with launch.log_path(None).open("ab") as log:
+                os.dup2(log.fileno(), sys.stdout.fileno())
+            run_job(launch, 0, signals, parent)
+        except (StoreError, OSError) as error:
+            sys.exit(f"error: {error}")
+        _end_on_signals()
+        if signals or os.getppid() != parent:
+            return
+        os.write(answers, b".")
+
+
+def _end_on_signals() -> None:
+    """Between launches there is nothing to save."""
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
