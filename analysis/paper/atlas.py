@@ -28,6 +28,7 @@ from hierfeat.analysis.tables.curves import Curves
 from hierfeat.errors import InputError
 
 COLUMNS = ["entry", "d", "n", "seed", "value", "lr"]
+THRESHOLD = "threshold"  # a further column, which older files lack
 RATE = "trainer.lr"
 PRECISION = 0.1
 WIDEST = 0.3  # the half-width up to which an interval that holds theory's k agrees with it
@@ -46,16 +47,20 @@ class Entry:
     seconds: float  # the budget, on the clock
     at_most: bool = False  # theory gives only an upper bound
     pilot_seeds: int | None = None  # where seeds differ widely, as one neuron's do
+    former_threshold: float | None = None  # that of a file which doesn't give its own
 
 
 def entries(threshold: float | None = None) -> list[Entry]:
     """`threshold` takes the place of each entry's own, where that is one on the test MSE."""
     content = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())["entries"]
     found = [Entry(name, **values) for name, values in content.items()]
-    return [
+    return [_at(entry, threshold) for entry in found]
+
+
+def _at(entry: Entry, threshold: float | None) -> Entry:
+    return (
         replace(entry, threshold=threshold) if threshold and entry.metric == "test_mse" else entry
-        for entry in found
-    ]
+    )
 
 
 def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.DataFrame:
@@ -64,11 +69,9 @@ def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.Data
         [entry.name, int(d), int(n), seed, f"{value:.4g}", f"{rates[d]:.3g}" if d in rates else ""]
         for d, n, seed, value in zip(curves.d, curves.n, curves.seed, curves.value, strict=True)
     ]
-    nothing: list[object] = [
-        entry.name,
-        *[""] * (len(COLUMNS) - 1),
-    ]  # where no rate could be chosen
-    return pd.DataFrame(rows or [nothing], columns=COLUMNS).astype(str)
+    # Where no rate could be chosen, a row without a run shows that the entry was tried.
+    table = pd.DataFrame(rows or [[entry.name, *[""] * (len(COLUMNS) - 1)]], columns=COLUMNS)
+    return table.assign(**{THRESHOLD: entry.threshold}).astype(str)
 
 
 def read_atlas(path: Path) -> pd.DataFrame:
@@ -79,13 +82,17 @@ def read_atlas(path: Path) -> pd.DataFrame:
 
 
 def _fits(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry, Exponent]]:
-    for entry in entries(threshold):
-        rows = table.loc[table["entry"] == entry.name, ["d", "n", "seed", "value"]]
-        if len(rows) and (rows["d"] == "").all():
+    for entry in entries():
+        if (rows := table[table["entry"] == entry.name]).empty:
+            continue
+        ran_at = rows[THRESHOLD].iloc[0] if THRESHOLD in rows else entry.former_threshold
+        entry = _at(replace(entry, threshold=float(ran_at or entry.threshold)), threshold)
+        rows = rows[["d", "n", "seed", "value"]]
+        if (rows["d"] == "").all():
             none = np.zeros(0)
             curves = Curves({}, entry.metric, False, none, none.astype(np.intp), none, none)
             yield entry, Exponent(curves, entry.threshold)
-        elif len(rows):
+        else:
             rows = rows.rename(columns={"value": entry.metric})
             yield entry, fit(rows, entry.metric, entry.threshold, on_note=lambda note: None)[0]
 

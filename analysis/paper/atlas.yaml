@@ -6,7 +6,7 @@ shared:
   - &sgd {<<: *one_direction, trainer: online_sgd, trainer.start: typical, trainer.lr: "interval(1e-6,1)"}
   - &chain {<<: *sgd, trainer.simulate: chain, d: "interval(64,2048)"}
   - &smoothed {<<: *chain, trainer.smoothing: d**0.25}
-  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 80, pilot_seeds: 24}
+  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 60, pilot_seeds: 24}
   - &reuse {<<: *neuron, target: He3, threshold: 0.2}
   - &relu {<<: *chain, target.link: He3(z1), activation: relu, trainer.batch_size: 1, d: "interval(64,1024)"}
   - &stairs
@@ -17,17 +17,21 @@ shared:
     trainer.batch_size: 32
     trainer.lr: interval(0.01,10)
     d: [16, 32, 64, 128]
-  - &shallow {part: shallow, metric: test_mse, threshold: 0.3, seconds: 80}
+  - &shallow {part: shallow, metric: test_mse, threshold: 0.3, seconds: 50}
   - &two_layers {<<: *shallow, method: Two-layer online SGD}
   - &product {target: multi_index, target.link: z1*z2, data: gaussian, n_test: 2048, d: [16, 24, 40, 64]}
   - &giant {trainer: giant_step, network: slim, n_test: 2048, trainer.lr: "interval(0.1,1000)", d: [16, 32, 64, 128]}
-  - &deep {part: deep, theory: null, metric: test_mse, seconds: 60}
-  - &descent {d: [8, 16, 32], n_test: 4096, trainer.max_steps: 1000, trainer.validate_every: 50}
+  - &deep {part: deep, theory: null, metric: test_mse, seconds: 160}
+  - &descent
+    d: [8, 16, 32]
+    n_test: 4096
+    trainer.lr: interval(0.001,0.03)
+    trainer.max_steps: 1000
+    trainer.validate_every: 50
   - &two {<<: *descent, trainer: end_to_end, network: two_layer, network.m1: 512}
   - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 80}
   - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 100}
-  - &quartic {target.power: 4, n_test: 4096, d: [8, 12, 16, 20]}
-  - &wide {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf}
+  - &quartic {target.power: 4, n_test: 8192, d: [8, 12, 16, 24, 32]}
 
 entries:
   sgd_1: {<<: *neuron, target: He1, theory: 1, settings: {<<: *chain, target.link: He1(z1)}}
@@ -52,8 +56,10 @@ entries:
     <<: *neuron
     part: shallow
     method: SGD with a spike of size √d
-    pilot_seeds: 8
     target: He3
+    threshold: 0.8  # the spike alone gives an overlap of about 0.3
+    former_threshold: 0.5
+    seconds: 160
     theory: 2
     at_most: true
     settings:
@@ -64,7 +70,7 @@ entries:
       n_test: 8192
       trainer.normalise: covariance
       trainer.batch_size: 1
-      d: [16, 32, 64, 128]
+      d: interval(16,256)
 
   leap_1: {<<: *two_layers, target: leap 1, theory: 1, settings: {<<: *stairs, target.link: z1+z1*z2+z1*z2*z3}}
   leap_2: {<<: *two_layers, target: leap 2, theory: 1, settings: {<<: *stairs, target.link: z1*z2}}
@@ -113,7 +119,7 @@ entries:
     threshold: 0.3
     settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed}
   ball_two_layers:
-    {<<: *deep, method: Two layers, target: ball, threshold: 0.3, seconds: 200, settings: {<<: *two, target: ball, data: heavy_tailed}}
+    {<<: *deep, method: Two layers, target: ball, threshold: 0.3, settings: {<<: *two, target: ball, data: heavy_tailed}}
   bottleneck:
     <<: *deep
     method: Ren, Zhou and Ge
@@ -131,7 +137,7 @@ entries:
     method: Allen-Zhu and Li
     target: p + 0.3·p³
     threshold: 0.09
-    seconds: 400
+    seconds: 280
     settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3}
   perturbed_two_layers:
     {<<: *deep, method: Two layers, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
@@ -147,25 +153,41 @@ entries:
     <<: *hierarchy
     method: Wang, Nichani and Lee
     target: one cubic feature
+    threshold: 0.5  # near 0.3 the curve is almost level, as the target's tails are heavy
+    former_threshold: 0.3
     seconds: 200
     theory: 3
-    settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 1024, d: [6, 8, 10, 12]}
+    settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 2048, d: [6, 8, 11, 16]}
   many_features:
     <<: *hierarchy
     method: Spectral
     target: Σ p², with √d features
     theory: 2.5
-    settings: {trainer: spectral, target.power: 2, target.features: random, target.r: sqrt(d), n_test: 4096, d: [9, 16, 25, 36, 49]}
+    settings: {trainer: spectral, target.power: 2, target.features: random, target.r: sqrt(d), n_test: 4096, d: [16, 25, 36, 49, 64]}
+  spectral:
+    {<<: *hierarchy, method: Spectral, target: Σ p⁴, theory: 2, settings: {<<: *quartic, trainer: spectral, d: [16, 24, 32, 48, 64]}}
   refined:
-    {<<: *paper, method: "Spectral, then Gauss-Newton", theory: 2, settings: {<<: *quartic, trainer: refined, d: [8, 12, 16, 24, 32]}}
-  layerwise:
-    {<<: *paper, method: Algorithm 1, theory: 4, at_most: true, seconds: 300, settings: {<<: *wide, trainer.n2: "min(n/2,8192)"}}
-  small_cap:
+    {<<: *paper, method: "Spectral, then Gauss-Newton", theory: 2, settings: {<<: *quartic, trainer: refined}}
+  end_to_end:
     <<: *paper
+    part: end_to_end
+    method: Three layers, end to end
+    theory: null
+    seconds: 700
+    settings: {<<: *quartic, trainer: end_to_end, d: [8, 12, 16, 24]}
+  layerwise:
+    <<: *paper
+    part: layerwise
     method: Algorithm 1
-    target: Σ p⁴, at a quarter of the cap
     theory: 4
     at_most: true
-    settings: {<<: *wide, trainer.n2: "min(n/2,2048)"}
+    seconds: 800
+    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.n2: "min(n/2,16384)"}
+  random_features_predicted:
+    <<: *paper
+    method: Random features (predicted)
+    theory: 8
+    seconds: 20
+    settings: {<<: *quartic, trainer: random_features_predicted}
   ntk_predicted:
-    {<<: *paper, method: NTK (predicted), theory: 8, seconds: 20, settings: {<<: *quartic, trainer: ntk_predicted, d: [8, 12, 16, 24, 32]}}
+    {<<: *paper, method: NTK (predicted), theory: 8, seconds: 20, settings: {<<: *quartic, trainer: ntk_predicted}}
