@@ -1,4 +1,8 @@
-"""Least squares through log n*, with intervals that count seed noise, misfit and the ladder."""
+"""Least squares through log n*, with intervals that count seed noise, misfit and the ladder.
+
+Seed noise and misfit are variances, with Student's t at Satterthwaite's degrees of freedom. The
+ladder's part is added in quadrature.
+"""
 
 import math
 from collections.abc import Sequence

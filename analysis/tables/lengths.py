@@ -1,4 +1,8 @@
-"""Runs that died early, in an export that gives each run's length and not its state."""
+"""Runs that died early, in an export that gives each run's length and not its state.
+
+A run is left out if it is shorter than those with its settings and no larger d or n, provided that
+over two thirds of that setting's runs keep to a set length. Ray's `done` marks a run as finished.
+"""
 
 from collections.abc import Collection
 

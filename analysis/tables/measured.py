@@ -1,4 +1,8 @@
-"""The part that each of a store's rows played in a measurement, as a column of its table."""
+"""The part that each of a store's rows played in a measurement, as a column of its table.
+
+Pilots are left out of a fit, and so are rows whose values only another note chose. Rows with the
+values that the note chose at their d are one group. Any others are as in any store.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,9 @@
-"""Kernel ridge regression that chooses its ridge without factorising again for each candidate."""
+"""Kernel ridge regression that chooses its ridge without factorising again for each candidate.
+
+One factor, mostly in float32, serves other ridges too, as long as the residual on a few hundred
+rows is small beside the held-out errors. Otherwise the matrix is factorised again, all in float64
+if the ridge is too small for float32. Predictions with such a ridge are in float64 too.
+"""
 
 from typing import Any
 

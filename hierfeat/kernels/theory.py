@@ -1,6 +1,9 @@
 """A kernel's learning curve on the sphere, from its spectrum.
 
 The formula is that of Canatar, Bordelon and Pehlevan (2021) and Simon et al. (2023).
+
+An eigenvalue is a sum of positive terms of the kernel's power series, because quadrature cancels
+at large d.
 """
 
 from dataclasses import dataclass

@@ -2,6 +2,9 @@
 
 A sample matters only through its coordinate u along w, its coordinate v along the rest of θ, and
 what is left in the other d - 2 directions. So a step costs the same at any d.
+
+With q = √(1 - m²) and c = (rate/batch)·g(mu + qv)·σ′(u) for each sample, a plain step is
+m ← (m + q·Σcv) / √(1 + (Σcv)² + χ²·Σc²).
 """
 
 import importlib.util

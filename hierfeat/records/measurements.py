@@ -1,4 +1,10 @@
-"""What `measure` chose, so that `fit` can read its cells as it did."""
+"""What `measure` chose, so that `fit` can read its cells as it did.
+
+A note is JSON with StoredMeasurement's fields, `format`, and the `time` in seconds since the epoch.
+There is one for each group, set of tuned keys, metric and threshold. Of several with the same
+subject, `fit` follows that of the metric and first threshold that it fits, or else the newest. An
+export follows the newest, and holds no direction.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,8 @@
-"""Gauss-Newton on the features of a spectral estimate."""
+"""Gauss-Newton on the features of a spectral estimate.
+
+It first fits a quadratic link to compressed labels, which keeps a few large labels from trapping
+it. Short of an exact fit it also tries the plain start, and keeps the lower training error.
+"""
 
 from dataclasses import dataclass
 

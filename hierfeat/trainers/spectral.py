@@ -1,4 +1,9 @@
-"""Spectral features, then a polynomial link."""
+"""Spectral features, then a polynomial link.
+
+The feature metrics take the learned features, scaled by the size of the link's gradient. `auto`
+tries r and degrees up to 6 on a held-out tenth, and takes a larger model only if it cuts the error
+by a tenth.
+"""
 
 import math
 from collections.abc import Mapping

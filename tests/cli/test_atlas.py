@@ -43,6 +43,18 @@ def test_a_file_of_an_earlier_release_redraws(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("column", "given", "goal"), [(None, None, 0.3), ("0.4", None, 0.4), ("0.4", 0.25, 0.25)]
+)
+def test_a_file_is_read_at_the_threshold_that_it_was_run_at(column, given, goal):
+    rows = [
+        ["polynomial_feature", d, n * d**3, 0, 1 / n, ""] for d in (4, 8, 16) for n in (1, 2, 4, 8)
+    ]
+    table = pd.DataFrame(rows, columns=atlas.COLUMNS).astype(str)
+    text = atlas.atlas_table(table.assign(threshold=column) if column else table, given)
+    assert f"| MSE {goal} | 4 to 16 | 3.00 |" in text and f"| {16**3 / goal:,.0f} |" in text
+
+
+@pytest.mark.parametrize(
     ("low", "high", "at_most", "verdict"),
     [
         (1.75, 2.3, False, "agrees"),

@@ -1,4 +1,9 @@
-"""The base of the trainers that choose a ridge by cross-validation."""
+"""The base of the trainers that choose a ridge by cross-validation.
+
+The generalised form also serves off the sphere where leave-one-out gains little or nothing: for
+kernels on the hypercube, for `giant_step` on Gaussian inputs and the hypercube, for `refined` and
+`learned_link`, and for fits before the last layer.
+"""
 
 from hierfeat.data import Data
 from hierfeat.problems import Setup
