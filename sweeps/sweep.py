@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from hierfeat.errors import InputError
 from hierfeat.messages import log, showing_messages
@@ -118,9 +119,12 @@ def stop_process(process: Attached | None) -> None:
         process.wait()
 
 
-def jobs_of(sweep: Sweep, on_damage: OnDamage, cache: QueueCache) -> dict[str, Job]:
-    """The job of each of the sweep's cells that has had one."""
-    jobs = survey_or_guess(read_launches(launch_paths(sweep.store), on_damage), on_damage, cache)
+def jobs_of(
+    sweep: Sweep, on_damage: OnDamage, cache: QueueCache, ended: Collection[Path] = ()
+) -> dict[str, Job]:
+    """The job of each of the sweep's cells that has had one, outside the `ended` launches."""
+    paths = [path for path in launch_paths(sweep.store) if path not in ended]
+    jobs = survey_or_guess(read_launches(paths, on_damage), on_damage, cache)
     owners = holders((job, cells_of(job, on_damage)) for job in jobs)
     return {cell_id: owners[cell_id] for cell_id in sweep.cells if cell_id in owners}
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hierfeat.errors import InputError
 from hierfeat.measuring.definition import Measurement
@@ -22,10 +23,10 @@ from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.display import job_names
 from hierfeat.sweeps.tracking.follow import Attached, ends_within
-from hierfeat.sweeps.tracking.launch import Process
+from hierfeat.sweeps.tracking.launch import Process, launch_paths
 from hierfeat.sweeps.tracking.plan import make_plan
 from hierfeat.sweeps.tracking.states import read_records
-from hierfeat.sweeps.tracking.survey import Job, cancel
+from hierfeat.sweeps.tracking.survey import Job, cancel, has_ended, read_launches
 
 SLURM_WORKERS = 16  # unless cluster.max_jobs is given
 SLURM_OVERHEAD = 60.0  # seconds, at the least
@@ -41,6 +42,7 @@ class Launcher:
         self._began, self._queued = time.monotonic(), 0.0
         self._overheads: list[float] = []
         self._round_began = 0.0
+        self._ended: set[Path] = set()  # launches, which would slow each round more than the last
         self._standing: StandingJob | None = None
         self.busy: list[float] = []  # the seconds that each curve of the last round took
         samples = [group.sample for group in measurement.groups]
@@ -103,7 +105,9 @@ class Launcher:
     def run(self, curves: list[Curve], seconds: float) -> dict[str, Job]:
         """Return each cell's job, or nothing if the round was cancelled or overran the budget."""
         sweep = self._sweep_of(curves, seconds)
-        plan = make_plan(sweep, self.on_damage)
+        unsure = [path for path in launch_paths(sweep.store) if path not in self._ended]
+        self._ended.update(x.path for x in read_launches(unsure, self.on_damage) if has_ended(x))
+        plan = make_plan(sweep, self.on_damage, self._ended)
         attached = None
         try:
             if plan.work:
@@ -125,7 +129,7 @@ class Launcher:
         return replace(self.sweep, curves=curves, cluster=cluster)
 
     def _jobs(self, sweep: Sweep) -> dict[str, Job]:
-        return sweeps.jobs_of(sweep, self.on_damage, self._cache)
+        return sweeps.jobs_of(sweep, self.on_damage, self._cache, self._ended)
 
     def _wait(self, sweep: Sweep, attached: Attached | None) -> dict[str, Job]:
         while attached and attached.poll() is None:

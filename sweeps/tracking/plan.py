@@ -1,7 +1,7 @@
 """Compare a sweep with its store, to find the cells that are still to run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,9 +41,10 @@ class Plan:
         return list({cell.d: cell for cell in cells}.values())
 
 
-def make_plan(sweep: Sweep, on_damage: OnDamage) -> Plan:
+def make_plan(sweep: Sweep, on_damage: OnDamage, ended: Collection[Path] = ()) -> Plan:
+    """Launches that are known to have `ended` are not read again."""
     paths = launch_paths(sweep.store)
-    launches = read_launches(paths, on_damage)
+    launches = read_launches([path for path in paths if path not in ended], on_damage)
     # Read the jobs first and the records second, so that a cell that finishes meanwhile is seen.
     on_slurm = isinstance(sweep.cluster, SlurmCluster)
     jobs = survey(launches) if on_slurm else survey_or_guess(launches, on_damage)

@@ -188,8 +188,12 @@ def is_alive(seen: bool | None, touched: Path) -> bool:
 def _may_be_queued(launch: Launch, thorough: bool) -> bool:
     if launch.settings.kind != "slurm" or launch.is_copy():
         return False
-    paths = map(launch.journal_path, range(launch.settings.jobs))
-    return thorough or not all(read_journal(path).ended for path in paths)
+    return thorough or not has_ended(launch)
+
+
+def has_ended(launch: Launch) -> bool:
+    """Whether each of its jobs has written its last event."""
+    return all(read_journal(launch.journal_path(i)).ended for i in range(launch.settings.jobs))
 
 
 def cancel(launches: Sequence[Launch]) -> list[Job]:
