@@ -117,7 +117,8 @@ entries:
     method: Safran and Lee
     target: ball
     threshold: 0.3
-    settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed}
+    # At d = 32 the threshold is its floor.
+    settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed, d: [8, 12, 16, 24]}
   ball_two_layers:
     {<<: *deep, method: Two layers, target: ball, threshold: 0.3, settings: {<<: *two, target: ball, data: heavy_tailed}}
   bottleneck:

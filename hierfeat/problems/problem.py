@@ -166,6 +166,7 @@ class Problem(CellKeys):
         if self.device == "cpu":  # small cells ask for the first block again and again
             blocks = _cached(lambda index: label(draw(index)))
             stateless = _ours(self.data, self.target) and function is self.function
+            stateless &= not self.split  # a file is scaled on its first use
             return SampleStream(
                 blocks, concurrent=_ours(self.activation), size=size, stateless=stateless
             )

@@ -3,11 +3,12 @@
 import contextlib
 import json
 import os
-import select
 import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from multiprocessing.connection import wait
+from pathlib import Path
 
 from hierfeat.records.cell import Cell
 from hierfeat.sweeps.backends.snapshot import job_command
@@ -28,14 +29,18 @@ class StandingJob:
     def __init__(self) -> None:
         self.returncode: int | None = 0
         self._process: subprocess.Popen[bytes] | None = None
+        self._script = Path()
 
     def begin(self, launch: Launch) -> "StandingJob":
         """Every launch must have the same store and number of threads."""
-        if not self._process or self._process.poll() is not None:
+        if not self._process or self._process.poll() is not None or not self._script.exists():
             self.close()
             command = job_command(launch.store, "standing")
+            self._script = Path(command[-1])  # it goes if the store is moved
             command += [str(launch.settings.threads), str(os.getpid())]
-            self._process = subprocess.Popen(command, 0, None, subprocess.PIPE, subprocess.PIPE)
+            self._process = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # it has died, which `poll` will tell
             self._process.stdin.write(json.dumps(str(launch.path)).encode() + b"\n")
@@ -44,7 +49,7 @@ class StandingJob:
 
     def poll(self) -> int | None:
         if self.returncode is None and self._process and (answers := self._process.stdout):
-            if select.select([answers], [], [], 0)[0]:
+            if wait([answers.fileno()], 0):
                 self.returncode = 0 if answers.read(1) else self._process.wait()
             else:
                 self.returncode = self._process.poll()  # its workers may hold the pipe open

@@ -33,18 +33,20 @@ def main() -> None:
     _end_on_signals()
     collect_garbage_rarely()
     threads, parent = map(int, sys.argv[1:])
-    answers = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # The workers must find neither pipe where an ordinary job has its input and its log.
+    requests, answers = os.fdopen(os.dup(0)), os.dup(1)
+    for standard in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     limit_threads(threads)
     for name in LIBRARIES:
         with contextlib.suppress(Exception):  # a cell that needs it will fail, and say why
             importlib.import_module(name)
-    for line in sys.stdin:
+    for line in requests:
         signals = noted_signals()
         try:
             launch = Launch.read(Path(json.loads(line)))
             with launch.log_path(None).open("ab") as log:
-                os.dup2(log.fileno(), sys.stdout.fileno())
+                os.dup2(log.fileno(), 1)
             run_job(launch, 0, signals, parent)
         except (StoreError, OSError) as error:
             sys.exit(f"error: {error}")

@@ -5,6 +5,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import secrets
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from hierfeat import experiments
 from hierfeat.errors import StoreError
 from hierfeat.experiments.neighbours import lasting_imports
+from hierfeat.host.generators import seed_generators
 from hierfeat.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.messages import log
 from hierfeat.records.cell import Cell
@@ -135,6 +137,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     faulthandler.enable()  # a crash in C then leaves a traceback in the log
     limit_threads(threads)
+    seed_generators(secrets.randbits(32))  # or the forks of one job would all draw alike
     settings = launch.settings
     if gpu is not None or settings.kind == "slurm":
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""

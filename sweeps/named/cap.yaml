@@ -4,7 +4,7 @@ target.power: 4
 network: {m1: inf, m2: inf}
 trainer.n2: ["min(n/2,4096)", "min(n/2,8192)", "min(n/2,16384)", "min(n/2,32768)", "min(n/2,65536)"]
 d: [8, 12, 16, 24, 32]
-n: ladder(2*d**3, 64*d**3, 11)
+n: ladder(3*d**3, 48*d**3, 9)
 seed: range(3)
 n_test: 8192
 stop: {metric: test_mse, threshold: 0.1, rungs: 1}

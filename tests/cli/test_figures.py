@@ -15,8 +15,11 @@ def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path)
     for name in DRAWINGS:
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-    for name in ("exponents", "separation"):
-        assert (tmp_path / f"{name}.md").read_text() in (DOCS / "results.md").read_text()
+    row = "| Algorithm 1 | 2 | test MSE | 0.3 | 8 to 32 | 3.55 | 3.15 to 3.94 | 4 |"
+    assert row in (tmp_path / "exponents.md").read_text()
+    exponents, crossings = (tmp_path / "separation.md").read_text().split("\n\n")
+    assert "| Algorithm 1 | 8 to 32 | 3.17 | 2.84 to 3.49 | 4 |" in exponents
+    assert crossings in (DOCS / "results.md").read_text()
 
 
 def test_another_threshold_gives_the_predicted_ntk_another_exponent(tmp_path):

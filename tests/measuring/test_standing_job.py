@@ -29,9 +29,9 @@ def standing(tmp_path, monkeypatch):
     job.close()
 
 
-def start(standing, *words):
+def start(standing, *words, config_dirs=()):
     """Return the sweep, and the journal of its launch once that has begun."""
-    sweep = read_sweep(None, words, ())
+    sweep = read_sweep(None, words, config_dirs)
     replace(backend_for(sweep, print), standing=standing).start(make_plan(sweep, print), False)
     launch = read_launches(launch_paths(sweep.store), print)[-1]
     return sweep, lambda: read_journal(launch.journal_path(0))
@@ -73,6 +73,32 @@ def test_a_signal_ends_it_with_its_workers_and_the_next_launch_gets_another(stan
     sweep, journal = start(standing, *QUICK, "cluster.threads=1")
     assert standing.wait() == 0 and journal().process.pid != job.pid
     assert metrics(sweep)[0]["test_mse"] < 0.5
+
+
+CARELESS = """
+import os, random, numpy, torch
+from hierfeat.trainers import Fit, Trainer
+
+class Careless(Trainer):
+    def fit(self, problem, n):
+        found = {"a": random.random(), "b": numpy.random.rand(), "c": torch.rand(()).item()}
+        found["deaf"] = float(os.path.samestat(os.fstat(0), os.stat(os.devnull)))
+        return Fit(model=lambda x: x[:, 0], metrics=found)
+"""
+
+
+def test_workers_share_no_random_numbers_and_no_input(standing, tmp_path):
+    (tmp_path / "careless.py").write_text(CARELESS)
+    (tmp_path / "trainer").mkdir()
+    (tmp_path / "trainer/careless.yaml").write_text("_target_: careless.Careless")
+    found = []
+    for seed in (0, 1):
+        words = ["trainer=careless", "d=8", "device=cpu", "cluster.threads=1", f"seed={seed}"]
+        sweep, _ = start(standing, *words, config_dirs=[str(tmp_path)])
+        standing.wait()
+        found += metrics(sweep)
+    assert all(found[0][name] != found[1][name] for name in "abc")
+    assert found[0]["deaf"] == 1
 
 
 def test_neither_a_function_nor_a_gpu_gets_one():
