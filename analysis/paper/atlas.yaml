@@ -117,6 +117,7 @@ entries:
     method: Safran and Lee
     target: ball
     threshold: 0.3
+    seconds: 200
     # At d = 32 the threshold is its floor.
     settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed, d: [8, 12, 16, 24]}
   ball_two_layers:
@@ -126,7 +127,9 @@ entries:
     method: Ren, Zhou and Ge
     target: radial ReLU
     threshold: 0.1
-    settings: {<<: *descent, trainer: bottleneck, target: radial_relu, data: heavy_tailed}
+    seconds: 200
+    settings:
+      {<<: *descent, trainer: bottleneck, target: radial_relu, data: heavy_tailed, d: [8, 12, 20, 32], trainer.lr: "interval(1e-4,0.01)"}
   radial_two_layers:
     <<: *deep
     method: Two layers
@@ -139,7 +142,7 @@ entries:
     target: p + 0.3·p³
     threshold: 0.09
     seconds: 280
-    settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3}
+    settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3, d: [8, 12, 20, 32]}
   perturbed_two_layers:
     {<<: *deep, method: Two layers, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
 
