@@ -159,9 +159,9 @@ entries:
     target: one cubic feature
     threshold: 0.5  # near 0.3 the curve is almost level, as the target's tails are heavy
     former_threshold: 0.3
-    seconds: 200
+    seconds: 380
     theory: 3
-    settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 2048, d: [6, 8, 11, 16]}
+    settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 2048, n_test: 8192, d: [6, 8, 11, 16]}
   many_features:
     <<: *hierarchy
     method: Spectral
@@ -185,8 +185,8 @@ entries:
     method: Algorithm 1
     theory: 4
     at_most: true
-    seconds: 800
-    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.n2: "min(n/2,16384)"}
+    seconds: 400
+    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.n2: "min(n/2,8192)", d: [8, 12, 16, 20]}
   random_features_predicted:
     <<: *paper
     method: Random features (predicted)
