@@ -159,7 +159,7 @@ entries:
     target: one cubic feature
     threshold: 0.5  # near 0.3 the curve is almost level, as the target's tails are heavy
     former_threshold: 0.3
-    seconds: 380
+    seconds: 600
     theory: 3
     settings: {trainer: polynomial_feature, target: cubic, data: gaussian, network.m1: 128, network.m2: 2048, n_test: 8192, d: [6, 8, 11, 16]}
   many_features:

@@ -1,8 +1,8 @@
-description: How the cap on Algorithm 1's second stage moves its exponent. It wants a GPU.
+description: Algorithm 1 with smaller caps on its second stage than the separation has
 trainer: layerwise
 target.power: 4
 network: {m1: inf, m2: inf}
-trainer.n2: ["min(n/2,4096)", "min(n/2,8192)", "min(n/2,16384)", "min(n/2,32768)", "min(n/2,65536)"]
+trainer.n2: ["min(n/2,4096)", "min(n/2,8192)"]
 d: [8, 12, 16, 24, 32]
 n: ladder(3*d**3, 48*d**3, 9)
 seed: range(3)
