@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)  # those that ask a job to stop
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -37,15 +38,14 @@ def leave_signals_to_parent() -> None:
 
     This process's own children get the usual behaviour, so that it can terminate them.
     """
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
-    for number in numbers:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # unlike SIG_IGN, this doesn't outlast an exec
 
     def unblock() -> None:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     def restore() -> None:
-        for number in numbers:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         unblock()
 
@@ -55,7 +55,7 @@ def leave_signals_to_parent() -> None:
         os.killpg(0, signal.SIGKILL)
 
     # Blocking keeps a signal that is sent just after the fork until the child is ready for it.
-    block = partial(signal.pthread_sigmask, signal.SIG_BLOCK, numbers)
+    block = partial(signal.pthread_sigmask, signal.SIG_BLOCK, STOP_SIGNALS)
     os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=restore)
     threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
 

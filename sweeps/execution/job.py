@@ -16,7 +16,7 @@ from pathlib import Path
 from hierfeat.errors import StoreError
 from hierfeat.host import slurm
 from hierfeat.host.machine import available_cores, available_memory, gpu_workers, visible_gpus
-from hierfeat.host.process import collect_garbage_rarely
+from hierfeat.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.sweeps.execution.pool import run_pool
 from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
 from hierfeat.sweeps.execution.rivals import rivals_of
@@ -30,7 +30,6 @@ from hierfeat.sweeps.tracking.journal import (
 )
 from hierfeat.sweeps.tracking.launch import Launch, Process
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
 EARLY_FAILURES = 10
 PER_CURVE = 4  # of them, as one unlucky seed can fail at every n
 
@@ -50,7 +49,7 @@ def main() -> None:
 def noted_signals() -> list[int]:
     """Return a list that gets the signals which ask a job to stop, as they come."""
     signals: list[int] = []
-    for number in SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda number, _: signals.append(number))
     return signals
 

@@ -13,8 +13,8 @@ import sys
 from pathlib import Path
 
 from hierfeat.errors import StoreError
-from hierfeat.host.process import collect_garbage_rarely
-from hierfeat.sweeps.execution.job import SIGNALS, noted_signals, run_job
+from hierfeat.host.process import STOP_SIGNALS, collect_garbage_rarely
+from hierfeat.sweeps.execution.job import noted_signals, run_job
 from hierfeat.sweeps.execution.worker import limit_threads
 from hierfeat.sweeps.tracking.launch import Launch
 
@@ -58,5 +58,5 @@ def main() -> None:
 
 def _end_on_signals() -> None:
     """Between launches there is nothing to save."""
-    for number in SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
