@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -21,7 +22,7 @@ from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import Map, in_blocks
 from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.formulas import is_arithmetic
-from hierfeat.problems import Problem
+from hierfeat.problems import Fit, Problem
 from hierfeat.records import kept
 from hierfeat.records.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate
 from hierfeat.records.code import find_modules
@@ -34,6 +35,12 @@ def start_worker(threads: int) -> None:
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # some containers set it
     torch.set_num_threads(threads)
     reuse_freed_memory()
+
+
+def load_libraries(cell: Cell) -> None:
+    """Load what its trainer is slow to load, unless that would import a user's code."""
+    if is_library(cell.config["trainer"]["_target_"]):
+        instantiate(cell.evaluated()["trainer"]).load_libraries()
 
 
 def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
@@ -66,8 +73,7 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
         if n < cell.n and fit.model is not None:
             fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
-        with seeded(problem.global_seed("test")):
-            metrics = evaluate(problem, fit)
+        metrics = _test(problem, fit)
         kept.keep(store, cell, weights=fit.state() if cell.keep else {}, history=fit.history)
         peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak_memory()
         yield Record(
@@ -83,6 +89,12 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
         started = time.perf_counter()
         # TF32 keeps 10 bits. An import or another cell's code may have switched it on.
         torch.set_float32_matmul_precision("highest")
+
+
+def _test(problem: Problem, fit: Fit) -> dict[str, float]:
+    """Only a model can draw at random, and seeding takes longer than a small cell without one."""
+    with nullcontext() if fit.model is None else seeded(problem.global_seed("test")):
+        return evaluate(problem, fit)
 
 
 def _check_rows(problem: Problem, config: Mapping[str, Any]) -> None:
@@ -140,7 +152,6 @@ def restore(
 
     def test() -> dict[str, float]:
         _check_rows(problem, record.config)
-        with seeded(problem.global_seed("test")):
-            return evaluate(problem, fit)
+        return _test(problem, fit)
 
     return model, test

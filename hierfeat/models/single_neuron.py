@@ -1,6 +1,7 @@
 """One neuron σ(w·x), as online SGD trains it."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,11 +38,7 @@ def slope(problem: Problem, smoothing: float, d: int | None = None) -> Slope | n
     """Return σ′ in the fastest form that `neuron_steps` takes. `d` replaces the problem's."""
     link, sigma = problem.function.link, activation(problem)
     if isinstance(problem.activation, Matched) and isinstance(link, Polynomial):
-        coefficients = np.polynomial.Polynomial(link_coefficients(problem.function))
-        table = smoothed_slope(coefficients, smoothing, d or problem.d)
-        # Smoothing shrinks the signal by this factor, so that one rate suits every λ.
-        exponents = link_exponents(link, 1)
-        return table * (1 + smoothing**2) ** (exponents.information / 2 if exponents else 0)
+        return _table(link, tuple(link_coefficients(problem.function)), smoothing, d or problem.d)
     if getattr(problem.activation, "sigma1", None) == "relu":
         return lambda u: u > 0
 
@@ -51,6 +48,16 @@ def slope(problem: Problem, smoothing: float, d: int | None = None) -> Slope | n
             return torch.autograd.grad(sigma(t).sum(), t)[0].numpy()
 
     return by_autograd
+
+
+@lru_cache(64)  # it takes longer than a small cell
+def _table(
+    link: Polynomial, standardised: tuple[float, ...], smoothing: float, d: int
+) -> np.ndarray:
+    table = smoothed_slope(np.polynomial.Polynomial(standardised), smoothing, d)
+    # Smoothing shrinks the signal by this factor, so that one rate suits every λ.
+    exponents = link_exponents(link, 1)
+    return table * (1 + smoothing**2) ** (exponents.information / 2 if exponents else 0)
 
 
 def starting_point(problem: Problem, typical: bool) -> np.ndarray:

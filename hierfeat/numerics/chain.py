@@ -46,7 +46,7 @@ class Chain:
         """Return the overlap after these steps. numba, if it is there, gives the same bits."""
         slope = np.zeros((0, 0)) if self.slope is None else np.ascontiguousarray(self.slope)
         arrays: list[Any] = [*draws, self.link, slope]
-        steps: Any = _compiled() if compiled else None
+        steps: Any = compiled_steps() if compiled else None
         if steps is None:  # Python is several times faster on lists
             steps, arrays = _steps, [array.tolist() for array in arrays]
         keys = self.rate / self.batch, self.lookahead / self.rate, self.lookaheads
@@ -54,10 +54,14 @@ class Chain:
 
 
 @cache
-def _compiled() -> Callable[..., float] | None:
+def compiled_steps() -> Callable[..., float] | None:
+    """None without numba. Loading it takes as long as hundreds of small cells."""
     if not importlib.util.find_spec("numba"):
         return None
-    kernel: Callable[..., float] = importlib.import_module("numba").njit(cache=True)(_steps)
+    table = "f8[:, ::1]"
+    signature = f"(f8, {', '.join([table] * 5)}, f8[::1], {table}, f8, f8, i8)"
+    numba = importlib.import_module("numba")
+    kernel: Callable[..., float] = numba.njit(signature, cache=True)(_steps)
     return kernel
 
 

@@ -42,15 +42,20 @@ class Trainer(Option):
         """Map each key that names code to its MODULE.NAME. That code is part of the cell's ID."""
         return {}
 
+    def load_libraries(self) -> None:
+        """Load those that are slow to load. Compute nothing, as the process may fork afterwards."""
+
     def import_code(self, problem: Problem) -> None:
         """Import `named_code` before a cell seeds anything, as a module may seed or draw then.
 
         A worker calls this before it starts the cell's clock.
         """
         _ = torch.Tensor  # only a library that has been imported is seeded
-        with seeded(IMPORT_SEED):
-            for name in self.named_code().values():
-                problem.imported(name)
+        self.load_libraries()
+        if names := self.named_code().values():
+            with seeded(IMPORT_SEED):
+                for name in names:
+                    problem.imported(name)
 
     def try_out(self, problem: Problem) -> Trial | None:
         """Run a user's network or optimizer briefly, and raise InputError for a mistake in it.

@@ -11,7 +11,7 @@ from hierfeat.metrics import reported
 from hierfeat.models import single_neuron
 from hierfeat.models.mean_field import MeanField
 from hierfeat.networks import Neuron
-from hierfeat.numerics.chain import Chain
+from hierfeat.numerics.chain import Chain, compiled_steps
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import scipy_threads
 from hierfeat.numerics.neuron import neuron_steps
@@ -96,10 +96,9 @@ class OnlineSgd(CurveTrainer):
         # A neuron steps in numpy, and a network's small steps wait for Python.
         return Cost(memory, flops, serial=flops - setup.n * setup.d * 4 * (m1 - 1))
 
-    def import_code(self, problem: Problem) -> None:
-        if self.simulate == "chain":  # loading the compiled steps takes as long as many cells
-            chain = self._chain(problem)
-            chain.advance(0.0, chain.draws(problem.rng("chain"), 1))
+    def load_libraries(self) -> None:
+        if self.simulate == "chain":
+            compiled_steps()
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
         if self.simulate == "chain":

@@ -1,11 +1,12 @@
 """Run a sweep as one job on this machine."""
 
+import math
 import os
 import subprocess
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from hierfeat.errors import StoreError
 from hierfeat.host import machine
@@ -31,10 +32,13 @@ class Local(Backend):
         return [] if self.sweep.device == "cpu" else machine.visible_gpus()
 
     def check(self, cells: Sequence[Cell]) -> None:
-        if not self.gpus():  # a GPU's memory is known only to the worker that has it
-            limit = machine.process_memory()
-            for cell in cells:
-                machine.check_memory(cell, limit)
+        for cell in cells:
+            machine.check_memory(cell, self._memory)
+
+    @cached_property
+    def _memory(self) -> float:
+        """The most for one cell. A GPU's memory is known only to the worker that has it."""
+        return math.inf if self.gpus() else machine.process_memory()
 
     def pool_size(self) -> tuple[int, int]:
         """Return the number of workers, and of threads in each.

@@ -12,20 +12,14 @@ import signal
 import sys
 from pathlib import Path
 
+from hierfeat import experiments
 from hierfeat.errors import StoreError
 from hierfeat.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.sweeps.execution.job import noted_signals, run_job
 from hierfeat.sweeps.execution.worker import limit_threads
 from hierfeat.sweeps.tracking.launch import Launch
 
-# Those that take a worker longest. torch's optimizers import its compiler.
-LIBRARIES = (
-    "torch",
-    "torch._dynamo",
-    "scipy.interpolate",
-    "numba",
-    "hierfeat.experiments.learning",
-)
+LIBRARIES = ("torch", "scipy.interpolate")  # which nearly every trainer needs
 
 
 def main() -> None:
@@ -38,15 +32,13 @@ def main() -> None:
     for standard in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     limit_threads(threads)
-    for name in LIBRARIES:
-        with contextlib.suppress(Exception):  # a cell that needs it will fail, and say why
-            importlib.import_module(name)
     for line in requests:
         signals = noted_signals()
         try:
             launch = Launch.read(Path(json.loads(line)))
             with launch.log_path(None).open("ab") as log:
                 os.dup2(log.fileno(), 1)
+            _load_libraries(launch)
             run_job(launch, 0, signals, parent)
         except (StoreError, OSError) as error:
             sys.exit(f"error: {error}")
@@ -54,6 +46,14 @@ def main() -> None:
         if signals or os.getppid() != parent:
             return
         os.write(answers, b".")
+
+
+def _load_libraries(launch: Launch) -> None:
+    with contextlib.suppress(Exception):  # a cell that needs one will fail, and say why
+        for name in LIBRARIES:
+            importlib.import_module(name)
+        for cell in {curve.kind: curve.cells[0] for curve in launch.curves(0)}.values():
+            experiments.runner(cell.config).load_libraries(cell)
 
 
 def _end_on_signals() -> None:

@@ -1,6 +1,7 @@
 """The base of the trainers that run an optimizer, and keep the weights that validate best."""
 
 import copy
+import importlib
 import math
 import time
 from collections.abc import Mapping
@@ -47,6 +48,9 @@ class DescentTrainer(OptimizingTrainer):
     def check(self, setup: Setup) -> None:
         setup.require_finite_widths()
         setup.require_samples(2)
+
+    def load_libraries(self) -> None:
+        importlib.import_module("torch._dynamo")  # as each of torch's optimizers does
 
     def try_out(self, problem: Problem) -> Trial | None:
         code = self.named_code()
