@@ -31,6 +31,11 @@ class Activation(Option):
         """Return σ₁(t), elementwise."""
         raise NotImplementedError
 
+    @property
+    def bare_outer(self) -> Map:
+        """`outer` as the built-in function that it calls, if any, which a fast path can know."""
+        return self.outer
+
     def inner(self, z: Tensor, d: int) -> Tensor:
         """The inner activation as a trained layer uses it. z = v·x/√d has variance 1."""
         raise NotImplementedError

@@ -12,9 +12,10 @@ from hierfeat.numerics.streams import Map
 from hierfeat.options import BOOLEAN, NUMBERS, one_of, setting
 
 
-def smooth_abs(t: Tensor) -> Tensor:
-    """t² for |t| < 1, else 2|t| - 1: twice the Huber function, which torch does in one pass."""
-    return torch.nn.functional.huber_loss(t, t.new_zeros(()).expand_as(t), reduction="none").mul_(2)
+def smooth_abs(t: Tensor, centre: Tensor | None = None) -> Tensor:
+    """t² for |t| < 1, else 2|t| - 1, about a centre. torch's Huber function is half of that."""
+    pair = torch.broadcast_tensors(t, t.new_zeros(()) if centre is None else centre)
+    return torch.nn.functional.huber_loss(*pair, reduction="none").mul_(2)
 
 
 NAMES = ("smooth_abs", "relu", "abs", "gelu", "tanh", "erf")
@@ -66,8 +67,12 @@ class Pair(Activation):
     def outer(self, t: Tensor) -> Tensor:
         return _function(self.sigma1)(t)
 
+    @property
+    def bare_outer(self) -> Map:
+        return _function(self.sigma1) if type(self).outer is Pair.outer else self.outer
+
     def outer_slope(self, t: Tensor) -> Tensor:
-        if self.sigma1 == "relu" and type(self).outer is Pair.outer:
+        if self.bare_outer is torch.relu:
             return t.detach().sign().relu_()
         return super().outer_slope(t)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.activations.pair import smooth_abs
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import Constant, padded
 from hierfeat.numerics.streams import Map
@@ -25,6 +26,8 @@ class Layer:
         u = self.u(x)
         signs = _SIGNS.like(u)[: len(self.b) // u.shape[1]]
         b = self.b.view(len(signs), -1)
+        if self.sigma1 is smooth_abs:  # it is even, and takes the biases in its one pass
+            return smooth_abs(u[:, None], -signs * b).flatten(1)
         z = padded(u, len(u), len(self.b))
         # A few rows at a time keep the activation's temporary arrays in a CPU's cache.
         step = len(u) if u.is_cuda else max(1, CACHE_ENTRIES // len(self.b))

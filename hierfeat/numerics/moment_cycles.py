@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import padded
+from hierfeat.numerics.threads import thin_product
 
 
 def _bands(d: int) -> Iterator[tuple[slice, slice]]:
@@ -26,7 +27,8 @@ def tensor_sum(x: Tensor, y: Tensor) -> Tensor:
     pairs, weighted = padded(x, (d // 2 + 1) * d, n), padded(x, (d // 4 + 1) * d, n)
     torch.mul(circle.unfold(0, d, 1).mT, circle[:d], out=pairs.unflatten(0, (-1, d)))
     torch.mul(pairs[: len(weighted)], y, out=weighted)
-    return torch.cat([(weighted[left] @ pairs[right].T).flatten() for left, right in _bands(d)])
+    products = (thin_product(weighted[left], pairs[right]) for left, right in _bands(d))
+    return torch.cat([product.flatten() for product in products])
 
 
 def positions(indices: list[Tensor], d: int, device: "torch.device") -> Tensor:

@@ -71,3 +71,9 @@ def large_product(a: Tensor, b: Tensor) -> Tensor:
         return a @ b
     with np.errstate(all="ignore"):  # as in torch, an overflow shows in the result
         return torch.from_numpy(a.numpy() @ b.numpy())
+
+
+def thin_product(few: Tensor, many: Tensor) -> Tensor:
+    """few @ manyᵀ, for long rows. On one of Intel's cores its transpose is a fifth faster."""
+    turned = torch_is_fastest() and torch.get_num_threads() == 1
+    return (many @ few.T).T if turned else few @ many.T

@@ -106,3 +106,16 @@ def test_neither_a_function_nor_a_gpu_gets_one():
     function = sweep_cells(None, ["function=examples.least_squares.run"])
     assert can_stand(trainer, [])
     assert not can_stand(trainer, ["0"]) and not can_stand(trainer + function, [])
+
+
+def test_it_loads_the_libraries_of_its_trainers_alone(standing):
+    def compiler_is_loaded(*words):
+        _, journal = start(standing, *words, "device=cpu", "cluster.threads=1")
+        assert standing.wait() == 0
+        return any(
+            "llvmlite" in x.path for x in psutil.Process(journal().process.pid).memory_maps()
+        )
+
+    neuron = ["trainer=online_sgd", "target=single_index", "data=gaussian", "n=64"]
+    assert not compiler_is_loaded(*neuron)
+    assert compiler_is_loaded(*neuron, "trainer.simulate=chain")

@@ -5,11 +5,14 @@ import pytest
 import torch
 
 from hierfeat import Problem
+from hierfeat.activations import Pair
+from hierfeat.models.layer import Layer
 from hierfeat.numerics import gauss_newton, ridge
 from hierfeat.numerics.gram import gram
 from hierfeat.numerics.quadratics import CentredQuadratics, quadratic_features
 from hierfeat.numerics.reductions import Banded, Tridiagonal
 from hierfeat.numerics.ridge import Regression
+from hierfeat.numerics.threads import thin_product
 
 
 def normal(*shape):
@@ -70,3 +73,27 @@ def test_conjugate_gradients_reach_the_direct_step(monkeypatch):
     whole, difference = ((direct.features(s) * slopes).sum(1) for s in (expected, found - expected))
     Q = torch.linalg.qr(point.basis).Q
     assert (difference - Q @ (difference @ Q)).norm() < 1e-5 * whole.norm()
+
+
+@pytest.mark.parametrize("intel", [False, True])
+def test_a_thin_product_is_the_plain_one(monkeypatch, threads, intel):
+    monkeypatch.setattr("hierfeat.numerics.threads.torch_is_fastest", lambda: intel)
+    few, many = normal(20, 300).tensor_split([5])
+    torch.testing.assert_close(thin_product(few, many), few @ many.T)
+
+
+@pytest.mark.parametrize("signs", [1, 2])
+def test_the_layer_in_one_pass_is_the_plain_one_to_the_bit(signs):
+    u, b = normal(300, 7).float(), normal(7 * signs).float()
+    fast, plain = (Layer(lambda x: x, b, f)(u) for f in (Pair().bare_outer, Pair().outer))
+    t = torch.cat([u, -u][:signs], dim=1) + b
+    torch.testing.assert_close(fast, torch.where(t.abs() < 1, t * t, 2 * t.abs() - 1))
+    assert torch.equal(fast, plain)
+
+
+def test_a_subclass_keeps_its_own_outer_activation():
+    class Cubic(Pair):
+        def outer(self, t):
+            return t**3
+
+    assert Cubic().bare_outer(torch.tensor(2.0)) == 8

@@ -68,7 +68,7 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
     ) -> Iterator[Fit]:
         """Steps 2 and 3 of Algorithm 1: draw new biases, and train a for each count."""
         layer = Layer(
-            embedding.then(distinct_rows(W)), uniform_biases(problem), problem.activation.outer
+            embedding.then(distinct_rows(W)), uniform_biases(problem), problem.activation.bare_outer
         )
         for a, fit in fit_readout(self, problem.data, layer, samples, counts, embedding.width):
             network = models.ThreeLayerNetwork(embedding, problem.activation, W, layer.b, a)
