@@ -3,8 +3,9 @@
     python benchmarks/measure_against_grid.py [ROW...]
 
 The grids are the atlas's at commit 9a1a06b, run by that commit's code, so this needs the git
-history. `measure` is then asked for the half-width that `fit` gives the grid, over the same d. Both
-are timed whole, with their tuning and start-up.
+history. Each runs as it was set, and with more seeds, which bring it near today's precision.
+`measure` is asked for the half-width that `fit` gives the grid, over the same d. Both start from an
+empty store, and are timed whole, with their tuning and start-up.
 """
 
 import json
@@ -23,16 +24,17 @@ from hierfeat.analysis.paper import atlas
 
 ROOT, COMMIT = Path(__file__).parents[1], "9a1a06b"
 ROWS = ("sgd_3", "leap_2", "giant_linear", "langevin", "single_feature")  # one of each family
+SEED_FACTORS = (1, 8)  # the pilots keep their number
 GRID = """
-import argparse, sys
+import argparse, dataclasses, sys
 from hierfeat.analysis.paper import atlas
 from hierfeat.cli.atlas import run_atlas
 
-name = sys.argv[1]
-entries = [entry for entry in atlas.entries() if entry.name == name]
-atlas.entries = lambda threshold: entries
+name, factor = sys.argv[1:]
+(entry,) = (entry for entry in atlas.entries() if entry.name == name)
+atlas.entries = lambda threshold: [dataclasses.replace(entry, seeds=entry.seeds * int(factor))]
 options = argparse.Namespace(threshold=None, config_dir=[], dry_run=False, detach=False)
-run_atlas([f"store={name}"], options).to_csv(f"{name}.csv")
+run_atlas([f"store={name}_{factor}"], options).to_csv(f"{name}.csv")
 """
 
 
@@ -44,8 +46,8 @@ def python(folder: Path, *words: str) -> tuple[str, float]:
     return output, sum(os.times()[2:4]) - sum(before[2:4])
 
 
-def by_grid(entry: atlas.Entry, folder: Path) -> tuple[Exponent, float]:
-    _, seconds = python(folder, "-c", GRID, entry.name)
+def by_grid(entry: atlas.Entry, factor: int, folder: Path) -> tuple[Exponent, float]:
+    _, seconds = python(folder, "-c", GRID, entry.name, str(factor))
     table = pd.read_csv(folder / f"{entry.name}.csv").rename(columns={"value": entry.metric})
     runs = table[["d", "n", "seed", entry.metric]]
     return fit(runs, entry.metric, entry.threshold, on_note=lambda note: None)[0], seconds
@@ -55,19 +57,18 @@ def by_measure(
     entry: atlas.Entry, d: list[int], precision: float, folder: Path
 ) -> tuple[dict[str, float], float]:
     (file := folder / f"{entry.name}.yaml").write_text(yaml.safe_dump(entry.settings | {"d": d}))
-    words = [f"store={folder / 'measured' / entry.name}", "--precision", str(precision)]
-    words += ["--metric", entry.metric, "--threshold", str(entry.threshold), "--budget", "2m"]
+    words = [f"store={tempfile.mkdtemp(dir=folder)}", "--precision", str(precision)]
+    words += ["--metric", entry.metric, "--threshold", str(entry.threshold), "--budget", "10m"]
     words += ["--pilot-seeds", str(entry.pilot_seeds)] * bool(entry.pilot_seeds)
     output, seconds = python(ROOT, "-m", "hierfeat", "measure", str(file), *words, "--json")
     return json.loads(output)[0], seconds
 
 
-def main(rows: list[str], folder: Path) -> None:
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+def compare(rows: list[str], factor: int, folder: Path) -> None:
+    print(f"With {factor} times the grids' seeds:")
     savings = []
     for entry in (entry for entry in atlas.entries() if entry.name in rows):
-        grid, theirs = by_grid(entry, folder)
+        grid, theirs = by_grid(entry, factor, folder)
         assert grid.k_low is not None and grid.k_high is not None
         half = (grid.k_high - grid.k_low) / 2
         found, ours = by_measure(entry, [int(point.d) for point in grid.usable], half, folder)
@@ -78,6 +79,13 @@ def main(rows: list[str], folder: Path) -> None:
         print(f"  measure: k = {found['k']:.2f} ± {reached:.2f} in {ours:.0f} s")
         print(f"  saves {savings[-1]:.1f} times", flush=True)
     print(f"median saving: {statistics.median(savings):.1f} times")
+
+
+def main(rows: list[str], folder: Path) -> None:
+    archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True, check=True)
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    for factor in SEED_FACTORS:
+        compare(rows, factor, folder)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from hierfeat.options import BOOLEAN, NUMBERS, one_of, setting
 
 def smooth_abs(t: Tensor, centre: Tensor | None = None) -> Tensor:
     """t² for |t| < 1, else 2|t| - 1, about a centre. torch's Huber function is half of that."""
-    pair = torch.broadcast_tensors(t, t.new_zeros(()) if centre is None else centre)
-    return torch.nn.functional.huber_loss(*pair, reduction="none").mul_(2)
+    t, centre = torch.broadcast_tensors(t, t.new_zeros(()) if centre is None else centre)
+    return torch.nn.functional.huber_loss(t, centre, reduction="none").mul_(2)
 
 
 NAMES = ("smooth_abs", "relu", "abs", "gelu", "tanh", "erf")

@@ -73,7 +73,7 @@ class GiantStep(TwoStageTrainer, ReadoutTrainer):
 
     def _layer(self, problem: Problem, W: Tensor) -> Layer:
         hidden = LinearFeatures(W.double().cpu().numpy())
-        return Layer(hidden, W.new_zeros(len(W)), problem.activation.outer)
+        return Layer(hidden, W.new_zeros(len(W)), problem.activation.bare_outer)
 
 
 def _spectrum(matrix: Tensor) -> list[float]:

@@ -64,7 +64,7 @@ class LearnedLink(Trainer):
         """The fixed random features of the r projections."""
         draws = problem.rng("signs").normal(size=(r, problem.network.neurons))
         signs = problem.tensor(draws / np.linalg.norm(draws, axis=0))
-        return Layer(lambda z: z @ signs, uniform_biases(problem), problem.activation.outer)
+        return Layer(lambda z: z @ signs, uniform_biases(problem), problem.activation.bare_outer)
 
     def descent(
         self, problem: Problem, link: Layer, U: Tensor, x: Tensor, y: Tensor

@@ -71,4 +71,4 @@ class PolynomialFeature(TwoStageTrainer, ReadoutTrainer):
         def u(x: Tensor) -> Tensor:
             return (polynomials(x) @ w)[:, None].expand(-1, len(b) // 2)
 
-        return Layer(u, b, problem.activation.outer)
+        return Layer(u, b, problem.activation.bare_outer)

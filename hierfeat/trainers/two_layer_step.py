@@ -58,14 +58,14 @@ class TwoLayerStep(StepTrainer, ReadoutTrainer):
         inputs, labels = problem.first_stage().take(n1)
         plane = Regression.of(torch.nn.functional.pad(inputs, (0, 1), value=1), labels).solve()
         W, eta1 = self.learn_features(problem, inputs, labels - _affine(plane, inputs))
-        layer = Layer(lambda x: x @ W.T, uniform_biases(problem), problem.activation.outer)
+        layer = Layer(lambda x: x @ W.T, uniform_biases(problem), problem.activation.bare_outer)
         samples = problem.second_stage().relabel(lambda x, y: y - _affine(plane, x))
         _, fit = next(fit_readout(self, problem.data, layer, samples, [n2]))
         restored = self.restore(problem, {**fit.weights, "W": W, "plane": plane})
         return replace(restored, tuned={"eta1": eta1} | fit.tuned, history=fit.history)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        layer = Layer(lambda x: x @ weights["W"].T, weights["b"], problem.activation.outer)
+        layer = Layer(lambda x: x @ weights["W"].T, weights["b"], problem.activation.bare_outer)
         a = weights["a"] / len(layer.b)
         return Fit(lambda x: _affine(weights["plane"], x) + layer(x) @ a, layer.u, weights=weights)
 

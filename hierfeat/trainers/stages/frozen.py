@@ -103,7 +103,7 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
         return map(fit, counts)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        embedding, sigma1 = models.frozen_embedding(problem), problem.activation.outer
+        embedding, sigma1 = models.frozen_embedding(problem), problem.activation.bare_outer
         if problem.network.wide:
             return _wide_fit(WideLayerKernel.of(sigma1), _wide_input(embedding, weights), weights)
         u = embedding.then(distinct_rows(weights["W"]))
