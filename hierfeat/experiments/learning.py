@@ -19,6 +19,7 @@ from hierfeat.host.process import reuse_freed_memory
 from hierfeat.messages import log
 from hierfeat.metrics import evaluate
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.devices import scipy_pool
 from hierfeat.numerics.streams import Map, in_blocks
 from hierfeat.options.catalogue import GROUPS
 from hierfeat.options.formulas import is_arithmetic
@@ -26,7 +27,7 @@ from hierfeat.problems import Fit, Problem
 from hierfeat.records import kept
 from hierfeat.records.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate
 from hierfeat.records.code import find_modules
-from hierfeat.records.provenance import provenance
+from hierfeat.records.provenance import provenance, versions
 from hierfeat.records.store import Record, Store
 from hierfeat.trainers.base import Trainer
 
@@ -38,7 +39,9 @@ def start_worker(threads: int) -> None:
 
 
 def load_libraries(cell: Cell) -> None:
-    """Load what its trainer is slow to load, unless that would import a user's code."""
+    """Load what a worker's first cell would wait for, but none of a user's code."""
+    scipy_pool()
+    versions()
     if is_library(cell.config["trainer"]["_target_"]):
         instantiate(cell.evaluated()["trainer"]).load_libraries()
 

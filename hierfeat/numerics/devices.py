@@ -16,14 +16,14 @@ LARGE = 2000  # the size of a matrix whose products repay scipy's threads
 
 
 @cache
-def _scipy_pool() -> ThreadpoolController:
+def scipy_pool() -> ThreadpoolController:
     importlib.import_module("scipy.linalg")  # the controller sees only what is loaded
     return ThreadpoolController().select(internal_api="openblas")
 
 
 def scipy_threads(size: int) -> AbstractContextManager[object]:
     """scipy's threads spin after a call, taking cores from torch's. Small jobs don't repay that."""
-    return _scipy_pool().limit(limits=1 if size < LARGE else None)
+    return scipy_pool().limit(limits=1 if size < LARGE else None)
 
 
 @cache

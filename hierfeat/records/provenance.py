@@ -50,7 +50,7 @@ def local_changes() -> str | None:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("hierfeat", "torch", "numpy", "scipy")}
     return packages | {"python": platform.python_version()}
 
@@ -67,7 +67,7 @@ def provenance(device: str, threads: int = 0) -> dict[str, Any]:
     """Without `threads`, it gives those that the environment allows."""
     threads = threads or int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
     return {
-        "versions": _versions(),
+        "versions": versions(),
         "commit": git_commit(),
         "changes": local_changes(),
         "device": device,
