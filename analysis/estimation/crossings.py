@@ -54,7 +54,7 @@ def find_points(
     if not curves.d.size:
         return []
     criterion = Criterion(curves, threshold, success_rate)
-    log_n, side, recrosses, steps = cross(criterion)
+    log_n, side, recrosses, steps = _cross(criterion)
     d, seed = curves.d[curves.starts], curves.seed[curves.starts]
     points = []
     for a, b in itertools.pairwise([0, *(np.flatnonzero(np.diff(d)) + 1), len(d)]):
@@ -100,7 +100,7 @@ def _at_share(median: Point, chance: Chance, share: float, binary: bool) -> Poin
     return replace(point, seed=seeds, log_n=centre + len(seeds) * (shares - shares.mean()))
 
 
-def cross(criterion: Criterion) -> tuple[Floats, Integers, NDArray[np.bool_], Floats]:
+def _cross(criterion: Criterion) -> tuple[Floats, Integers, NDArray[np.bool_], Floats]:
     """Return each curve's log n*, its side (1: n* is larger; -1: smaller), if it recrosses,
     and its step across the threshold.
 

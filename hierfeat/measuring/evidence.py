@@ -2,19 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from hierfeat.analysis.estimation.criteria import Criterion
-from hierfeat.analysis.estimation.crossings import cross
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.measuring.costs import Costs
 from hierfeat.measuring.terms import Clock, Ending, Question, Run, Values
-from hierfeat.reading.values import Floats, Integers
 from hierfeat.records.measurements import FIRST_PILOT_SEED
 
 TOP = 114  # the highest rung, at n = 1.4e17
@@ -114,19 +112,6 @@ class Evidence:
             runs = [x for x in runs if x.seed < FIRST_PILOT_SEED and x.values == chosen.get(x.d)]
         curves = self._table(runs, bool(self.rising))
         return Exponent(curves, question.threshold, question.success_rate)
-
-    def crossings(
-        self, d: int, values: Values, seeds: range, sizes: Collection[int]
-    ) -> tuple[Floats, Integers]:
-        """The rung at which `fit` has each seed cross over these n, and `cross`'s side.
-
-        A run with no result falls short.
-        """
-        found = ((n, seed, self.curve(d, values, seed)[n]) for seed in seeds for n in sizes)
-        runs = [Run(d, n, seed, values, math.inf if math.isnan(x) else x) for n, seed, x in found]
-        curves = self._table(runs, bool(self.rising))
-        log_n, side, *_ = cross(Criterion(curves, self.question.threshold))
-        return rung_of(math.e) * log_n, side
 
     def check_way_up(self, d: int, runs: Sequence[Run], *, last_chance: bool = False) -> None:
         """Raise Blocked if these runs, which fall short, show that a larger n won't help."""

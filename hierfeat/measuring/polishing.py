@@ -52,9 +52,16 @@ def tune_on_many_seeds(
 
 
 def _crossing(scout: Scout, values: Values, seeds: range, rungs: range) -> float:
-    """The rung of n*, as the mean over the middle half of the seeds."""
-    sizes = dict.fromkeys(map(size, rungs))
-    found, side = scout.evidence.crossings(scout.d, values, seeds, sizes)
-    found = np.sort(found + side * FINE / 2)
+    """The rung from which a curve stays across, as the mean over the middle half of the seeds.
+
+    This is stricter than `fit`, whose rule would favour a rate that only hovers on these few rungs.
+    """
+    found = []
+    for seed in seeds:
+        gaps = [scout.gap(values, range(seed, seed + 1), rung) for rung in rungs]
+        last = max((i for i, gap in enumerate(gaps) if gap > 0), default=-1)
+        inside = 0 <= last < len(gaps) - 1 and np.isfinite(gaps[last])
+        share = gaps[last] / (gaps[last] - gaps[last + 1]) if inside else 0.5
+        found.append(rungs[0] + FINE * (last + share))
     quarter = len(found) // 4
-    return float(np.mean(found[quarter : len(found) - quarter]))
+    return float(np.mean(sorted(found)[quarter : len(found) - quarter]))

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hierfeat.measuring.evidence import Evidence
 from hierfeat.measuring.proposer import propose
-from hierfeat.measuring.terms import Clock, Interval, Question, Run
+from hierfeat.measuring.terms import Clock, Interval, Question
 from hierfeat.records.measurements import FIRST_PILOT_SEED
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "measure_designs.py"))
@@ -228,20 +227,6 @@ def test_many_pilot_seeds_tune_a_method_whose_high_rates_hover():
     assert holds(end.fit, 2)
     assert all(0.7 < values[0] * d < 1.7 for d, values in end.chosen.items())
     assert len({x.seed for x in runs if x.seed >= FIRST_PILOT_SEED}) == 24
-
-
-def test_pilots_cross_where_fit_would_have_them_despite_one_dip():
-    sizes = [2**i for i in range(4, 11)]
-    errors = [[1, 1, 0.25, 0.25, 0.25, 1, 0.25], [math.nan] * 7]
-    runs = [
-        Run(8, n, seed, (0.1,), error)
-        for seed, curve in enumerate(errors)
-        for n, error in zip(sizes, curve, strict=True)
-    ]
-    evidence = Evidence(replace(ERROR, rising=False), runs, Clock(60), 1)
-    rungs, sides = evidence.crossings(8, (0.1,), range(2), sizes)
-    assert 2 ** (rungs / 2) == pytest.approx([32 * 2**0.5, 1024])
-    assert list(sides) == [0, 1]
 
 
 def test_runs_that_need_some_samples_to_work_at_all():
