@@ -6,6 +6,7 @@ step forms all such pairs, which at a small d saves more than the further entrie
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import padded
@@ -18,13 +19,18 @@ def _bands(d: int) -> Iterator[tuple[slice, slice]]:
         yield slice(s * d, min(s + 2, d // 4 + 1) * d), slice(s * d, (d // 2 - s + 1) * d)
 
 
+@cache
+def _round_the_circle(d: int, dtype: "torch.dtype") -> Tensor:
+    """Picks the coordinates in order, one and a half times."""
+    return torch.eye(d, dtype=dtype).repeat(2, 1)[: d + d // 2]
+
+
 def tensor_sum(x: Tensor, y: Tensor) -> Tensor:
     """The entries of Σ y·x⊗x⊗x⊗x, as a vector."""
     n, d = x.shape
-    circle = padded(x, d + d // 2, n)
-    circle[:d] = x.T
-    circle[d:] = circle[: d // 2]
-    pairs, weighted = padded(x, (d // 2 + 1) * d, n), padded(x, (d // 4 + 1) * d, n)
+    heights = [d + d // 2, (d // 2 + 1) * d, (d // 4 + 1) * d]
+    circle, pairs, weighted = padded(x, sum(heights), n).split_with_sizes(heights)
+    torch.mm(_round_the_circle(d, x.dtype), x.T, out=circle)  # twice as fast as a transposing copy
     torch.mul(circle.unfold(0, d, 1).mT, circle[:d], out=pairs.unflatten(0, (-1, d)))
     torch.mul(pairs[: len(weighted)], y, out=weighted)
     products = (thin_product(weighted[left], pairs[right]) for left, right in _bands(d))
