@@ -4,9 +4,9 @@ import time
 
 from timing import one_thread
 
-from hierfeat.config import Composer, parse_overrides
-from hierfeat.experiments.learning import build
-from hierfeat.host.process import reuse_freed_memory
+from hierfeat.cells.config import Composer, parse_overrides
+from hierfeat.cells.experiments.learning import build
+from hierfeat.cells.host.process import reuse_freed_memory
 from hierfeat.sweeps.planning.packing import seconds
 from hierfeat.trainers import evaluate
 

@@ -9,7 +9,7 @@ import torch
 from timing import best_times, chosen_device
 
 from hierfeat import Problem, ThreeLayer, ThreeLayerNetwork
-from hierfeat.models.embeddings import RandomEmbedding, frozen_embedding, inner_weights
+from hierfeat.networks.embeddings import RandomEmbedding, frozen_embedding, inner_weights
 from hierfeat.trainers import Layerwise
 
 N1, BATCH = 2**16, 2048

@@ -15,8 +15,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.cells.cell import Cell
+from hierfeat.store.records import Record, Store
 
 
 def runs(count: int) -> Iterator[tuple[str, int, int, int, float]]:

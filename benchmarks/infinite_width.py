@@ -4,7 +4,7 @@ import torch
 from timing import best_times, chosen_device
 
 from hierfeat import Problem, ThreeLayer
-from hierfeat.host.machine import peak_memory
+from hierfeat.cells.host.machine import peak_memory
 from hierfeat.trainers import Layerwise, evaluate
 
 N2 = 16_384

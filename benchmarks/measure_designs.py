@@ -19,9 +19,9 @@ import numpy as np
 
 from hierfeat.analysis import Exponent
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.goals.goal import Goal
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.terms import Clock, Interval, Proposal, Question, Run, Values
+from hierfeat.store.goal import Goal
 from hierfeat.sweeps.planning.stopping import StoppingRule
 
 D = (8, 12, 16, 24, 32)

@@ -12,8 +12,8 @@ import numpy as np
 from timing import best_times, chosen_device
 
 from hierfeat import Problem
-from hierfeat.kernels.blocks import gram_matrix
-from hierfeat.kernels.functions import Kernel
+from hierfeat.numerics.kernels.blocks import gram_matrix
+from hierfeat.numerics.kernels.functions import Kernel
 from hierfeat.trainers import Ntk
 
 N = 4096

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from hydra import compose, initialize_config_module
 
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Store
+from hierfeat.cells.cell import Cell
+from hierfeat.store.records import Store
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Process, Settings, launch_paths, publish
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import threadpoolctl
 import torch
 
-from hierfeat.host.process import reuse_freed_memory
+from hierfeat.cells.host.process import reuse_freed_memory
 
 
 def chosen_device() -> str:

@@ -5,7 +5,6 @@ Names are imported on first use, so that a command loads only what it needs.
 
 from typing import TYPE_CHECKING
 
-from hierfeat import old_paths
 from hierfeat.errors import DivergenceError, InputError, TrainingError
 from hierfeat.lazy import on_first_use
 
@@ -15,8 +14,8 @@ if TYPE_CHECKING:
     from hierfeat.api.measuring import interval, measure
     from hierfeat.api.sweeping import sweep
     from hierfeat.data import Gaussian, Sphere
-    from hierfeat.models.three_layer import ThreeLayerNetwork
     from hierfeat.networks import ThreeLayer, TwoLayer
+    from hierfeat.networks.three_layer import ThreeLayerNetwork
     from hierfeat.problems.problem import Problem
 
 __all__ = [
@@ -38,8 +37,6 @@ __all__ = [
     "sweep",
 ]
 
-old_paths.install()
-
 __getattr__ = on_first_use(
     __name__,
     {
@@ -55,7 +52,6 @@ __getattr__ = on_first_use(
         "Problem": "problems.problem",
         "ThreeLayer": "networks",
         "TwoLayer": "networks",
-        "ThreeLayerNetwork": "models.three_layer",
-    }
-    | {name: name for name in ("activations", "harmonics", "targets", "trainers")},
+        "ThreeLayerNetwork": "networks.three_layer",
+    },
 )

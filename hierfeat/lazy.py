@@ -11,7 +11,6 @@ def on_first_use(package: str, modules: dict[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{modules[name]}")
-        return module if modules[name] == name else getattr(module, name)
+        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
 
     return find

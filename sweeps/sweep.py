@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from hierfeat.cells.cell import Cell
 from hierfeat.errors import InputError
 from hierfeat.messages import log, showing_messages
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import OnDamage
+from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.local import Local
 from hierfeat.sweeps.backends.slurm import Slurm

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
-from hierfeat.records.cell import Cell, config_columns
-from hierfeat.records.filings import code_versions, with_keys
-from hierfeat.records.origins import Origin, origin_key, saved_origin, with_files
-from hierfeat.records.store import ALIASES, Failure, OnDamage, Record, Store
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.store.filings import code_versions, with_keys
+from hierfeat.store.origins import Origin, origin_key, saved_origin, with_files
+from hierfeat.store.records import ALIASES, Failure, OnDamage, Record, Store
 from hierfeat.sweeps.execution.again import run_again
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.survey import read_launches, reporting_damage

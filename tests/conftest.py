@@ -10,11 +10,11 @@ import pytest
 import threadpoolctl
 from hypothesis import settings
 
-from hierfeat.config import composer
-from hierfeat.config.composer import Composer
-from hierfeat.config.overrides import parse_overrides
-from hierfeat.experiments.learning import build
-from hierfeat.host.process import reuse_freed_memory
+from hierfeat.cells.config import composer
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.config.overrides import parse_overrides
+from hierfeat.cells.experiments.learning import build
+from hierfeat.cells.host.process import reuse_freed_memory
 from hierfeat.numerics.deferred import torch
 from hierfeat.trainers import evaluate
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import yaml
 
-from hierfeat.config.keys import RunKeys
-from hierfeat.experiments.learning_cells import option_class
+from hierfeat.cells.config.keys import RunKeys
+from hierfeat.cells.experiments.learning_cells import option_class
+from hierfeat.cells.options import catalogue
+from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.cells.options.keys import declared, later_keys
 from hierfeat.metrics import MEASUREMENTS
-from hierfeat.options import catalogue
-from hierfeat.options.catalogue import GROUPS
-from hierfeat.options.keys import declared, later_keys
 from hierfeat.problems.setup import CellKeys
 from hierfeat.sweeps.planning.cluster import KINDS
 from hierfeat.sweeps.planning.stopping import StopKeys

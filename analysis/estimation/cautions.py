@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfeat import experiments
 from hierfeat.analysis.estimation.criteria import Criterion
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.noise import tame_seeds
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.goals.candidates import chosen_on_the_fitted_metric, doubts
+from hierfeat.cells import experiments
+from hierfeat.store.candidates import chosen_on_the_fitted_metric, doubts
 
 MINIMUM_D = 3
 RUN_NEXT = " Run next: "

@@ -25,13 +25,13 @@ from hierfeat.analysis.estimation.regression import (
     line_through,
     with_interval,
 )
+from hierfeat.analysis.importing.names import normal_name
+from hierfeat.analysis.importing.values import parse_label
 from hierfeat.analysis.tables.assembling import read_curves
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.reading import Source
 from hierfeat.errors import InputError
-from hierfeat.goals.goal import Goal
-from hierfeat.reading.names import normal_name
-from hierfeat.reading.values import parse_label
+from hierfeat.store.goal import Goal
 
 OTHER_THRESHOLDS = 11
 OTHER_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.importing.values import Floats
 from hierfeat.analysis.output.layout import (
     add_legend,
     label_left_only,
@@ -37,7 +38,6 @@ from hierfeat.analysis.output.style import (
     metric_label,
 )
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.reading.values import Floats
 
 MOST_PANELS = 15
 

@@ -13,6 +13,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.importing.values import label_order, parse_label
 from hierfeat.analysis.output.labels import group_label
 from hierfeat.analysis.output.layout import add_legend, fit_text, panels
 from hierfeat.analysis.output.marks import label_plainly
@@ -25,14 +27,12 @@ from hierfeat.analysis.tables.export import records_of
 from hierfeat.analysis.tables.measured import ROLE
 from hierfeat.analysis.tables.reading import as_list
 from hierfeat.analysis.tables.selecting import select_entries
+from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.errors import InputError
 from hierfeat.messages import note
-from hierfeat.reading.spelling import as_text
-from hierfeat.reading.values import label_order, parse_label
-from hierfeat.records.cell import REVISION, Cell, config_columns
-from hierfeat.records.kept import load_arrays
-from hierfeat.records.measurements import TUNED
-from hierfeat.records.store import Store
+from hierfeat.store.kept import load_arrays
+from hierfeat.store.measurements import TUNED
+from hierfeat.store.records import Store
 
 NO_HISTORIES = "there are no histories to draw.\nGive a store whose sweep had keep=history."
 MOST_PANELS = 12

@@ -20,8 +20,8 @@ from matplotlib.transforms import offset_copy
 from hierfeat.analysis.output.marks import label_sparsely
 from hierfeat.analysis.output.pages import COLUMN, Page, current_page, print_style
 from hierfeat.analysis.output.wrapping import extent, rewrite, tex_error, wrap
+from hierfeat.cells.options import one_of
 from hierfeat.errors import InputError
-from hierfeat.options import one_of
 
 FORMATS = ("pdf", "png", "svg")
 PAGE_WIDTH, PANEL_WIDTH = 7.0, 5.2  # inches, for several panels and for one

@@ -11,15 +11,15 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from hierfeat.analysis.importing.spelling import as_text
 from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of
 from hierfeat.analysis.output.pages import (
     Page,
 )
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
-from hierfeat.reading.spelling import as_text
-from hierfeat.records.cell import Cell, config_columns
-from hierfeat.records.store import Failure, Record, Store
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.store.records import Failure, Record, Store
 
 MOST_LISTED = 12
 LONGEST_LINE = 1000

@@ -11,7 +11,7 @@ from hierfeat.analysis.output.labels import curves_label, group_label
 from hierfeat.analysis.output.pages import current_page, is_changed
 from hierfeat.analysis.output.wrapping import literal
 from hierfeat.analysis.tables.curves import Curves, group_name
-from hierfeat.options import Look, catalogue
+from hierfeat.cells.options import Look, catalogue
 
 # Paul Tol's bright colours, for groups that have none of their own.
 OTHER_COLOURS = ("#4477AA", "#EE6677", "#228833", "#CCBB44", "#66CCEE", "#AA3377", "#777777")

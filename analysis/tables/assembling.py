@@ -8,6 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.names import normal_name
+from hierfeat.analysis.importing.values import (
+    Label,
+    decimal_mark,
+    label_order,
+    parse_labels,
+    parse_numbers,
+)
 from hierfeat.analysis.tables import formulas, grouping, lengths, runs, trackers
 from hierfeat.analysis.tables.chosen import as_measured, measured_direction
 from hierfeat.analysis.tables.columns import (
@@ -29,20 +38,11 @@ from hierfeat.analysis.tables.tuning import (
     place_tunings,
     without_tuned_settings,
 )
+from hierfeat.cells.cell import REVISION
+from hierfeat.cells.options import catalogue
 from hierfeat.errors import InputError
-from hierfeat.goals.goal import suggested_direction
-from hierfeat.options import catalogue
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.names import normal_name
-from hierfeat.reading.values import (
-    Label,
-    decimal_mark,
-    label_order,
-    parse_labels,
-    parse_numbers,
-)
-from hierfeat.records.cell import REVISION
-from hierfeat.records.store import DIVERGED
+from hierfeat.store.goal import suggested_direction
+from hierfeat.store.records import DIVERGED
 
 _SUMMARY_WORDS = ("mean", "avg", "average", "median", "std", "sd", "sem", "min", "max", "total")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hierfeat.analysis.importing.files import OnNote
 from hierfeat.analysis.tables.columns import matching_columns
 from hierfeat.analysis.tables.measured import (
     CHOSEN,
@@ -19,8 +20,7 @@ from hierfeat.analysis.tables.measured import (
 from hierfeat.analysis.tables.reading import Source, as_list, stores_of
 from hierfeat.analysis.tables.selecting import among
 from hierfeat.errors import InputError
-from hierfeat.reading.files import OnNote
-from hierfeat.records.measurements import TUNED, stored_measurements
+from hierfeat.store.measurements import TUNED, stored_measurements
 
 
 def as_measured(

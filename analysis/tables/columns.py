@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from hierfeat.analysis.importing.names import METRIC_PREFIX, bare_name, normal_name
 from hierfeat.analysis.tables.export import COSTS, LAST_SETTINGS
+from hierfeat.cells.cell import TUNED_PREFIX
+from hierfeat.cells.options import catalogue
 from hierfeat.errors import InputError
-from hierfeat.options import catalogue
-from hierfeat.reading.names import METRIC_PREFIX, bare_name, normal_name
-from hierfeat.records.cell import TUNED_PREFIX
-from hierfeat.records.store import DIVERGED
+from hierfeat.store.records import DIVERGED
 
 
 @dataclass(frozen=True)

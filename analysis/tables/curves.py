@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfeat.goals.goal import Goal
-from hierfeat.reading.spelling import as_text
-from hierfeat.reading.values import (
+from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.importing.values import (
     Floats,
     Integers,
     Label,
 )
+from hierfeat.store.goal import Goal
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TextIO
 
+from hierfeat.analysis.importing.spelling import as_text, defuse
 from hierfeat.analysis.tables.measured import ROLE, Asked, find_roles
-from hierfeat.options import catalogue
-from hierfeat.options.catalogue import CHOICES
-from hierfeat.reading.spelling import as_text, defuse
-from hierfeat.records.cell import TUNED_PREFIX
-from hierfeat.records.measurements import stored_measurements
-from hierfeat.records.mixing import Unmixed
-from hierfeat.records.store import OnDamage, Record, Store
-from hierfeat.records.summaries import remembered
+from hierfeat.cells.cell import TUNED_PREFIX
+from hierfeat.cells.options import catalogue
+from hierfeat.cells.options.catalogue import CHOICES
+from hierfeat.store.measurements import stored_measurements
+from hierfeat.store.mixing import Unmixed
+from hierfeat.store.records import OnDamage, Record, Store
+from hierfeat.store.summaries import remembered
 
 AXES = ("d", "n", "seed")
 # An export's measured columns are those from just after LAST_SETTINGS to the end of COSTS. That

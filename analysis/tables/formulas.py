@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.names import bare_name
+from hierfeat.analysis.importing.values import Floats, decimal_mark, parse_numbers
 from hierfeat.analysis.tables.columns import Layout, find_column, matching_columns
 from hierfeat.analysis.tables.runs import marked_diverged
+from hierfeat.cells.options.arithmetic import MISTAKES, Functions, evaluate_formula, names_in
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import MISTAKES, Functions, evaluate_formula, names_in
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.names import bare_name
-from hierfeat.reading.values import Floats, decimal_mark, parse_numbers
 
 _ARITHMETIC = re.compile(r"[*/+^(-]")
 _EXAMPLES = {"--n-column": "alpha*d**2", "--metric": "successes/trials"}

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.values import Integers, Label
+from hierfeat.cells.cell import SOURCE_KEY
+from hierfeat.cells.options.catalogue import CHOICES, TRAINER_GROUPS
 from hierfeat.errors import InputError
-from hierfeat.options.catalogue import CHOICES, TRAINER_GROUPS
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.values import Integers, Label
-from hierfeat.records.cell import SOURCE_KEY
 
 # A column as each row's position in the distinct values, and those values.
 Coded = tuple[Integers, list[Label]]

@@ -9,10 +9,10 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.values import parse_labels
 from hierfeat.analysis.tables import grouping
 from hierfeat.analysis.tables.selecting import among
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.values import parse_labels
 
 USUAL = 2 / 3  # of a setting's runs. Where fewer end at a shared step, they have no set length.
 

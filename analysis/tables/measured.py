@@ -7,10 +7,10 @@ values that the note chose at their d are one group. Any others are as in any st
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hierfeat.options import catalogue
-from hierfeat.reading.names import normal_name
-from hierfeat.records.cell import REVISION
-from hierfeat.records.measurements import FIRST_PILOT_SEED, StoredMeasurement
+from hierfeat.analysis.importing.names import normal_name
+from hierfeat.cells.cell import REVISION
+from hierfeat.cells.options import catalogue
+from hierfeat.store.measurements import FIRST_PILOT_SEED, StoredMeasurement
 
 # It is empty, or one of these words and then the tuned keys, such as `chosen args.lr`.
 ROLE = "measure.role"

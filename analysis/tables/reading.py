@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from hierfeat.analysis.importing.files import SUFFIXES, OnNote, from_frame, read_file, stack
+from hierfeat.analysis.importing.names import normal_name
+from hierfeat.analysis.importing.values import parse_label
 from hierfeat.analysis.tables.columns import tidy_columns
 from hierfeat.analysis.tables.export import tabulate_stores
 from hierfeat.analysis.tables.measured import Asked
 from hierfeat.errors import InputError
-from hierfeat.reading.files import SUFFIXES, OnNote, from_frame, read_file, stack
-from hierfeat.reading.names import normal_name
-from hierfeat.reading.values import parse_label
-from hierfeat.records.store import FailedRerun, Store
+from hierfeat.store.records import FailedRerun, Store
 
 Source = str | os.PathLike[str] | Store | pd.DataFrame | Sequence[str | os.PathLike[str] | Store]
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.names import bare_name
+from hierfeat.analysis.importing.values import parse_labels, parse_numbers
 from hierfeat.analysis.tables import grouping
 from hierfeat.analysis.tables.export import AXES
+from hierfeat.cells.cell import REVISION
 from hierfeat.errors import InputError
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.names import bare_name
-from hierfeat.reading.values import parse_labels, parse_numbers
-from hierfeat.records.cell import REVISION
-from hierfeat.records.store import DIVERGED
+from hierfeat.store.records import DIVERGED
 
 CELL = ["group", "d", "n", "seed"]
 _RATIOS = {"alpha", "α", "ratio", "delta", "gamma", "kappa", "psi", "n/d", "n_over_d"}

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.importing.values import label_order, parse_label, parse_labels
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.export import CHANGES
 from hierfeat.analysis.tables.reading import as_list
+from hierfeat.cells.cell import config_columns
 from hierfeat.errors import InputError
-from hierfeat.reading.spelling import as_text
-from hierfeat.reading.values import label_order, parse_label, parse_labels
-from hierfeat.records.cell import config_columns
-from hierfeat.records.store import Failure, Record
+from hierfeat.store.records import Failure, Record
 
 Entry = TypeVar("Entry", bound=Record | Failure)
 

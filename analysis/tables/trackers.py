@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.json_tables import flatten
-from hierfeat.reading.names import SETTING_PREFIX, normal_name
-from hierfeat.reading.spelling import as_text
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.json_tables import flatten
+from hierfeat.analysis.importing.names import SETTING_PREFIX, normal_name
+from hierfeat.analysis.importing.spelling import as_text
 
 # For each kind of export: the columns that it is known by, and its other bookkeeping. Tags, groups
 # and notes are not among those, as people keep settings in them.

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hierfeat.analysis.importing.files import OnNote
+from hierfeat.analysis.importing.values import Floats, parse_label, parse_labels, parse_numbers
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.grouping import combine
 from hierfeat.analysis.tables.reading import as_list, stores_of
 from hierfeat.analysis.tables.runs import CELL
 from hierfeat.analysis.tables.selecting import among
+from hierfeat.cells.cell import TUNED_PREFIX
+from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
-from hierfeat.goals.candidates import Candidate, candidate_name, choose
-from hierfeat.goals.goal import suggested_direction
-from hierfeat.options.rules import is_number
-from hierfeat.reading.files import OnNote
-from hierfeat.reading.values import Floats, parse_label, parse_labels, parse_numbers
-from hierfeat.records.cell import TUNED_PREFIX
-from hierfeat.records.tunings import StoredTuning, stored_tunings
+from hierfeat.store.candidates import Candidate, candidate_name, choose
+from hierfeat.store.goal import suggested_direction
+from hierfeat.store.tunings import StoredTuning, stored_tunings
 
 
 @dataclass(frozen=True, eq=False)

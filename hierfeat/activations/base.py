@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import Option
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.harmonics import gegenbauer_coefficients
 from hierfeat.numerics.streams import Map
-from hierfeat.options import Option
 
 
 @dataclass(frozen=True, kw_only=True)

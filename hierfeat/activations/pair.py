@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from hierfeat.activations.base import Activation
+from hierfeat.cells.options import BOOLEAN, NUMBERS, one_of, setting
 from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.harmonics import dimension, gegenbauer_series
 from hierfeat.numerics.streams import Map
-from hierfeat.options import BOOLEAN, NUMBERS, one_of, setting
 
 
 def smooth_abs(t: Tensor, centre: Tensor | None = None) -> Tensor:

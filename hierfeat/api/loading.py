@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from hierfeat import experiments
 from hierfeat.analysis.tables.selecting import select_entries
+from hierfeat.cells import experiments
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host.process import importing_from
 from hierfeat.errors import InputError
-from hierfeat.host.process import importing_from
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.kept import Arrays, load_arrays
-from hierfeat.records.store import Record, Store
+from hierfeat.store.kept import Arrays, load_arrays
+from hierfeat.store.records import Record, Store
 from hierfeat.sweeps.planning.request import flatten
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.api.sweeping import Experiment, as_sweep_file
-from hierfeat.config.overrides import Span
+from hierfeat.cells.config.overrides import Span
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, as_tables
 from hierfeat.measuring.definition import DEFAULT_BUDGET, read_measurement, read_question

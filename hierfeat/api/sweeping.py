@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables.export import CHANGES, tabulate
-from hierfeat.api.imported import keeping_modules
-from hierfeat.api.interactive import name_for_workers
+from hierfeat.cells.code.imported import keeping_modules
+from hierfeat.cells.code.interactive import name_for_workers
 from hierfeat.messages import showing_messages
-from hierfeat.records.store import Record
+from hierfeat.store.records import Record
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.request import load_sweep
 from hierfeat.sweeps.sweep import launch

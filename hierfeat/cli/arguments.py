@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from hierfeat.cells.options.arithmetic import split_arguments
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import split_arguments
 
 
 class Parser(argparse.ArgumentParser):

@@ -8,7 +8,7 @@ from pathlib import Path
 from hierfeat.errors import StoreError
 from hierfeat.measuring.presence import Entry, entries
 from hierfeat.messages import log
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.display import job_names, plural
 from hierfeat.sweeps.tracking.launch import Launch, launch_paths
 from hierfeat.sweeps.tracking.survey import Job, cancel, read_launches, survey

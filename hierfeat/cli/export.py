@@ -11,7 +11,7 @@ from hierfeat.analysis.tables.export import (
 )
 from hierfeat.cli.arguments import Parser, wanted_values, write_utf8
 from hierfeat.messages import note
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 
 def main(argv: list[str]) -> int:

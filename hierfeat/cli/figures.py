@@ -21,12 +21,12 @@ from hierfeat.analysis.output.pages import (
 )
 from hierfeat.analysis.paper import atlas, drawings, separation
 from hierfeat.analysis.paper import results as paper_results
+from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cli.arguments import add_page_options
 from hierfeat.cli.atlas import run_atlas
-from hierfeat.config.overrides import parse_overrides
 from hierfeat.errors import InputError
 from hierfeat.messages import log
-from hierfeat.records.store import write_atomically
+from hierfeat.store.records import write_atomically
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.sweep import run_sweep
 

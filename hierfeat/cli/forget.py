@@ -6,13 +6,13 @@ import uuid
 from collections.abc import Sequence
 
 from hierfeat.analysis.tables.selecting import select_entries
+from hierfeat.cells.cell import Cell
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.filings import Filing, code_versions
-from hierfeat.records.store import ALIASES, Failure, Record, Store, write_atomically
-from hierfeat.records.versions import claims_to_undo
+from hierfeat.store.filings import Filing, code_versions
+from hierfeat.store.records import ALIASES, Failure, Record, Store, write_atomically
+from hierfeat.store.versions import claims_to_undo
 from hierfeat.sweeps.tracking.display import command_for, plural, state_table
 from hierfeat.sweeps.tracking.states import CellState, store_jobs
 

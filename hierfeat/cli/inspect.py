@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hierfeat.config import Composer
-from hierfeat.config.overrides import parse_overrides
+from hierfeat.cells.config import Composer
+from hierfeat.cells.config.overrides import parse_overrides
+from hierfeat.cells.experiments.learning import build
+from hierfeat.cells.host.machine import check_memory, process_memory
+from hierfeat.cells.host.process import extend_import_path
 from hierfeat.errors import InputError
-from hierfeat.experiments.learning import build
-from hierfeat.host.machine import check_memory, process_memory
-from hierfeat.host.process import extend_import_path
 from hierfeat.problems import Problem
 from hierfeat.problems.assumptions import inspect
 from hierfeat.targets import Staircase

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import yaml
 
-from hierfeat.config.composer import Composer
-from hierfeat.config.keys import RunKeys
-from hierfeat.experiments.learning_cells import option_class
-from hierfeat.options import catalogue
-from hierfeat.options.catalogue import GROUPS
-from hierfeat.options.keys import declared
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.config.keys import RunKeys
+from hierfeat.cells.experiments.learning_cells import option_class
+from hierfeat.cells.options import catalogue
+from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.cells.options.keys import declared
 from hierfeat.problems.setup import CellKeys
 from hierfeat.sweeps.planning.cluster import KINDS
 from hierfeat.sweeps.planning.stopping import StopKeys

@@ -3,7 +3,7 @@
 import argparse
 
 from hierfeat.messages import log
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.display import by_cause
 from hierfeat.sweeps.tracking.logs import explain, select
 from hierfeat.sweeps.tracking.states import store_states

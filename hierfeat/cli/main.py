@@ -5,10 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 
+from hierfeat.cells.host.process import exit_soon
 from hierfeat.errors import InputError, StoreError
-from hierfeat.host.process import exit_soon
 from hierfeat.messages import log, showing_messages
-from hierfeat.records.commands import running
+from hierfeat.store.commands import running
 
 # Each is a module of this package with `main(argv: list[str]) -> int`.
 COMMANDS = {

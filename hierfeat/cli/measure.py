@@ -3,10 +3,10 @@
 import argparse
 import shlex
 
+from hierfeat.cells.host.process import collect_garbage_rarely
 from hierfeat.cli.arguments import Parser, write_utf8
 from hierfeat.cli.sweep import add_sweep_options, source_and_overrides
 from hierfeat.errors import InputError
-from hierfeat.host.process import collect_garbage_rarely
 from hierfeat.measuring.answers import as_json, as_tables
 from hierfeat.measuring.definition import DEFAULT_BUDGET, read_measurement, read_question
 from hierfeat.measuring.loop import INTERRUPTED, run_measurement

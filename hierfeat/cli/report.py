@@ -10,12 +10,12 @@ from hierfeat.analysis.output.pages import print_style, read_page, without_matpl
 from hierfeat.analysis.output.report import render_report
 from hierfeat.analysis.tables.export import records_of
 from hierfeat.analysis.tables.reading import stores_of
+from hierfeat.cells.options import catalogue
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.cli.fit import add_fit_options, summarise
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
-from hierfeat.options import catalogue
-from hierfeat.records.commands import stored_commands
+from hierfeat.store.commands import stored_commands
 from hierfeat.sweeps.tracking.sources import stored_sources
 
 DEFAULT_METRIC = catalogue.default_metric()

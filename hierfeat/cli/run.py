@@ -14,35 +14,35 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from hierfeat import experiments
-from hierfeat.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
-from hierfeat.config.builder import CellBuilder
-from hierfeat.config.compatibility import unchecked_help
-from hierfeat.config.keys import RunKeys
-from hierfeat.config.overrides import (
+from hierfeat.cells import experiments
+from hierfeat.cells.code.modules import save_modules, use_saved_modules
+from hierfeat.cells.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
+from hierfeat.cells.config.builder import CellBuilder
+from hierfeat.cells.config.compatibility import unchecked_help
+from hierfeat.cells.config.keys import RunKeys
+from hierfeat.cells.config.overrides import (
     SWEEP_FUNCTION,
     argument_table,
     parse_overrides,
     quote_arithmetic,
     spell,
 )
-from hierfeat.errors import InputError, StoreError, TrainingError
-from hierfeat.experiments.calling import AXES
-from hierfeat.host.machine import (
+from hierfeat.cells.experiments.calling import AXES
+from hierfeat.cells.host.machine import (
     available_cores,
     check_device,
     check_memory,
     process_memory,
     threads_within,
 )
+from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.errors import InputError, StoreError, TrainingError
 from hierfeat.messages import log, note
-from hierfeat.options.catalogue import GROUPS
-from hierfeat.records.code import save_modules, use_saved_modules
-from hierfeat.records.commands import save_command
-from hierfeat.records.loaded import listen
-from hierfeat.records.origins import save_origins
-from hierfeat.records.store import Failure, Store
-from hierfeat.records.versions import Versions
+from hierfeat.store.commands import save_command
+from hierfeat.store.loaded import listen
+from hierfeat.store.origins import save_origins
+from hierfeat.store.records import Failure, Store
+from hierfeat.store.versions import Versions
 from hierfeat.sweeps.execution.runner import run_curve
 
 MAX_MULTIRUN = 10_000

@@ -6,8 +6,8 @@ from typing import Any
 
 from hierfeat.measuring.presence import entries
 from hierfeat.messages import log
-from hierfeat.records.store import OnDamage, Store
-from hierfeat.records.summaries import remembered
+from hierfeat.store.records import OnDamage, Store
+from hierfeat.store.summaries import remembered
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.states import store_jobs, store_states
 

@@ -2,8 +2,8 @@
 
 import argparse
 
+from hierfeat.cells.host.process import collect_garbage_rarely
 from hierfeat.errors import InputError
-from hierfeat.host.process import collect_garbage_rarely
 from hierfeat.sweeps.sweep import named_sweeps, run_sweep
 
 EXAMPLES = """examples:

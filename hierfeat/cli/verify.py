@@ -1,11 +1,11 @@
 """`hierfeat verify`: run some of a store's cells again, and list those that differ."""
 
 from hierfeat.analysis.tables.selecting import select_entries
+from hierfeat.cells.cell import Cell
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.errors import InputError
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.sweep import warning_once
 from hierfeat.sweeps.tracking.display import duration, labels, plural
 from hierfeat.sweeps.verifying import sample, verify

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hierfeat.options import Option
+from hierfeat.cells.options import Option
 
 
 @dataclass(frozen=True, kw_only=True)

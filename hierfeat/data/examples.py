@@ -73,9 +73,9 @@ def _no_labels(path: Path, label: str, names: list[str]) -> InputError:
 
 
 def _read_table(path: Path, label: str, decimal: str | None) -> Examples:
-    from hierfeat.reading.files import read_file
-    from hierfeat.reading.names import normal_name
-    from hierfeat.reading.values import decimal_mark, parse_label
+    from hierfeat.analysis.importing.files import read_file
+    from hierfeat.analysis.importing.names import normal_name
+    from hierfeat.analysis.importing.values import decimal_mark, parse_label
 
     table = read_file(path, [label], lambda text: note(f"{path}: {text}"))
     columns = [column for _, column in table.items() if not _is_margin(column)]
@@ -116,7 +116,7 @@ def _is_margin(column: "pd.Series") -> bool:
 
 
 def _numbers(column: "pd.Series", mark: str | None, stated: bool) -> np.ndarray:
-    from hierfeat.reading.values import parse_numbers
+    from hierfeat.analysis.importing.values import parse_numbers
 
     values = parse_numbers(column, mark, stated=stated, count=False)
     _require(column, np.isfinite(values))
@@ -133,7 +133,7 @@ def _labels(
     path: Path, column: "pd.Series", mark: str | None, stated: bool
 ) -> np.ndarray | InputError:
     """Numbers, or 0 and 1 for two classes that are named by text."""
-    from hierfeat.reading.values import is_missing, parse_labels
+    from hierfeat.analysis.importing.values import is_missing, parse_labels
 
     try:
         codes, classes = parse_labels(column, mark)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hierfeat.cells.options import LINE, NULL, one_of, setting
 from hierfeat.data.base import Data
 from hierfeat.data.examples import Examples, read_examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError
 from hierfeat.messages import note
-from hierfeat.options import LINE, NULL, one_of, setting
 
 LEAST_ROWS = 20
 MOST_CLASSES = 20  # a label with so few whole values may be meant as classes

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import NON_NEGATIVE, setting
 from hierfeat.data.base import Data
-from hierfeat.options import NON_NEGATIVE, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import setting, whole
 from hierfeat.data.base import Data
-from hierfeat.options import setting, whole
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from hierfeat.numerics.streams import random_stream
-from hierfeat.records.measurements import FIRST_PILOT_SEED
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 
 TEST_SHARE = 5  # at most one row in this many is tested on
 PILOT_SEEDS = range(FIRST_PILOT_SEED, 2 * FIRST_PILOT_SEED)

@@ -7,10 +7,10 @@ import numpy as np
 
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.regression import Line, line_through
+from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import Evidence
 from hierfeat.measuring.seeding import Site
 from hierfeat.measuring.terms import Ladder
-from hierfeat.reading.values import Floats
 
 LADDER_SHARE = 0.4  # of the precision, that the rungs' spacing may take
 MISFIT_SHARE = 0.3  # of the scatter that noise alone gives, which the interval counts as misfit

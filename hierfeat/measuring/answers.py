@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline, fit
+from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.importing.values import parse_label
 from hierfeat.analysis.output.summary import Summary
 from hierfeat.analysis.output.typeset import to_text
 from hierfeat.analysis.tables.curves import Curves
@@ -17,9 +19,7 @@ from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
 from hierfeat.measuring.terms import Ending, Proposal
 from hierfeat.messages import note
-from hierfeat.reading.spelling import as_text
-from hierfeat.reading.values import parse_label
-from hierfeat.records.measurements import FIRST_PILOT_SEED, TUNED
+from hierfeat.store.measurements import FIRST_PILOT_SEED, TUNED
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from typing import Any
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.criteria import Criterion, Threshold, parse_threshold
-from hierfeat.config.composer import Composer
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.options.rules import NULL, is_number, whole
 from hierfeat.errors import InputError
-from hierfeat.goals.goal import suggested_direction
 from hierfeat.measuring.answers import no_curves
 from hierfeat.measuring.groups import Group, Planner
 from hierfeat.measuring.keys import refuse_chosen, spans_of, without_chosen
 from hierfeat.measuring.probing import Wish, probe
 from hierfeat.measuring.terms import Interval, Question
-from hierfeat.options.rules import NULL, is_number, whole
+from hierfeat.store.goal import suggested_direction
 from hierfeat.sweeps.planning.definition import Sweep, empty_sweep
 from hierfeat.sweeps.planning.grid import check_reported, with_needs
 from hierfeat.sweeps.planning.ladder import Curve

@@ -13,7 +13,7 @@ from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.measuring.costs import Costs
 from hierfeat.measuring.terms import Clock, Ending, Question, Run, Values
-from hierfeat.records.measurements import FIRST_PILOT_SEED
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 
 TOP = 114  # the highest rung, at n = 1.4e17
 FLAT_OVER = 256  # the factor in n over which a curve must stay level to count as a floor

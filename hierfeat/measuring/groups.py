@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hierfeat.config.builder import CellBuilder
-from hierfeat.config.composer import Composer
+from hierfeat.cells.cell import REVISION, Cell, config_columns
+from hierfeat.cells.config.builder import CellBuilder
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.options.rules import is_number
 from hierfeat.measuring.terms import Question, Values
-from hierfeat.options.rules import is_number
-from hierfeat.records.cell import REVISION, Cell, config_columns
-from hierfeat.records.versions import Versions
+from hierfeat.store.versions import Versions
 
 _PLACE = ("d", "n", "seed", REVISION)
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from hierfeat.config.overrides import Span
+from hierfeat.cells.config.overrides import Span
+from hierfeat.cells.options.catalogue import CHOICES
 from hierfeat.errors import InputError
 from hierfeat.messages import note
-from hierfeat.options.catalogue import CHOICES
 from hierfeat.sweeps.planning.request import Block
 
 MOST_TUNED = 2

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hierfeat.cells.cell import Cell
 from hierfeat.errors import InputError
 from hierfeat.measuring.definition import Measurement
 from hierfeat.measuring.terms import Clock
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record
+from hierfeat.store.records import Record
 from hierfeat.sweeps import sweep as sweeps
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.local import Local

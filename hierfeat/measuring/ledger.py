@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hierfeat.cells.cell import NUMERICS_VERSION, REVISION, Cell, config_columns
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, shared_columns
 from hierfeat.measuring.terms import Run, Values
-from hierfeat.records.cell import NUMERICS_VERSION, REVISION, Cell, config_columns
-from hierfeat.records.store import Record
+from hierfeat.store.records import Record
 from hierfeat.sweeps.planning.ladder import Curve
 
 Place = tuple[int, int, int, Values]  # d, n as it was asked for, the seed and the tuned values

@@ -15,8 +15,8 @@ from hierfeat.measuring.rounds import Round
 from hierfeat.measuring.telling import progress_line, state_of
 from hierfeat.measuring.terms import Ending, Proposal
 from hierfeat.messages import log
-from hierfeat.records.measurements import StoredMeasurement
-from hierfeat.records.store import Store
+from hierfeat.store.measurements import StoredMeasurement
+from hierfeat.store.records import Store
 from hierfeat.sweeps.sweep import warning_once
 from hierfeat.sweeps.tracking.launch import Process, launch_paths
 from hierfeat.sweeps.tracking.survey import read_launches

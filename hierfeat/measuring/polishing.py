@@ -6,11 +6,11 @@ high rate leaves the metric hovering about the threshold.
 
 import numpy as np
 
+from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import size
 from hierfeat.measuring.scouting import FINE, Scout
 from hierfeat.measuring.terms import Values
 from hierfeat.measuring.tuning import STEP, Search, Tuned, tune, vertex
-from hierfeat.reading.values import Floats
 
 SPACING = STEP / 2
 SIDES = (-2, -1, 0, 1, 2)  # the candidates along each key

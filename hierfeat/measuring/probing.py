@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hierfeat import experiments
-from hierfeat.config.overrides import Span
+from hierfeat.cells import experiments
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.cells.config.overrides import Span
+from hierfeat.cells.options import whole
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, Planner, shared_columns
 from hierfeat.measuring.terms import Interval, Question
-from hierfeat.options import whole
-from hierfeat.records.cell import Cell, config_columns
 
 Point = dict[str, Any]
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from hierfeat.cells.cell import Cell
 from hierfeat.errors import InputError
 from hierfeat.measuring.launcher import Launcher
 from hierfeat.measuring.ledger import Ledger, Place
 from hierfeat.measuring.terms import Ladder, Proposal
-from hierfeat.records.cell import Cell
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.stopping import StoppingRule
 from hierfeat.sweeps.tracking.states import cell_states

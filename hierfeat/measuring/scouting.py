@@ -13,7 +13,7 @@ import numpy as np
 
 from hierfeat.measuring.evidence import TOP, Blocked, Evidence, rung_of, size
 from hierfeat.measuring.terms import Ending, Ladder, Run, Values
-from hierfeat.records.measurements import FIRST_PILOT_SEED
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 
 FIRST_RUNG = 4  # n = 4
 COARSE, FINE = 4, 2  # strides, in rungs: factors of 4 and 2 in n

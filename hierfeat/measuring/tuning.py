@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import Blocked
 from hierfeat.measuring.scouting import COARSE, FINE, FIRST_RUNG, Scout, Wanted
 from hierfeat.measuring.terms import Ending, Values
-from hierfeat.reading.values import Floats
 
 STEP = math.log(2)  # between a value and the neighbours that the parabola goes through
 SHORTEST_STEP = STEP / 4  # beside a cliff, such as divergence

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
+from hierfeat.cells.options import Metric
 from hierfeat.numerics.deferred import Tensor
-from hierfeat.options import Metric
 from hierfeat.problems import Fit, Problem
 
 

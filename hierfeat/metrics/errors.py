@@ -2,11 +2,11 @@
 
 import math
 
+from hierfeat.cells.options import Metric
 from hierfeat.errors import TrainingError
 from hierfeat.metrics.base import Measurement
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.streams import Map, in_blocks
-from hierfeat.options import Metric
 from hierfeat.problems import Fit, Problem
 
 

@@ -1,12 +1,12 @@
 """How much of the target's features a network has learned."""
 
+from hierfeat.cells.options import Metric
 from hierfeat.metrics.base import Measurement
 from hierfeat.numerics.deferred import Tensor, linalg, torch
 from hierfeat.numerics.devices import scipy_threads
 from hierfeat.numerics.gram import gram
 from hierfeat.numerics.quadratics import QuadraticMap, to_coordinates
 from hierfeat.numerics.streams import Map, in_blocks
-from hierfeat.options import Metric
 from hierfeat.problems import Fit, Problem
 from hierfeat.targets.features import LinearFeatures, QuadraticFeatures
 

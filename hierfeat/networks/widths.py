@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from hierfeat.cells.options import INFINITE, Option, setting, whole
 from hierfeat.errors import InputError
-from hierfeat.options import INFINITE, Option, setting, whole
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """torch and scipy, imported on first use.
 
 Planning a sweep imports every option, often on a login node where torch takes many seconds to
-load. So modules take these names from here. Only `hierfeat.models` imports torch itself.
+load. So modules take these names from here. Only `hierfeat.networks` imports torch itself.
 """
 
 import importlib

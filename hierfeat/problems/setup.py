@@ -4,10 +4,19 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from hierfeat.activations import Activation
+from hierfeat.cells.options import (
+    AUTO,
+    FRACTION,
+    NON_NEGATIVE,
+    Option,
+    Rule,
+    one_of,
+    setting,
+    whole,
+)
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.networks import Network
-from hierfeat.options import AUTO, FRACTION, NON_NEGATIVE, Option, Rule, one_of, setting, whole
 from hierfeat.targets.base import Target
 
 LARGEST_COMPACT = 20_000  # D, which d = 200 exceeds

@@ -6,13 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from hierfeat.cells.options import Option
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import send
 from hierfeat.numerics.polynomials import Polynomial
 from hierfeat.numerics.streams import BLOCK, Map, random_stream
-from hierfeat.options import Option
 from hierfeat.targets.exact import exact_moments, spiked_cubic_moments
 
 STANDARDISING_SAMPLES = 2**20

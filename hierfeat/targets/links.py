@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from hierfeat.cells.options import AUTO, FORMULA, setting, whole
+from hierfeat.cells.options.arithmetic import MISTAKES, evaluate_formula
 from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.polynomials import MAX_DEGREE, Polynomial
-from hierfeat.options import AUTO, FORMULA, setting, whole
-from hierfeat.options.arithmetic import MISTAKES, evaluate_formula
 from hierfeat.targets.base import Target
 
 NONLINEARITIES = ("tanh", "relu", "abs", "sign")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from hierfeat.cells.options import FORMULA, NUMBER, setting
 from hierfeat.errors import InputError
 from hierfeat.numerics.polynomials import Polynomial
-from hierfeat.options import FORMULA, NUMBER, setting
 from hierfeat.targets.links import parse_link
 from hierfeat.targets.quadratic import QuadraticTarget
 

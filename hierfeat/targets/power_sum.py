@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from hierfeat.cells.options import setting, whole
 from hierfeat.numerics.polynomials import MAX_DEGREE, Polynomial
-from hierfeat.options import setting, whole
 from hierfeat.targets.quadratic import QuadraticTarget
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import TEXT, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.numerics.streams import Map
-from hierfeat.options import TEXT, setting
 from hierfeat.targets.base import Target
 from hierfeat.targets.features import QuadraticFeatures
 from hierfeat.targets.matrices import block_count, check_features, feature_matrices

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import POSITIVE, setting
 from hierfeat.data import Data, Gaussian
 from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import Tensor, special
 from hierfeat.numerics.streams import Map
-from hierfeat.options import POSITIVE, setting
 from hierfeat.targets.base import Target
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import NON_NEGATIVE, Rule, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.numerics.streams import Map
-from hierfeat.options import NON_NEGATIVE, Rule, setting
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.targets.links import link_setting
 from hierfeat.targets.multi_index import MultiIndex

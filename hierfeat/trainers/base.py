@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from hierfeat.cells.host.generators import IMPORT_SEED, seeded
+from hierfeat.cells.options import Look, Option
 from hierfeat.errors import InputError
-from hierfeat.host.generators import IMPORT_SEED, seeded
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.options import Look, Option
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.options import Look, one_of, setting
 from hierfeat.errors import InputError
 from hierfeat.numerics.deferred import torch
-from hierfeat.options import Look, one_of, setting
 from hierfeat.problems import Problem, Setup
 from hierfeat.trainers.stages.descent import DescentTrainer
 from hierfeat.trainers.stages.own_model import OwnModelTrainer
@@ -26,4 +26,4 @@ class EndToEnd(OwnModelTrainer, DescentTrainer):
     def build(self, problem: Problem) -> "torch.nn.Module":
         if self.model:
             return self.own_module(problem)
-        return models.Perceptron(problem, self.scaling == "mup")
+        return networks.Perceptron(problem, self.scaling == "mup")

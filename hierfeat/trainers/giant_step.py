@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hierfeat.cells.options import BOOLEAN, NON_NEGATIVE, POSITIVE, Look, setting
 from hierfeat.data import Data, Sphere
 from hierfeat.errors import DivergenceError
-from hierfeat.models.layer import Layer
-from hierfeat.models.mean_field import correlations
+from hierfeat.networks.layer import Layer
+from hierfeat.networks.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.options import BOOLEAN, NON_NEGATIVE, POSITIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.stages.first_stage import paired

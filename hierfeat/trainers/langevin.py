@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hierfeat.cells.options import AUTO, POSITIVE, Look, setting
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
-from hierfeat.models.mean_field import MeanField
+from hierfeat.networks.mean_field import MeanField
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.streams import BLOCK, in_blocks
-from hierfeat.options import AUTO, POSITIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import Trainer
 

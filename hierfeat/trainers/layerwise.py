@@ -8,14 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.options import (
+    AUTO,
+    BOOLEAN,
+    NON_NEGATIVE,
+    NULL,
+    POSITIVE,
+    TEXT,
+    Look,
+    setting,
+    whole,
+)
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.polynomials import MAX_DEGREE, Polynomial
 from hierfeat.numerics.quadratics import quadratic_features
 from hierfeat.numerics.ridge import regressions
 from hierfeat.numerics.streams import BLOCK, SampleStream
-from hierfeat.options import AUTO, BOOLEAN, NON_NEGATIVE, NULL, POSITIVE, TEXT, Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.base import TargetFunction, standardise
 from hierfeat.targets.links import parse_link
@@ -118,7 +128,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return super().cost(setup) + removal + steps
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
-        embedding = models.frozen_embedding(problem)
+        embedding = networks.frozen_embedding(problem)
         function = self._second_target(problem)
         samples = problem.second_stage(function)
         # Cells with the same n₁ share W, and so one pass of the second stage as well.
@@ -139,7 +149,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return replace(super().restore(problem, weights), function=self._second_target(problem))
 
     def initial_weights(
-        self, problem: Problem, embedding: "models.Embedding"
+        self, problem: Problem, embedding: "networks.Embedding"
     ) -> tuple[Tensor, float]:
         """Return the w_j ~ N(0, εI) that each pair of neurons shares, and ε.
 
@@ -155,7 +165,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return problem.tensor(draws).mul_(math.sqrt(epsilon)), epsilon
 
     def learn_features(
-        self, problem: Problem, embedding: "models.Embedding", counts: Sequence[int]
+        self, problem: Problem, embedding: "networks.Embedding", counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[str, Any]]]:
         """Yield W after the first stage, for each n₁, with the hyperparameters that were used."""
         initial, epsilon = self.initial_weights(problem, embedding)
@@ -173,7 +183,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
                 yield W, {"epsilon": epsilon, "eta1": eta1, "path": batch.path}
 
     def _step(
-        self, problem: Problem, embedding: "models.Embedding", W: Tensor, descent: Tensor
+        self, problem: Problem, embedding: "networks.Embedding", W: Tensor, descent: Tensor
     ) -> tuple[Tensor, float]:
         """Return W - η₁(∇L + λ₁W) and η₁, where `descent` is -∇L."""
         auto = self.eta1 == "auto"
@@ -197,7 +207,7 @@ class Layerwise(StepTrainer, FrozenTrainer):
 
 
 def _unit_rate(
-    problem: Problem, embedding: "models.Embedding", start: Tensor, move: Tensor
+    problem: Problem, embedding: "networks.Embedding", start: Tensor, move: Tensor
 ) -> float:
     """The η at which start + η·move gives pre-activations of root mean square 1."""
     (c, b), (_, a) = mean_products(problem, embedding.then(start), embedding.then(move))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hierfeat.cells.options import POSITIVE, Look, one_of, setting, whole
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
-from hierfeat.models.layer import Layer
+from hierfeat.networks.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.ridge import Regression
-from hierfeat.options import POSITIVE, Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.base import Trainer

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hierfeat.cells.options import NON_NEGATIVE, Look, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
-from hierfeat.kernels.regression import fit_kernel
-from hierfeat.models import modules
-from hierfeat.models.jacobian import Jacobian
-from hierfeat.models.tangent import Tangent
+from hierfeat.networks import modules
+from hierfeat.networks.jacobian import Jacobian
+from hierfeat.networks.tangent import Tangent
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.kernels.regression import fit_kernel
 from hierfeat.numerics.streams import BLOCK, in_blocks
-from hierfeat.options import NON_NEGATIVE, Look, setting
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 from hierfeat.trainers.stages.kernel_ridge import KernelTrainer

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hierfeat.kernels.blocks import cross_product
-from hierfeat.kernels.functions import Kernel, KernelKeys
-from hierfeat.kernels.regression import fit_kernel
+from hierfeat.cells.options import Look
 from hierfeat.numerics.deferred import Tensor
-from hierfeat.options import Look
+from hierfeat.numerics.kernels.blocks import cross_product
+from hierfeat.numerics.kernels.functions import Kernel, KernelKeys
+from hierfeat.numerics.kernels.regression import fit_kernel
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.kernel_ridge import KernelTrainer
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from hierfeat.kernels.functions import Kernel, KernelKeys
-from hierfeat.kernels.theory import KernelSpectrum
-from hierfeat.options import Look
+from hierfeat.cells.options import Look
+from hierfeat.numerics.kernels.functions import Kernel, KernelKeys
+from hierfeat.numerics.kernels.theory import KernelSpectrum
 from hierfeat.problems import Problem
 from hierfeat.trainers.stages.kernel_ridge import PredictedTrainer
 

@@ -6,17 +6,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hierfeat.activations import Matched
+from hierfeat.cells.options import (
+    AUTO,
+    NON_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    Look,
+    one_of,
+    setting,
+    whole,
+)
 from hierfeat.errors import DivergenceError, InputError
 from hierfeat.metrics import reported
-from hierfeat.models import single_neuron
-from hierfeat.models.mean_field import MeanField
-from hierfeat.networks import Neuron
+from hierfeat.networks import Neuron, single_neuron
+from hierfeat.networks.mean_field import MeanField
 from hierfeat.numerics.chain import Chain, compiled_steps
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.devices import scipy_threads
 from hierfeat.numerics.neuron import neuron_steps
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.options import AUTO, NON_NEGATIVE, NUMBER, POSITIVE, Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.base import CurveTrainer
 from hierfeat.trainers.stages import overlap_chain

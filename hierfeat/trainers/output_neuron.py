@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from hierfeat import models
-from hierfeat.options import Look
+from hierfeat import networks
+from hierfeat.cells.options import Look
 from hierfeat.problems import Problem, Setup
 from hierfeat.trainers.stages.descent import DescentTrainer
 
@@ -19,5 +19,5 @@ class OutputNeuron(DescentTrainer):
         setup.require_layers(2)
         super().check(setup)
 
-    def build(self, problem: Problem) -> "models.Trainable":
-        return models.OutputNeuronNetwork(problem)
+    def build(self, problem: Problem) -> "networks.Trainable":
+        return networks.OutputNeuronNetwork(problem)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hierfeat import models
-from hierfeat.models.layer import Layer
+from hierfeat import networks
+from hierfeat.cells.options import Look, setting, whole
+from hierfeat.networks.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.links import hermite
 from hierfeat.numerics.ridge import regressions
 from hierfeat.numerics.streams import BLOCK, Map
-from hierfeat.options import Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.readout import (
     ReadoutTrainer,
@@ -58,7 +58,7 @@ class PolynomialFeature(TwoStageTrainer, ReadoutTrainer):
         return self._layer(problem, weights["w"], weights["b"]).fit(weights["a"])
 
     def _polynomials(self, problem: Problem) -> Map:
-        V = models.inner_weights(problem) / math.sqrt(problem.d)
+        V = networks.inner_weights(problem) / math.sqrt(problem.d)
         # Each degree gets neurons in proportion to the number of its polynomials.
         totals = [math.comb(problem.d + k, k) for k in range(self.degree + 1)]
         cuts = [math.ceil(len(V) * total / totals[-1]) for total in totals[:-1]]

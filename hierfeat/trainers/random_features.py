@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.options import Look
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.quadratics import QuadraticMap
-from hierfeat.options import Look
 from hierfeat.problems import Fit, Problem
 from hierfeat.trainers.stages.frozen import FrozenTrainer
 from hierfeat.trainers.stages.readout import unit_scale
@@ -20,7 +20,7 @@ class RandomFeatures(FrozenTrainer):
     look = Look("Random features", "#D55E00", "s")
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
-        embedding = models.frozen_embedding(problem)
+        embedding = networks.frozen_embedding(problem)
         if problem.network.wide:
             inner = _unit_length(problem, embedding)
             yield from self.fit_wide_layer(problem, embedding, inner, problem.training(), ns)
@@ -31,10 +31,10 @@ class RandomFeatures(FrozenTrainer):
         yield from self.fit_network(problem, embedding, W, problem.training(), ns)
 
 
-def _unit_length(problem: Problem, embedding: "models.Embedding") -> dict[str, Tensor]:
+def _unit_length(problem: Problem, embedding: "networks.Embedding") -> dict[str, Tensor]:
     """Describe h, scaled so that E|h|² = 1."""
     root = math.sqrt(embedding.width)
-    if isinstance(embedding, models.QuadraticEmbedding):
+    if isinstance(embedding, networks.QuadraticEmbedding):
         h = QuadraticMap(embedding.mixing)
         return {"matrix": h.matrix * (unit_scale(problem, h) / root)}
     return {"scale": torch.tensor(unit_scale(problem, embedding) / root, dtype=torch.float64)}

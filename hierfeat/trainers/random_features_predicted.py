@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierfeat.cells.options import Look
 from hierfeat.errors import InputError
-from hierfeat.kernels.theory import KernelSpectrum
-from hierfeat.kernels.wide_layer import hermite_coefficients
 from hierfeat.numerics.harmonics import times_q2
-from hierfeat.options import Look
+from hierfeat.numerics.kernels.theory import KernelSpectrum
+from hierfeat.numerics.kernels.wide_layer import hermite_coefficients
 from hierfeat.problems import Problem, Setup
 from hierfeat.trainers.stages.kernel_ridge import PredictedTrainer
 

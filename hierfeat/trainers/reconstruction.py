@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.options import setting, whole
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.numerics.deferred import torch
 from hierfeat.numerics.moment import label_moments
 from hierfeat.numerics.quadratics import quadratic_features, to_coordinates
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.options import setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.assumptions import expected_hessian
 from hierfeat.targets.features import QuadraticFeatures
@@ -45,8 +45,8 @@ class Reconstruction(CurveTrainer):
         )
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
-        embedding, features = models.frozen_embedding(problem), problem.function.features
-        assert isinstance(embedding, models.QuadraticEmbedding) and isinstance(
+        embedding, features = networks.frozen_embedding(problem), problem.function.features
+        assert isinstance(embedding, networks.QuadraticEmbedding) and isinstance(
             features, QuadraticFeatures
         )
         mixing = embedding.mixing[:, :-1].double()

@@ -6,13 +6,13 @@ it. Short of an exact fit it also tries the plain start, and keeps the lower tra
 
 from dataclasses import dataclass
 
+from hierfeat.cells.options import NULL, Look, setting, whole
 from hierfeat.data import Data
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.eigenfeatures import QuadraticEstimate
 from hierfeat.numerics.gauss_newton import DirectSteps, IterativeSteps, gauss_newton
 from hierfeat.numerics.links import Link
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.options import NULL, Look, setting, whole
 from hierfeat.problems import Cost, Setup
 from hierfeat.trainers.spectral import Spectral
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hierfeat.cells.options import POSITIVE, Look, setting, whole
 from hierfeat.errors import TrainingError
-from hierfeat.kernels.blocks import cross_product, gram_matrix
 from hierfeat.metrics import reported
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.kernels.blocks import cross_product, gram_matrix
 from hierfeat.numerics.ridge import solve_ridge
-from hierfeat.options import POSITIVE, Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.features import LinearFeatures
 from hierfeat.trainers.base import Trainer

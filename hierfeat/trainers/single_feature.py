@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.options import Look
 from hierfeat.numerics.streams import running_means
-from hierfeat.options import Look
 from hierfeat.problems import Fit, Problem, Setup
 from hierfeat.trainers.stages.first_stage import paired
 from hierfeat.trainers.stages.frozen import FrozenTrainer
@@ -28,7 +28,7 @@ class SingleFeature(StepTrainer, FrozenTrainer):
         super().check(setup)
 
     def _curve(self, problem: Problem, ns: Sequence[int]) -> Iterator[Fit]:
-        embedding = models.frozen_embedding(problem)
+        embedding = networks.frozen_embedding(problem)
         m1 = problem.network.neurons
         initial_biases = uniform_biases(problem, "initial biases")[: m1 // 2]
         slopes = problem.activation.outer_slope(initial_biases)

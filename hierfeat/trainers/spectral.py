@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hierfeat.cells.options import Look, one_of, setting, whole
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.metrics import reported
@@ -17,7 +18,6 @@ from hierfeat.numerics.eigenfeatures import DENSE_LIMIT, QuadraticEstimate, top_
 from hierfeat.numerics.links import Link
 from hierfeat.numerics.polynomials import Polynomial
 from hierfeat.numerics.streams import BLOCK, hold_out
-from hierfeat.options import Look, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 

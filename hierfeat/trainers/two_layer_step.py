@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hierfeat.cells.options import NON_NEGATIVE, POSITIVE, Look, setting, whole
 from hierfeat.data import Sphere
 from hierfeat.errors import DivergenceError, InputError
-from hierfeat.models.layer import Layer
-from hierfeat.models.mean_field import correlations
+from hierfeat.networks.layer import Layer
+from hierfeat.networks.mean_field import correlations
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.ridge import Regression
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.options import NON_NEGATIVE, POSITIVE, Look, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.first_stage import paired
 from hierfeat.trainers.stages.readout import (

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hierfeat.records.cell import Cell
-from hierfeat.records.provenance import git_commit, local_changes
-from hierfeat.records.store import OnDamage
+from hierfeat.cells.cell import Cell
+from hierfeat.store.provenance import git_commit, local_changes
+from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.launch import Process, Settings

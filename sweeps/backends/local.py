@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host import machine
 from hierfeat.errors import StoreError
-from hierfeat.host import machine
-from hierfeat.records.cell import Cell
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.backends.standing import StandingJob

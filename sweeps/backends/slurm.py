@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host import machine
 from hierfeat.errors import InputError
-from hierfeat.host import machine
-from hierfeat.host.slurm import SlurmError, chosen_cluster
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.packing import GB, pack
+from hierfeat.sweeps.slurm import SlurmError, chosen_cluster
 from hierfeat.sweeps.tracking.display import plural
 from hierfeat.sweeps.tracking.launch import CANCELLED, Launch, launch_paths, publish
 from hierfeat.sweeps.tracking.plan import Plan, make_plan

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 from hierfeat.errors import StoreError
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 PACKAGE = Path(__file__).parents[2]
 # A script's own folder comes first on Python's path, ahead of the installed package.

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from hierfeat.records.cell import Cell
+from hierfeat.cells.cell import Cell
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.tracking.launch import Launch
 

@@ -14,10 +14,10 @@ from typing import Any
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
+from hierfeat.cells.host.machine import GPU_VARIABLES
 from hierfeat.errors import InputError
-from hierfeat.host import slurm
-from hierfeat.host.machine import GPU_VARIABLES
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
+from hierfeat.sweeps import slurm
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.packing import Pack, Resources
 from hierfeat.sweeps.tracking.launch import Launch

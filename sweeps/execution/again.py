@@ -9,19 +9,19 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from hierfeat import experiments
-from hierfeat.host.machine import available_cores, threads_within
-from hierfeat.host.process import extend_import_path
-from hierfeat.records.cell import Cell
-from hierfeat.records.code import use_saved_modules
-from hierfeat.records.origins import Origin
-from hierfeat.records.store import Failure, Record, Store
+from hierfeat.cells import experiments
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.code.modules import use_saved_modules
+from hierfeat.cells.host.machine import available_cores, threads_within
+from hierfeat.cells.host.process import extend_import_path
+from hierfeat.store.origins import Origin
+from hierfeat.store.records import Failure, Record, Store
 from hierfeat.sweeps.execution.runner import run_curve
 from hierfeat.sweeps.execution.worker import THREAD_VARIABLES
 
 # It finds this very hierfeat, and then leaves the import path as a job has it.
 _PROGRAM = (
-    f"import sys; sys.path.insert(0, {str(Path(experiments.__file__).parents[2])!r}); "
+    f"import sys; sys.path.insert(0, {str(Path(experiments.__file__).parents[3])!r}); "
     f"import hierfeat; del sys.path[0]; from {__name__} import main; main()"
 )
 

@@ -13,10 +13,10 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from hierfeat.cells.host.machine import available_cores, available_memory, gpu_workers, visible_gpus
+from hierfeat.cells.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.errors import StoreError
-from hierfeat.host import slurm
-from hierfeat.host.machine import available_cores, available_memory, gpu_workers, visible_gpus
-from hierfeat.host.process import STOP_SIGNALS, collect_garbage_rarely
+from hierfeat.sweeps import slurm
 from hierfeat.sweeps.execution.pool import run_pool
 from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
 from hierfeat.sweeps.execution.rivals import rivals_of

@@ -11,7 +11,7 @@ from io import FileIO
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from hierfeat.host.machine import BASE_MEMORY
+from hierfeat.cells.host.machine import BASE_MEMORY
 from hierfeat.sweeps.execution.worker import SPENT, Message, serve
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hierfeat.host import slurm
-from hierfeat.records.store import Store, write_atomically
+from hierfeat.store.records import Store, write_atomically
+from hierfeat.sweeps import slurm
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import Journal, append_event
 from hierfeat.sweeps.tracking.launch import Launch

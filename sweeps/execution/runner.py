@@ -5,13 +5,13 @@ import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hierfeat import experiments
+from hierfeat.cells import experiments
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host.machine import peak_memory
 from hierfeat.errors import DivergenceError, StoreError
-from hierfeat.host.machine import peak_memory
-from hierfeat.records.cell import Cell
-from hierfeat.records.loaded import Watch, watch
-from hierfeat.records.provenance import provenance
-from hierfeat.records.store import ALIASES, DIVERGED, Failure, Record, Store
+from hierfeat.store.loaded import Watch, watch
+from hierfeat.store.provenance import provenance
+from hierfeat.store.records import ALIASES, DIVERGED, Failure, Record, Store
 
 
 def run_curve(
@@ -62,7 +62,7 @@ def _with_code(record: Record, cell: Cell, loaded: Watch) -> Record:
 
 
 def _diverged(cell: Cell, store: Store, device: str, error: Exception, seconds: float) -> Record:
-    from hierfeat.records.kept import keep  # it imports numpy
+    from hierfeat.store.kept import keep  # it imports numpy
 
     keep(store, cell, weights={}, history={})
     return Record(

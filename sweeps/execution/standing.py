@@ -12,9 +12,9 @@ import signal
 import sys
 from pathlib import Path
 
-from hierfeat import experiments
+from hierfeat.cells import experiments
+from hierfeat.cells.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.errors import StoreError
-from hierfeat.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.sweeps.execution.job import noted_signals, run_job
 from hierfeat.sweeps.execution.worker import limit_threads
 from hierfeat.sweeps.tracking.launch import Launch

@@ -14,15 +14,15 @@ from functools import cache
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from hierfeat import experiments
+from hierfeat.cells import experiments
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.code.modules import use_saved_modules
+from hierfeat.cells.experiments.neighbours import lasting_imports
+from hierfeat.cells.host.generators import seed_generators
+from hierfeat.cells.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.errors import StoreError
-from hierfeat.experiments.neighbours import lasting_imports
-from hierfeat.host.generators import seed_generators
-from hierfeat.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
-from hierfeat.records.code import use_saved_modules
-from hierfeat.records.store import DIVERGED, Failure, Record, Store
+from hierfeat.store.records import DIVERGED, Failure, Record, Store
 from hierfeat.sweeps.execution.rivals import Rival, rivals_of
 from hierfeat.sweeps.execution.runner import run_curve
 from hierfeat.sweeps.planning.ladder import Curve

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from hierfeat.errors import InputError
-from hierfeat.options import (
+from hierfeat.cells.options import (
     AUTO,
     BOOLEAN,
     LINE,
@@ -19,7 +18,8 @@ from hierfeat.options import (
     setting,
     whole,
 )
-from hierfeat.options.arithmetic import evaluate_count
+from hierfeat.cells.options.arithmetic import evaluate_count
+from hierfeat.errors import InputError
 
 TEXT_KEYS = ("partition", "account", "qos", "constraint", "gres", "mem_per_gpu")
 PER_D_KEYS = ("timeout_min", "mem_gb", "cpus", "gpus")

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from hierfeat.config.composer import Composer
-from hierfeat.config.keys import LAUNCH_KEYS, NAME
-from hierfeat.host import machine
-from hierfeat.records.cell import Cell
-from hierfeat.records.code import save_modules
-from hierfeat.records.commands import save_command
-from hierfeat.records.origins import save_origins
-from hierfeat.records.store import Store
-from hierfeat.records.versions import Versions
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.code.modules import save_modules
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.config.keys import LAUNCH_KEYS, NAME
+from hierfeat.cells.host import machine
+from hierfeat.store.commands import save_command
+from hierfeat.store.origins import save_origins
+from hierfeat.store.records import Store
+from hierfeat.store.versions import Versions
 from hierfeat.sweeps.planning.cluster import Cluster, LocalCluster, read_cluster
 from hierfeat.sweeps.planning.grid import expand
 from hierfeat.sweeps.planning.ladder import Curve

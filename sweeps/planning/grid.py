@@ -10,24 +10,24 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from hierfeat.config import Composer
-from hierfeat.config.overrides import Span, no_grid
-from hierfeat.errors import InputError
-from hierfeat.goals.candidates import chosen_on_the_fitted_metric
-from hierfeat.messages import log
-from hierfeat.options import catalogue, whole
-from hierfeat.options.arithmetic import (
+from hierfeat.cells.cell import TUNED_PREFIX, Cell, config_columns
+from hierfeat.cells.config import Composer
+from hierfeat.cells.config.overrides import Span, no_grid
+from hierfeat.cells.options import catalogue, whole
+from hierfeat.cells.options.arithmetic import (
     dimensions,
     evaluate_count,
     names_in,
     place_name,
     split_arguments,
 )
-from hierfeat.options.formulas import formula_value, is_arithmetic
-from hierfeat.options.keys import unknown_key
-from hierfeat.options.rules import is_number
-from hierfeat.records.cell import TUNED_PREFIX, Cell, config_columns
-from hierfeat.records.versions import Versions
+from hierfeat.cells.options.formulas import formula_value, is_arithmetic
+from hierfeat.cells.options.keys import unknown_key
+from hierfeat.cells.options.rules import is_number
+from hierfeat.errors import InputError
+from hierfeat.messages import log
+from hierfeat.store.candidates import chosen_on_the_fitted_metric
+from hierfeat.store.versions import Versions
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.request import Block
 from hierfeat.sweeps.planning.stopping import StopKeys, StoppingRule

@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
 
-from hierfeat.goals.candidates import Candidate, candidate_name, choose
-from hierfeat.goals.goal import Goal
-from hierfeat.records.cell import TUNED_PREFIX, Cell, config_columns
-from hierfeat.records.store import DIVERGED
+from hierfeat.cells.cell import TUNED_PREFIX, Cell, config_columns
+from hierfeat.store.candidates import Candidate, candidate_name, choose
+from hierfeat.store.goal import Goal
+from hierfeat.store.records import DIVERGED
 from hierfeat.sweeps.planning.stopping import StoppingRule
 
 Results = Mapping[str, Mapping[str, float]]  # the metrics of finished cells, by id

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hierfeat.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
-from hierfeat.records.cell import Cell
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.ladder import Curve
 

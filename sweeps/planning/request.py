@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hierfeat.config import Composer, parse_overrides
-from hierfeat.config.overrides import (
+from hierfeat.cells.config import Composer, parse_overrides
+from hierfeat.cells.config.overrides import (
     MAX_VALUES,
     SWEEP_FUNCTION,
     Options,
@@ -15,10 +15,10 @@ from hierfeat.config.overrides import (
     read_span,
     refuse_hydra_habits,
 )
+from hierfeat.cells.options.arithmetic import split_arguments
+from hierfeat.cells.options.catalogue import CHOICES, GROUPS
+from hierfeat.cells.options.rules import unquote
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import split_arguments
-from hierfeat.options.catalogue import CHOICES, GROUPS
-from hierfeat.options.rules import unquote
 from hierfeat.sweeps.planning.cluster import PER_D_KEYS, TEXT_KEYS
 from hierfeat.sweeps.planning.interpolation import resolve
 from hierfeat.sweeps.planning.sweep_file import read_sweep_file

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
-from hierfeat.goals.goal import Goal, suggested_direction
-from hierfeat.options import BOOLEAN, NULL, NUMBER, TEXT, Option, catalogue, setting, whole
+from hierfeat.cells.options import BOOLEAN, NULL, NUMBER, TEXT, Option, catalogue, setting, whole
+from hierfeat.store.goal import Goal, suggested_direction
 
 __all__ = ["StoppingRule"]
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from hierfeat.cells.cell import REVISION, Cell, config_columns
+from hierfeat.cells.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
+from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
-from hierfeat.goals.candidates import Choice, choose, doubts
-from hierfeat.goals.goal import suggested_direction
-from hierfeat.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
-from hierfeat.options.rules import is_number
-from hierfeat.records.cell import REVISION, Cell, config_columns
-from hierfeat.records.store import Store
-from hierfeat.records.tunings import StoredTuning, grid_of
+from hierfeat.store.candidates import Choice, choose, doubts
+from hierfeat.store.goal import suggested_direction
+from hierfeat.store.records import Store
+from hierfeat.store.tunings import StoredTuning, grid_of
 from hierfeat.sweeps.planning.ladder import Results, as_candidate, number
 
 _KEYS = Rule(

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hierfeat.records.cell import Cell, config_columns
-from hierfeat.records.store import Store
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.journal import cause_pattern
 from hierfeat.sweeps.tracking.states import STATES, CellState
 from hierfeat.sweeps.tracking.survey import Job

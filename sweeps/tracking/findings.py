@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hierfeat.messages import log
-from hierfeat.records.store import DIVERGED
+from hierfeat.store.records import DIVERGED
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Results
 from hierfeat.sweeps.tracking.display import labels, plural

@@ -8,10 +8,10 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from hierfeat.host.slurm import SlurmError
+from hierfeat.cells.cell import Cell
 from hierfeat.messages import log
-from hierfeat.records.cell import Cell
 from hierfeat.sweeps.planning.packing import seconds
+from hierfeat.sweeps.slurm import SlurmError
 from hierfeat.sweeps.tracking.display import duration, waiting_for
 from hierfeat.sweeps.tracking.states import is_held
 from hierfeat.sweeps.tracking.survey import Job, QueueCache, survey

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.errors import StoreError
-from hierfeat.records.writing import patiently
+from hierfeat.store.writing import patiently
 from hierfeat.sweeps.tracking.launch import Process
 
 

@@ -25,10 +25,10 @@ from pathlib import Path
 
 import psutil
 
+from hierfeat.cells.cell import NUMERICS_VERSION
 from hierfeat.errors import InputError, StoreError
-from hierfeat.records.cell import NUMERICS_VERSION
-from hierfeat.records.store import Store, write_atomically
-from hierfeat.records.writing import patiently
+from hierfeat.store.records import Store, write_atomically
+from hierfeat.store.writing import patiently
 from hierfeat.sweeps.planning.ladder import Curve
 
 FORMAT_VERSION = 1

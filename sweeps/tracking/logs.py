@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from hierfeat.config import parse_overrides
+from hierfeat.cells.cell import config_columns
+from hierfeat.cells.config import parse_overrides
+from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.errors import InputError
-from hierfeat.options.arithmetic import evaluate_count
-from hierfeat.records.cell import config_columns
 from hierfeat.sweeps.tracking.display import cause_summary
 from hierfeat.sweeps.tracking.states import CellState
 

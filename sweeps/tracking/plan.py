@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host import machine
 from hierfeat.errors import InputError
-from hierfeat.host import machine
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import OnDamage
+from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Curve, Results

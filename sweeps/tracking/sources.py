@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from hierfeat.errors import StoreError
-from hierfeat.records.store import OnDamage, Store
+from hierfeat.store.records import OnDamage, Store
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.survey import read_launches, reporting_damage
 

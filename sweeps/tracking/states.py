@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from hierfeat.records.cell import NUMERICS_VERSION, Cell
-from hierfeat.records.store import Failure, OnDamage, Record, Store
+from hierfeat.cells.cell import NUMERICS_VERSION, Cell
+from hierfeat.store.records import Failure, OnDamage, Record, Store
 from hierfeat.sweeps.planning.ladder import Curve, Results
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.survey import Job, read_launches, reporting_damage, survey_or_guess

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierfeat.errors import InputError, StoreError
-from hierfeat.host import slurm
-from hierfeat.records.store import OnDamage
+from hierfeat.store.records import OnDamage
+from hierfeat.sweeps import slurm
 from hierfeat.sweeps.tracking.journal import Journal, read_journal
 from hierfeat.sweeps.tracking.launch import CANCELLED, Launch
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hierfeat.cells.cell import Cell
 from hierfeat.cli.main import main
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.store.records import Record, Store
 
 
 @pytest.fixture

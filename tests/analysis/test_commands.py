@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hierfeat.analysis import fit
+from hierfeat.analysis.importing.spelling import defuse, restore
 from hierfeat.analysis.output.figures import make_figures
 from hierfeat.analysis.output.summary import TABLES
-from hierfeat.reading.spelling import defuse, restore
-from hierfeat.records.store import Failure, Store
+from hierfeat.store.records import Failure, Store
 
 MSE = ("--metric", "test_mse", "--threshold", 0.3)
 LABELS = ["<b>", "=1+1", "$x_1", "$x^$", "_a_b%"]

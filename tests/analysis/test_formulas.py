@@ -7,7 +7,7 @@ import pytest
 from hierfeat import InputError, sweep
 from hierfeat.analysis import Layout, fit, read_curves
 from hierfeat.analysis.tables.formulas import evaluate_names
-from hierfeat.options.arithmetic import MISTAKES
+from hierfeat.cells.options.arithmetic import MISTAKES
 
 
 def grid(**axes):

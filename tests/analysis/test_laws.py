@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from hierfeat import InputError, fit_laws
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.cells.cell import Cell
+from hierfeat.store.records import Record, Store
 
 D = (8, 12, 16, 24, 32)
 POWER, BOTH = "c*d**k", "c*d**k*target.r**j"

@@ -8,17 +8,17 @@ import pytest
 
 from hierfeat.analysis import fit, read_curves
 from hierfeat.analysis.estimation.families import fit_laws
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.cells.options import catalogue
 from hierfeat.cli.main import main
 from hierfeat.errors import InputError
-from hierfeat.options import catalogue
-from hierfeat.records.cell import Cell, config_columns
-from hierfeat.records.measurements import (
+from hierfeat.store.measurements import (
     FIRST_PILOT_SEED,
     TUNED,
     StoredMeasurement,
     stored_measurements,
 )
-from hierfeat.records.store import Record, Store
+from hierfeat.store.records import Record, Store
 
 D = (8, 16, 32)
 

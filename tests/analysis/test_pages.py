@@ -18,10 +18,10 @@ from PIL import Image
 from hierfeat import InputError, sweep
 from hierfeat.analysis import draw_figures, draw_histories, fit, fit_beta, fit_laws
 from hierfeat.analysis.output.labels import read_labels
+from hierfeat.cells.cell import Cell
 from hierfeat.cli import figures as figures_command
-from hierfeat.records.cell import Cell
-from hierfeat.records.kept import save_arrays
-from hierfeat.records.store import Record, Store
+from hierfeat.store.kept import save_arrays
+from hierfeat.store.records import Record, Store
 
 ROOT = Path(__file__).parents[2]
 MSE = ("--metric", "test_mse", "--threshold", 0.3)

@@ -1,6 +1,6 @@
 """A function from a script or a notebook gives in a sweep what it gives when it is called."""
 
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 KINDS = """
     import abc, collections, dataclasses, enum, typing, xml.dom.minidom

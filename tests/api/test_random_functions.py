@@ -6,7 +6,7 @@ import sys
 
 from jupyter_client.manager import KernelManager
 
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 # Each makes {new} from the function {old}, with the numbers {a} and {b}.
 LAYERS = [

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from hierfeat.analysis.paper import atlas
+from hierfeat.cells.options.formulas import mentions_d
 from hierfeat.cli.main import main
-from hierfeat.options.formulas import mentions_d
 
 DOCS = Path(__file__).parents[2] / "docs"
 

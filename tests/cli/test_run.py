@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from hierfeat.cells.host.machine import visible_gpus
 from hierfeat.cli.main import main
-from hierfeat.host.machine import visible_gpus
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 SMALL = ["d=8", "n=256", "network.m1=32", "n_test=512"]
 BAD = [

@@ -16,8 +16,8 @@ import sys
 import traceback
 from functools import partial
 
+from hierfeat.cells.config import Composer
 from hierfeat.cli.main import COMMANDS
-from hierfeat.config import Composer
 
 LIBRARIES = ("torch", "scipy.linalg", "scipy.optimize", "scipy.special", "matplotlib.figure")
 

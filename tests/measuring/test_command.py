@@ -16,7 +16,7 @@ from hierfeat.errors import InputError
 from hierfeat.measuring import launcher, loop
 from hierfeat.measuring.definition import read_budget, read_measurement, read_question
 from hierfeat.measuring.terms import Ending, Interval, Ladder, Proposal
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 ROOT = Path(__file__).parents[2]
 MINE = """

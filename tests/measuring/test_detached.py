@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hierfeat.measuring.presence import entries
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.launch import launch_paths
 
 pytestmark = pytest.mark.slow

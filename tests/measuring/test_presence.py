@@ -15,12 +15,12 @@ from hierfeat.cli.main import main
 from hierfeat.errors import InputError
 from hierfeat.measuring import presence
 from hierfeat.measuring.presence import Presence, detach, entries
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 WAITING = """
 import sys, time
 from hierfeat.measuring.presence import Presence
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 with Presence(Store(sys.argv[1]), "hierfeat measure x") as presence:
     presence.say("k = 1.0 so far")
     print(flush=True)

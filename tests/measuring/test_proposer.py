@@ -11,7 +11,7 @@ import pytest
 
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.terms import Clock, Interval, Question
-from hierfeat.records.measurements import FIRST_PILOT_SEED
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "measure_designs.py"))
 Design, measure = simulation["Design"], simulation["measure"]

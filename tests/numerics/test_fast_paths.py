@@ -6,7 +6,7 @@ import torch
 
 from hierfeat import Problem
 from hierfeat.activations import Pair
-from hierfeat.models.layer import Layer
+from hierfeat.networks.layer import Layer
 from hierfeat.numerics import gauss_newton, ridge
 from hierfeat.numerics.gram import gram
 from hierfeat.numerics.quadratics import CentredQuadratics, quadratic_features

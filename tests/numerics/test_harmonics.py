@@ -10,7 +10,7 @@ from scipy import special
 from hierfeat import Gaussian, Problem, Sphere
 from hierfeat.activations import Pair
 from hierfeat.activations.pair import NAMES, smooth_abs
-from hierfeat.models.embeddings import RandomEmbedding, frozen_embedding, inner_weights
+from hierfeat.networks.embeddings import RandomEmbedding, frozen_embedding, inner_weights
 from hierfeat.networks.widths import ThreeLayer
 from hierfeat.numerics.harmonics import (
     dimension,

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hierfeat.cells.experiments.learning import build
 from hierfeat.cli.main import main
-from hierfeat.experiments.learning import build
 from hierfeat.problems.assumptions import expected_hessian, inspect
 from hierfeat.targets import TargetFunction
 from hierfeat.targets.links import parse_link

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.states import store_states
 
 

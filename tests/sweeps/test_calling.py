@@ -11,10 +11,10 @@ import pytest
 
 import hierfeat
 from hierfeat import InputError
+from hierfeat.cells.cell import Cell
 from hierfeat.measuring.definition import read_measurement, read_question
 from hierfeat.measuring.ledger import read_ledgers
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.store.records import Record, Store
 from hierfeat.sweeps.sweep import sweep_cells
 
 # As release 9a1a06b computed them, at d=4 n=8 seed=3.

@@ -9,8 +9,8 @@ import pytest
 
 from hierfeat import InputError, fit, load, sweep
 from hierfeat.analysis import draw_figures, save_figures
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.cells.cell import Cell
+from hierfeat.store.records import Record, Store
 from hierfeat.sweeps.sweep import sweep_cells
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

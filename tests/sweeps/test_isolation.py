@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import hierfeat
-from hierfeat.experiments import learning
-from hierfeat.records.store import Store
+from hierfeat.cells.experiments import learning
+from hierfeat.store.records import Store
 from hierfeat.sweeps.sweep import sweep_cells
 from hierfeat.targets import Target
 from hierfeat.trainers import Fit, Trainer, evaluate

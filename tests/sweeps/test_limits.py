@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hierfeat.experiments.learning import build
-from hierfeat.host import machine
+from hierfeat.cells.experiments.learning import build
+from hierfeat.cells.host import machine
 from hierfeat.problems import setup
 from hierfeat.targets.exact import spiked_cubic_moments
 

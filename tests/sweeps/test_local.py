@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from hierfeat.cli.main import main
-from hierfeat.records.store import Store
+from hierfeat.store.records import Store
 
 
 def gone(pid):

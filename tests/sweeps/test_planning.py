@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hierfeat import InputError, sweep
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host.machine import BASE_MEMORY
 from hierfeat.cli.main import main
-from hierfeat.host.machine import BASE_MEMORY
-from hierfeat.records.cell import Cell
 from hierfeat.sweeps.backends.local import Local
 from hierfeat.sweeps.planning.cluster import LocalCluster, SlurmCluster
 from hierfeat.sweeps.planning.definition import read_sweep
@@ -212,9 +212,9 @@ def test_a_site_file_lies_under_the_command_line(tmp_path):
     ],
 )
 def test_the_pool_shares_the_cores(cores, gpus, cluster, expected, monkeypatch):
-    monkeypatch.setattr("hierfeat.host.machine.available_cores", lambda: cores)
-    monkeypatch.setattr("hierfeat.host.machine.available_memory", lambda: 1e12)
-    monkeypatch.setattr("hierfeat.host.machine._ask_gpus", lambda field: [])
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_cores", lambda: cores)
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_memory", lambda: 1e12)
+    monkeypatch.setattr("hierfeat.cells.host.machine._ask_gpus", lambda field: [])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert Local(read_sweep(None, ["seed=range(16)"], []), print, cluster).pool_size() == expected
@@ -223,8 +223,8 @@ def test_the_pool_shares_the_cores(cores, gpus, cluster, expected, monkeypatch):
 def test_little_memory_means_fewer_workers_with_more_threads(monkeypatch):
     sweep = read_sweep(None, ["seed=range(16)"], [])
     each = sweep.curves[0].cells[0].memory + BASE_MEMORY
-    monkeypatch.setattr("hierfeat.host.machine.available_cores", lambda: 8)
-    monkeypatch.setattr("hierfeat.host.machine.available_memory", lambda: 2.5 * each)
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_cores", lambda: 8)
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_memory", lambda: 2.5 * each)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert Local(sweep, print, LocalCluster()).pool_size() == (2, 4)
 
@@ -272,9 +272,9 @@ def test_curves_of_unknown_cost_get_a_job_each():
 )
 def test_small_cells_share_a_gpu_that_allows_it(overrides, mode, expected, monkeypatch):
     answers = {"compute_mode": [mode] * 2, "memory.total": ["40960"] * 2}
-    monkeypatch.setattr("hierfeat.host.machine._ask_gpus", answers.get)
-    monkeypatch.setattr("hierfeat.host.machine.available_cores", lambda: 16)
-    monkeypatch.setattr("hierfeat.host.machine.available_memory", lambda: 1e12)
+    monkeypatch.setattr("hierfeat.cells.host.machine._ask_gpus", answers.get)
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_cores", lambda: 16)
+    monkeypatch.setattr("hierfeat.cells.host.machine.available_memory", lambda: 1e12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     sweep = read_sweep(None, ["seed=range(16)", *overrides], [])

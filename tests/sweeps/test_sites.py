@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from hierfeat.host import machine
-from hierfeat.records.cell import Cell
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.host import machine
 from hierfeat.sweeps.backends.slurm import Slurm
 from hierfeat.sweeps.backends.submit import _own_environment
 from hierfeat.sweeps.execution.requeue import requeue

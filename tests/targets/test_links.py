@@ -8,8 +8,8 @@ import torch
 from scipy import special
 
 from hierfeat import InputError
+from hierfeat.cells.experiments.learning import build
 from hierfeat.cli.main import main
-from hierfeat.experiments.learning import build
 from hierfeat.targets.expansion import link_exponents
 from hierfeat.targets.links import parse_formula
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from hierfeat import Gaussian, InputError, Problem, Sphere, TrainingError
-from hierfeat.experiments.learning import build
+from hierfeat.cells.experiments.learning import build
 from hierfeat.targets import MultiIndex, PolynomialLink, PowerSum
 from hierfeat.targets.base import standardise
 from hierfeat.targets.matrices import feature_matrices

@@ -130,7 +130,7 @@ class Subclass(DescentTrainer):
 
 class Faultless(DescentTrainer):
     def build(self, problem):
-        from hierfeat.models import Perceptron
+        from hierfeat.networks import Perceptron
 
         return Perceptron(problem, False)
 

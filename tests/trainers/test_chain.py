@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from hierfeat import InputError
+from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import DivergenceError
-from hierfeat.experiments.learning import build
-from hierfeat.models import single_neuron
+from hierfeat.networks import single_neuron
 from hierfeat.numerics.neuron import neuron_steps
 from hierfeat.trainers import evaluate
 

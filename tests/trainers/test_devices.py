@@ -3,8 +3,8 @@ import re
 import pytest
 import torch
 
-from hierfeat.config import Composer
-from hierfeat.models.mean_field import MeanField
+from hierfeat.cells.config import Composer
+from hierfeat.networks.mean_field import MeanField
 
 # Each trainer gets a target that it learns in a few steps. Two runs that learn nothing agree too.
 LINEAR = "target=single_index target.link=z1+z1**2/2"

@@ -8,12 +8,12 @@ import pytest
 import torch
 from pretend_gpu import PretendGpu
 
-from hierfeat.config import Composer
+from hierfeat.cells.config import Composer
+from hierfeat.cells.experiments.learning import build
 from hierfeat.data import File
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError, TrainingError
-from hierfeat.experiments.learning import build
-from hierfeat.records.measurements import FIRST_PILOT_SEED
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 
 ROWS = 1000
 RNG = np.random.default_rng(0)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from pretend_gpu import PretendGpu, on_gpu, tensors
 
-from hierfeat.experiments.learning import build
-from hierfeat.kernels.packed import factorise
+from hierfeat.cells.experiments.learning import build
+from hierfeat.numerics.kernels.packed import factorise
 from hierfeat.trainers import evaluate
 
 

@@ -15,7 +15,7 @@ from hierfeat.activations import Pair
 from hierfeat.errors import DivergenceError
 from hierfeat.metrics.errors import prediction_errors
 from hierfeat.metrics.features import feature_recovery
-from hierfeat.models.embeddings import (
+from hierfeat.networks.embeddings import (
     QuadraticEmbedding,
     RandomEmbedding,
     frozen_embedding,

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from hierfeat import InputError
+from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import DivergenceError
-from hierfeat.experiments.learning import build
-from hierfeat.models import single_neuron
-from hierfeat.models.mean_field import MeanField
+from hierfeat.networks import single_neuron
+from hierfeat.networks.mean_field import MeanField
 from hierfeat.numerics.neuron import smoothed_slope
 from hierfeat.trainers import evaluate
 

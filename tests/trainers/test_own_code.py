@@ -14,12 +14,12 @@ import torch
 from pretend_gpu import PretendGpu
 
 import hierfeat
-from hierfeat.config import Composer
+from hierfeat.cells.config import Composer
+from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import InputError
-from hierfeat.experiments.learning import build
-from hierfeat.models import modules
-from hierfeat.models.jacobian import Jacobian
-from hierfeat.models.tangent import Tangent
+from hierfeat.networks import modules
+from hierfeat.networks.jacobian import Jacobian
+from hierfeat.networks.tangent import Tangent
 from hierfeat.trainers import EndToEnd, evaluate
 from hierfeat.trainers.stages import descent
 

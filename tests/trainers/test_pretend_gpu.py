@@ -9,9 +9,9 @@ from pretend_gpu import PretendGpu
 from test_devices import CASES, outcome
 
 from hierfeat import Problem, ThreeLayer
-from hierfeat.config import Composer
+from hierfeat.cells.config import Composer
+from hierfeat.cells.experiments.learning import build
 from hierfeat.data import Gaussian, Sphere
-from hierfeat.experiments.learning import build
 from hierfeat.numerics import streams
 from hierfeat.numerics.ridge import regressions
 from hierfeat.problems.assumptions import inspect

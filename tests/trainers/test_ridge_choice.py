@@ -9,15 +9,15 @@ import torch
 
 from hierfeat import Problem
 from hierfeat.analysis.tables.assembling import read_curves
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import DivergenceError, TrainingError
-from hierfeat.experiments.learning import build
 from hierfeat.metrics.errors import prediction_errors
 from hierfeat.numerics import ridge
 from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, SampleStream
 from hierfeat.problems import Fit
-from hierfeat.records.cell import Cell
-from hierfeat.records.store import Record, Store
+from hierfeat.store.records import Record, Store
 from hierfeat.trainers import evaluate
 
 QUADRATIC = "target.power=2 target.features=random"

@@ -5,7 +5,7 @@ import torch
 from hierfeat import Gaussian, Problem, Sphere, ThreeLayer, TwoLayer
 from hierfeat.activations import Pair
 from hierfeat.errors import DivergenceError
-from hierfeat.models.perceptron import Perceptron
+from hierfeat.networks.perceptron import Perceptron
 from hierfeat.numerics.eigenfeatures import dense_eigenvectors, iterative_eigenvectors
 from hierfeat.numerics.links import Link
 from hierfeat.targets import MultiIndex, PowerSum

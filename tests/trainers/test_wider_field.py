@@ -8,9 +8,9 @@ import pytest
 import torch
 from scipy import special
 
+from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import DivergenceError
-from hierfeat.experiments.learning import build
-from hierfeat.models.mean_field import MeanField
+from hierfeat.networks.mean_field import MeanField
 
 PRODUCT = "target=multi_index target.link=z1*z2 data=gaussian d=32 n=512"
 TINY = "target=multi_index data=gaussian d=5 dtype=float64"

@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hierfeat import models
+from hierfeat import networks
+from hierfeat.cells.host.generators import seeded
+from hierfeat.cells.options import FRACTION, setting, whole
 from hierfeat.errors import DivergenceError, InputError
-from hierfeat.host.generators import seeded
 from hierfeat.messages import log
 from hierfeat.metrics import reported
-from hierfeat.models import modules
+from hierfeat.networks import modules
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks
-from hierfeat.options import FRACTION, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
@@ -169,6 +169,8 @@ def _loss(network: "torch.nn.Module", x: Tensor, y: Tensor) -> Tensor:
 def _fit(network: "torch.nn.Module", weights: Mapping[str, Tensor], problem: Problem) -> Fit:
     network.load_state_dict(weights)
     network.eval().zero_grad()
-    model = network if isinstance(network, models.Trainable) else partial(modules.predict, network)
+    model = (
+        network if isinstance(network, networks.Trainable) else partial(modules.predict, network)
+    )
     hidden = modules.hidden_layer(network, modules.trial_inputs(problem))
     return Fit(model, hidden=hidden, network=network)

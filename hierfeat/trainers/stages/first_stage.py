@@ -7,7 +7,7 @@ a neuron's correlation here. Neurons j and j + m₁/2 are a pair, with a = +1 an
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hierfeat import models
+from hierfeat import networks
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.moment import label_moments
 from hierfeat.numerics.streams import SampleStream, running_means
@@ -19,7 +19,7 @@ class FirstBatch:
     """The first stage's n₁ samples, as the gradient steps see them."""
 
     problem: Problem
-    embedding: "models.Embedding"
+    embedding: "networks.Embedding"
     samples: SampleStream
     n: int
     initial: Tensor  # the correlations at the start, with a row for each pair
@@ -45,7 +45,7 @@ class FirstBatch:
 
 def first_batches(
     problem: Problem,
-    embedding: "models.Embedding",
+    embedding: "networks.Embedding",
     W: Tensor,
     samples: SampleStream,
     counts: Sequence[int],
@@ -60,23 +60,23 @@ def first_batches(
             yield FirstBatch(problem, embedding, samples, n, mean, None)
 
 
-def _moment_is_exact(embedding: "models.Embedding", W: Tensor) -> bool:
+def _moment_is_exact(embedding: "networks.Embedding", W: Tensor) -> bool:
     """|φ₂(x)|² = D, so Cauchy-Schwarz can keep every |w_j·h| below 1 without seeing the data."""
-    if not isinstance(embedding, models.QuadraticEmbedding):
+    if not isinstance(embedding, networks.QuadraticEmbedding):
         return False
     directions = W @ embedding.mixing[:, :-1]
     return bool(directions.square().sum(1).max() * directions.shape[1] < 1)
 
 
-def _by_moment(embedding: "models.Embedding", W: Tensor, M: Tensor) -> Tensor:
-    assert isinstance(embedding, models.QuadraticEmbedding)
+def _by_moment(embedding: "networks.Embedding", W: Tensor, M: Tensor) -> Tensor:
+    assert isinstance(embedding, networks.QuadraticEmbedding)
     mixing = embedding.mixing[:, :-1]
     return (2 * (W @ mixing) @ M.to(W)) @ mixing.T
 
 
 def _streamed(
     problem: Problem,
-    embedding: "models.Embedding",
+    embedding: "networks.Embedding",
     W: Tensor,
     samples: SampleStream,
     counts: Sequence[int],
@@ -94,7 +94,7 @@ def _streamed(
         yield mean.to(W)
 
 
-def small_epsilon(problem: Problem, embedding: "models.Embedding") -> float:
+def small_epsilon(problem: Problem, embedding: "networks.Embedding") -> float:
     """An initial variance that keeps w_j·h well inside σ₁'s quadratic range."""
     size = embedding(problem.unlabelled()[:256]).double().square().sum(1).mean().item()
     # With Q₂, the bound on |w_j·h| is then near 1/4.

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hierfeat import models
+from hierfeat import networks
 from hierfeat.errors import InputError
-from hierfeat.kernels.blocks import cross_product
-from hierfeat.kernels.packed import DEVICE_PANEL
-from hierfeat.kernels.ridge_search import fit_kernel_ridge
-from hierfeat.kernels.wide_layer import WideLayerKernel
-from hierfeat.models.layer import Layer
+from hierfeat.networks.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.kernels.blocks import cross_product
+from hierfeat.numerics.kernels.packed import DEVICE_PANEL
+from hierfeat.numerics.kernels.ridge_search import fit_kernel_ridge
+from hierfeat.numerics.kernels.wide_layer import WideLayerKernel
 from hierfeat.numerics.quadratics import QuadraticMap
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream, in_blocks
 from hierfeat.problems import Cost, Fit, Problem, Setup
@@ -61,7 +61,7 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
     def fit_network(
         self,
         problem: Problem,
-        embedding: "models.Embedding",
+        embedding: "networks.Embedding",
         W: Tensor,
         samples: SampleStream,
         counts: Sequence[int],
@@ -71,13 +71,13 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
             embedding.then(distinct_rows(W)), uniform_biases(problem), problem.activation.bare_outer
         )
         for a, fit in fit_readout(self, problem.data, layer, samples, counts, embedding.width):
-            network = models.ThreeLayerNetwork(embedding, problem.activation, W, layer.b, a)
+            network = networks.ThreeLayerNetwork(embedding, problem.activation, W, layer.b, a)
             yield replace(fit, network=network, weights={**fit.weights, "W": W})
 
     def fit_wide_layer(
         self,
         problem: Problem,
-        embedding: "models.Embedding",
+        embedding: "networks.Embedding",
         inner: Mapping[str, Tensor],
         samples: SampleStream,
         counts: Sequence[int],
@@ -103,14 +103,14 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
         return map(fit, counts)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        embedding, sigma1 = models.frozen_embedding(problem), problem.activation.bare_outer
+        embedding, sigma1 = networks.frozen_embedding(problem), problem.activation.bare_outer
         if problem.network.wide:
             return _wide_fit(WideLayerKernel.of(sigma1), _wide_input(embedding, weights), weights)
         u = embedding.then(distinct_rows(weights["W"]))
         return Layer(u, weights["b"], sigma1).fit(weights["a"])
 
 
-def _wide_input(embedding: "models.Embedding", inner: Mapping[str, Tensor]) -> Map:
+def _wide_input(embedding: "networks.Embedding", inner: Mapping[str, Tensor]) -> Map:
     """z(x) is W·h(x), or a multiple of h(x), or a matrix times the quadratic features."""
     if "W" in inner:
         return embedding.then(inner["W"])

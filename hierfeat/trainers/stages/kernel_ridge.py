@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from hierfeat.cells.options import AUTO, NON_NEGATIVE, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
-from hierfeat.kernels.regression import GCV_LIMIT, SolverKeys, held_out
-from hierfeat.kernels.theory import KernelSpectrum
 from hierfeat.metrics import reported
-from hierfeat.options import AUTO, NON_NEGATIVE, setting
+from hierfeat.numerics.kernels.regression import GCV_LIMIT, SolverKeys, held_out
+from hierfeat.numerics.kernels.theory import KernelSpectrum
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.targets.spectrum import variance_by_degree
 from hierfeat.trainers.base import CurveTrainer

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hierfeat.cells.options import AUTO, DOTTED, NON_NEGATIVE, POSITIVE, TABLE, one_of, setting
+from hierfeat.cells.options.signatures import given_arguments, parameters_of
 from hierfeat.errors import InputError
-from hierfeat.models.modules import trained_parameters
+from hierfeat.networks.modules import trained_parameters
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.options import AUTO, DOTTED, NON_NEGATIVE, POSITIVE, TABLE, one_of, setting
-from hierfeat.options.signatures import given_arguments, parameters_of
 from hierfeat.problems import Problem
 from hierfeat.trainers.base import Trainer
 

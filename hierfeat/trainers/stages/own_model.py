@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
 
+from hierfeat.cells.options import DOTTED, NULL, TABLE, setting
+from hierfeat.cells.options.catalogue import TRAINER_GROUPS
+from hierfeat.cells.options.signatures import given_arguments, parameters_of
 from hierfeat.errors import InputError, one_line
 from hierfeat.numerics.deferred import torch
-from hierfeat.options import DOTTED, NULL, TABLE, setting
-from hierfeat.options.catalogue import TRAINER_GROUPS
-from hierfeat.options.signatures import given_arguments, parameters_of
 from hierfeat.problems import Problem
 from hierfeat.trainers.base import Trainer
 

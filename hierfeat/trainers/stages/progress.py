@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hierfeat.numerics.deferred import torch
-from hierfeat.records.kept import load_arrays, save_arrays
+from hierfeat.store.kept import load_arrays, save_arrays
 from hierfeat.trainers.stages.optimizers import Stepper
 
 

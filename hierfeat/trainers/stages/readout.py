@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hierfeat.cells.options import AUTO, NON_NEGATIVE, POSITIVE, one_of, setting, whole
 from hierfeat.data import Data
 from hierfeat.errors import DivergenceError, InputError, TrainingError
-from hierfeat.kernels.wide_layer import BIAS_RANGE
 from hierfeat.metrics import reported
-from hierfeat.models.layer import Layer
+from hierfeat.networks.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.kernels.wide_layer import BIAS_RANGE
 from hierfeat.numerics.quadratics import QuadraticMap
 from hierfeat.numerics.ridge import Regression, regressions
 from hierfeat.numerics.streams import BLOCK, Map, SampleStream
-from hierfeat.options import AUTO, NON_NEGATIVE, POSITIVE, one_of, setting, whole
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from hierfeat.cells.options import AUTO, NULL, POSITIVE, TEXT, setting, whole
+from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.errors import InputError
-from hierfeat.options import AUTO, NULL, POSITIVE, TEXT, setting, whole
-from hierfeat.options.arithmetic import evaluate_count
 from hierfeat.trainers.base import Trainer
 
 _COUNT = whole() | TEXT | NULL

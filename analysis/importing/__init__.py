@@ -1,0 +1,1 @@
+"""Other people's files as tables. All guessing about formats, columns and values is here."""

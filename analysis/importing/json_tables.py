@@ -1,0 +1,118 @@
+"""Tables in JSON: an object for each row, pandas's layouts, and lists inside an object."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from hierfeat.analysis.importing.names import bare_name
+from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.errors import InputError
+
+Row = dict[str, Any]
+_JSON_GAP = re.compile(r"(?:[\s,\[\]]|(?:#|//|```).*)*+")  # between objects, comments included
+
+
+def _skip_json_gap(text: str, position: int) -> int:
+    gap = _JSON_GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def is_json(text: str) -> bool:
+    return text.startswith("{", _skip_json_gap(text, 0))
+
+
+def read_json(text: str, path: str, wanted: Sequence[str]) -> pd.DataFrame:
+    """Read an object for each row, or one object that holds the table."""
+    objects = _objects(text, path)
+    first = list(itertools.islice(objects, 2))
+    rows: Iterable[tuple[int, Row]] = itertools.chain(first, objects)
+    if len(first) == 1:
+        rows = (
+            (first[0][0], row) for row in _rows_within(first[0][1], set(map(bare_name, wanted)))
+        )
+    columns: dict[str, list[str]] = {}
+    lines: list[int] = []
+    for line, row in rows:
+        for name, value in flatten(row):
+            cells = columns.setdefault(name, [])
+            cells.extend([""] * (len(lines) - len(cells)))
+            cells[len(lines) :] = [as_text(value)]
+        lines.append(line)
+    for cells in columns.values():
+        cells.extend([""] * (len(lines) - len(cells)))
+    index: pd.Index = pd.Index(lines, name="line")
+    if not index.is_unique:  # an array may be all on one line
+        index = pd.RangeIndex(1, len(lines) + 1, name="object")
+    return pd.DataFrame(columns, index=index, dtype=object)
+
+
+def _rows_within(content: Row, wanted: set[str]) -> list[Row]:
+    """Return the rows of any layout that pandas writes, or of lists inside an object."""
+    parts = list(content.values())
+    if isinstance(names := content.get("columns"), list) and _is_list_of(list, content.get("data")):
+        return [dict(zip(map(str, names), row, strict=False)) for row in content["data"]]
+    if "schema" in content and _is_list_of(dict, content.get("data")):
+        return list(content["data"])
+    if (
+        len(parts) > 1
+        and _is_list_of(dict, parts)
+        and all(p.keys() == parts[0].keys() for p in parts)
+    ):
+        if wanted & set(map(bare_name, content)):
+            return [{name: part[key] for name, part in content.items()} for key in parts[0]]
+        return parts
+    flat = dict(flatten(content))
+    shared = {key: value for key, value in flat.items() if not isinstance(value, list)}
+    tables = {
+        key: value
+        for key, value in flat.items()
+        if _is_list_of(dict, value) and wanted & {bare_name(x) for x, _ in flatten(value[0])}
+    }
+    if tables:  # several lists are told apart by a column
+        label = len(tables) > 1
+        return [
+            shared | ({"list": key} if label else {}) | r for key in tables for r in tables[key]
+        ]
+    lists = {key: value for key, value in flat.items() if isinstance(value, list)}
+    if len(lengths := {len(lists[key]) for key in lists if bare_name(key) in wanted}) == 1:
+        (length,) = lengths
+        columns = {key: value for key, value in lists.items() if len(value) == length}
+        return [flat | {key: value[i] for key, value in columns.items()} for i in range(length)]
+    return [content]
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(x, kind) for x in value)
+
+
+def _objects(text: str, path: str) -> Iterator[tuple[int, Row]]:
+    """Yield each top-level object with its line."""
+    decoder = json.JSONDecoder()
+    position, counted, line = 0, 0, 1
+    while (position := _skip_json_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        row, detail = None, ""
+        try:
+            row, position = decoder.raw_decode(text, counted)
+        except json.JSONDecodeError as error:
+            detail = f" ({error.msg}: line {error.lineno}, column {error.colno})"
+        except ValueError as error:
+            detail = f" ({error})"
+        if not isinstance(row, dict):
+            raise InputError(
+                f"{path}, line {line}, isn't a whole JSON object{detail}.\nRepair or remove it."
+            )
+        yield line, row
+
+
+def flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

@@ -1,0 +1,160 @@
+"""The built-in kind of experiment: a trainer learns a target from n samples."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate
+from hierfeat.cells.code.modules import find_modules
+from hierfeat.cells.experiments.components import is_library
+from hierfeat.cells.host.generators import seeded
+from hierfeat.cells.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
+from hierfeat.cells.host.process import reuse_freed_memory
+from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.cells.options.formulas import is_arithmetic
+from hierfeat.data import File
+from hierfeat.errors import InputError, TrainingError
+from hierfeat.messages import log
+from hierfeat.metrics import evaluate
+from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.devices import scipy_pool
+from hierfeat.numerics.streams import Map, in_blocks
+from hierfeat.problems import Fit, Problem
+from hierfeat.store import kept
+from hierfeat.store.provenance import provenance, versions
+from hierfeat.store.records import Record, Store
+from hierfeat.trainers.base import Trainer
+
+
+def start_worker(threads: int) -> None:
+    os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # some containers set it
+    torch.set_num_threads(threads)
+    reuse_freed_memory()
+
+
+def load_libraries(cell: Cell) -> None:
+    """Load what a worker's first cell would wait for, but none of a user's code."""
+    scipy_pool()
+    versions()
+    if is_library(cell.config["trainer"]["_target_"]):
+        instantiate(cell.evaluated()["trainer"]).load_libraries()
+
+
+def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
+    """Instantiate a cell's classes. `options` go to the Problem."""
+    for path, digest in cell.files.items():
+        if file_digest(path) != digest:
+            raise InputError(f"{path} has changed since the launch. Launch the sweep again.")
+    config = cell.evaluated()
+    parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
+    trainer = parts.pop("trainer")
+    top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", REVISION)}
+    return Problem(**top, **parts, **options), trainer
+
+
+def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
+    """Yield the records of cells that differ only in n, which is increasing, from one pass."""
+    device = _resolve_device(device, cells[0])
+    ns = [cell.n - int(cell.values.get("validation_samples", 0)) for cell in cells]
+    checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
+    problem, trainer = build(cells[0], device=device, checkpoint_path=checkpoints.__getitem__)
+    if not cells[0].files:  # as when `verify` runs it again
+        _check_rows(problem, cells[0].config)
+    name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
+    if isinstance(trainer, Trainer):
+        trainer.import_code(problem)
+    started = time.perf_counter()
+    torch.set_float32_matmul_precision("highest")
+    for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
+        if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:
+            raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
+        if n < cell.n and fit.model is not None:
+            fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
+        metrics = _test(problem, fit)
+        kept.keep(store, cell, weights=fit.state() if cell.keep else {}, history=fit.history)
+        peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak_memory()
+        yield Record(
+            id=cell.id,
+            config=cell.config,
+            metrics=metrics,
+            tuned={key: _plain(value) for key, value in fit.tuned.items()} | cell.values,
+            predicted=fit.predicted,
+            seconds=time.perf_counter() - started,
+            memory_mb=peak / 1e6,
+            provenance=provenance(name, torch.get_num_threads()),
+        )
+        started = time.perf_counter()
+        # TF32 keeps 10 bits. An import or another cell's code may have switched it on.
+        torch.set_float32_matmul_precision("highest")
+
+
+def _test(problem: Problem, fit: Fit) -> dict[str, float]:
+    """Only a model can draw at random, and seeding takes longer than a small cell without one."""
+    with nullcontext() if fit.model is None else seeded(problem.global_seed("test")):
+        return evaluate(problem, fit)
+
+
+def _check_rows(problem: Problem, config: Mapping[str, Any]) -> None:
+    """A stored cell has only the start of its data file's digest."""
+    if type(data := problem.data) is File:
+        _ = data.examples  # which says if it can't be read
+        if file_digest(data.files[0])[:12] not in config["data"][SOURCE_KEY]:
+            raise InputError(f"{data.path} has changed since this run.\nPut it back.")
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor | np.generic) else value
+
+
+_gpus, _warn_once = cache(visible_gpus), cache(log.warning)
+
+
+def _resolve_device(device: str, cell: Cell) -> str:
+    if device == "auto":
+        device = "cuda" if not is_job_without_gpus() and torch.cuda.is_available() else "cpu"
+        if device == "cpu" and _gpus():
+            _warn_once("torch finds none of this machine's GPUs, so cells run on the CPU.")
+    if device != "cuda":
+        check_device(device)
+    elif not torch.cuda.is_available():
+        raise InputError(
+            f"torch {torch.__version__} can't use the GPU that this cell was given. Install a "
+            "build that suits the driver, or use device=cpu."
+        )
+    elif cell.memory > (memory := torch.cuda.get_device_properties(0).total_memory):
+        raise TrainingError(f"the cell needs more than this GPU's {memory / 1e9:.0f} GB.")
+    return device
+
+
+def restore(
+    record: Record, weights: Mapping[str, np.ndarray]
+) -> tuple[Map, Callable[[], dict[str, float]]]:
+    """Return the model that these weights describe, and a function that tests it again."""
+    formulas = [k for k, v in record.settings().items() if isinstance(v, str) and is_arithmetic(v)]
+    values = {key: record.tuned[key] for key in formulas if key in record.tuned}
+    problem, trainer = build(Cell(record.config, values=values))
+    for name in trainer.named_code().values() if isinstance(trainer, Trainer) else ():
+        root = name.rpartition(".")[0]
+        found = {} if is_library(name) else find_modules(root)
+        if root in found and found[root][1][:12] not in record.config["trainer"][SOURCE_KEY]:
+            log.warning(
+                f"{found[root][0]} has been edited since this run, and is used as it is now."
+            )
+    fit = trainer.restore(problem, {name: torch.from_numpy(a) for name, a in weights.items()})
+
+    def model(x: Any) -> Tensor:
+        assert fit.model is not None
+        with torch.no_grad():
+            return in_blocks(fit.model, problem.tensor(x))
+
+    def test() -> dict[str, float]:
+        _check_rows(problem, record.config)
+        return _test(problem, fit)
+
+    return model, test

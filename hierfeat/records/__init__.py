@@ -1,1 +1,0 @@
-"""A cell's identity, and the store that holds its result."""

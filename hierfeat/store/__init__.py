@@ -1,0 +1,1 @@
+"""What has happened: the records of finished cells, and the table of runs that they make."""

@@ -1,0 +1,77 @@
+"""What `measure` chose, so that `fit` can read its cells as it did.
+
+A note is JSON with StoredMeasurement's fields, `format`, and the `time` in seconds since the epoch.
+There is one for each group, set of tuned keys, metric and threshold. Of several with the same
+subject, `fit` follows that of the metric and first threshold that it fits, or else the newest. An
+export follows the newest, and holds no direction.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from hierfeat.errors import InputError
+from hierfeat.store.records import Store, write_atomically
+
+FIRST_PILOT_SEED = 1_000_000  # seeds from here up choose the tuned values, and are never fitted
+TUNED = "tuned"  # a tuned key's value, in the group of the runs that have the chosen values
+FOLDER = "measurements"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoredMeasurement:
+    settings: dict[str, Any]  # the group's `config_columns`, less d, n, seed, revision and `over`
+    over: tuple[str, ...]  # the tuned keys
+    chosen: dict[int, list[float]]  # their values at each d, in the same order
+    metric: str
+    threshold: float | str
+    rising: bool | None
+
+    @property
+    def subject(self) -> str:
+        """The same for measurements of the same runs, whatever they ask of them."""
+        return json.dumps([self.settings, sorted(self.over)], sort_keys=True)
+
+    def save(self, store: Store) -> None:
+        """Replace any note of the same subject, metric and threshold."""
+        threshold = self.threshold if isinstance(self.threshold, str) else float(self.threshold)
+        name = hashlib.sha256(json.dumps([self.subject, self.metric, threshold]).encode())
+        content = vars(self) | {
+            "chosen": {int(d): list(map(float, values)) for d, values in self.chosen.items()},
+            "threshold": threshold,
+            "rising": None if self.rising is None else bool(self.rising),
+            "time": time.time(),
+            "format": FORMAT_VERSION,
+        }
+        store.check_anchor()
+        write_atomically(store.path / FOLDER / f"{name.hexdigest()[:16]}.json", json.dumps(content))
+
+
+def stored_measurements(stores: Iterable[Store]) -> list[StoredMeasurement]:
+    """Newest first."""
+    keys = ["time", *(field.name for field in fields(StoredMeasurement))]
+    dated = [
+        _read(entry, store) for store in stores for entry in store.notes(FOLDER, {"format"}, keys)
+    ]
+    return [measurement for _, measurement in sorted(dated, key=lambda pair: -pair[0])]
+
+
+def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement]:
+    where = f"a note in {store.path / FOLDER}"
+    try:
+        if entry["format"] <= FORMAT_VERSION:
+            chosen = {int(d): list(map(float, x)) for d, x in dict(entry["chosen"]).items()}
+            question = str(entry["metric"]), entry["threshold"], entry["rising"]
+            over = tuple(entry["over"])
+            columns = store.filings.complete_columns(dict(entry["settings"]))
+            settings = {name: value for name, value in columns.items() if name not in over}
+            return float(entry["time"]), StoredMeasurement(settings, over, chosen, *question)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{where} is damaged ({error!r}).\nDelete it, and run its measurement again."
+        ) from None
+    raise InputError(f"{where} is from a newer hierfeat.\nUpgrade to read it.")

@@ -1,0 +1,143 @@
+"""A record is stale once a file that its cell loaded has changed, however that was loaded."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hierfeat import sweep
+from hierfeat.analysis import read_curves
+from hierfeat.measuring.definition import read_measurement, read_question
+from hierfeat.measuring.ledger import read_ledgers
+from hierfeat.store import summaries
+
+SWEEP = "sweep function=mine.run cluster.workers=1"
+LATE = "import importlib\ndef run(d, n): return importlib.import_module('hel' + 'per').X / n"
+WAYS = """
+    import importlib.util, pathlib, runpy, warnings
+
+    HERE = pathlib.Path(__file__).parent
+    spec = importlib.util.spec_from_file_location("a", HERE / "../outside/a.py")
+    spec.loader.exec_module(a := importlib.util.module_from_spec(spec))
+
+    def run(n):
+        b = importlib.import_module("parts." + "b")
+        c = runpy.run_path("c.py")
+        exec((HERE / "d.py").read_text(), d := {})
+        pathlib.Path("made.py").write_text(f"N = {n}")
+        warnings.warn_explicit("quoted", UserWarning, "unused.py", 1)
+        return (a.X + b.X + c["X"] + d["X"]) / runpy.run_path("made.py")["N"]
+    """
+
+
+def fitted():
+    notes = []
+    (found,) = read_curves("results", "value", rising=False, on_note=notes.append)
+    return list(found.value), " ".join(notes)
+
+
+def test_every_way_to_load_a_file_is_seen_in_every_cell(project):
+    files = ["../outside/a.py", "parts/b.py", "c.py", "d.py"]
+    for name in [*files, "unused.py"]:
+        project.write(name, "X = 1")
+    project.write("mine.py", WAYS)
+    project.run(f"{SWEEP} n=1,2")
+    ids = [record.id for record in project.records()]
+    assert [list(x.provenance["loaded"]["files"]) for x in project.records()] == [files, files]
+    project.write("unused.py", "X = 2")
+    assert "2 done, 0 to run" in project.run(f"{SWEEP} n=1,2 --dry-run")
+    for name in files:
+        project.write(name, "X = 2")
+        assert "0 done, 2 to run" in project.run(f"{SWEEP} n=1,2 --dry-run")
+        project.write(name, "X = 1")
+    project.write("parts/b.py", "X = 5")
+    assert "parts/b.py has changed" in project.run(f"{SWEEP} n=1,2")
+    assert project.values() == [4, 8]
+    assert [record.id for record in project.records()] == ids
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_fit_leaves_out_stale_cells_and_says_so(project, monkeypatch, large):
+    monkeypatch.setattr(summaries, "LEAST_FILES", 1 if large else 100)
+    project.write("mine.py", LATE)
+    project.write("helper.py", "X = 4")
+    project.run(f"{SWEEP} n=1,2,4")
+    assert fitted() == ([4, 2, 1], "")
+    project.write("helper.py", "X = 40")
+    values, notes = fitted()
+    assert values == [4, 2, 1]
+    assert "helper.py has changed" in notes
+    project.run(f"{SWEEP} n=1")
+    values, notes = fitted()
+    assert values == [40]
+    assert "helper.py: 2." in notes
+    project.write("helper.py", "X = 4")
+    assert fitted()[0] == [2, 1]
+
+    # The version last swept is the first again, though the newest record is the edit's.
+    project.run(f"{SWEEP} n=2")
+    project.write("helper.py", "X = 4  # a comment")
+    assert "2 done, 1 to run" in project.run(f"{SWEEP} n=1,2,4 --same-code")
+    assert fitted() == ([4, 2, 1], "")
+
+
+def test_a_stale_cell_that_now_fails_is_no_result_anywhere(project):
+    project.write("mine.py", LATE)
+    project.write("helper.py", "X = 4")
+    project.run(f"{SWEEP} n=1 d=2")
+
+    def measured():
+        question = read_question("value", 1, False, None, 0.1)
+        groups = read_measurement(None, ["function=mine.run", "d=2,4,8"], question).groups
+        return read_ledgers(groups, project.records())[0].runs
+
+    assert len(measured()) == 1
+    os.remove("helper.py")
+    assert not measured()
+    assert sweep({"function": "mine.run"}, n=1, d=2).empty
+    assert "No module named 'helper'" in project.run("logs results")
+
+
+def test_a_copy_of_a_project_goes_by_its_own_files(project, monkeypatch):
+    project.write("mine.py", LATE)
+    project.write("helper.py", "X = 4")
+    project.run(f"{SWEEP} n=1")
+    monkeypatch.chdir(shutil.copytree(Path.cwd(), "../copy"))
+    assert "1 done, 0 to run" in project.run(f"{SWEEP} n=1 --dry-run")
+    project.write("helper.py", "X = 5")
+    assert "0 done, 1 to run" in project.run(f"{SWEEP} n=1 --dry-run")
+    assert "was 4, and is now 5" in project.run("verify results", status=1)
+
+
+def test_functions_that_share_a_worker_list_only_their_own_files(project):
+    project.write("helper.py", "X = 4")
+    for name, source in {"a": LATE, "b": "def run(n): return 1", "c": LATE + " * 2"}.items():
+        project.write(f"{name}.py", source)
+    project.run("sweep function=a.run,b.run,c.run n=1 seed=0,1 cluster.workers=1")
+    listed = {
+        (x.metrics["value"], *x.provenance.get("loaded", {}).get("files", ()))
+        for x in project.records()
+    }
+    assert listed == {(4, "helper.py"), (1,), (8, "helper.py")}
+
+
+def test_a_users_class_under_run_lists_what_planning_had_already_imported(project, cli):
+    project.write("conf/trainer/mine.yaml", "_target_: mine.Mine")
+    project.write(
+        "mine.py",
+        """
+        import importlib
+        from hierfeat.trainers import Fit, Trainer
+        class Mine(Trainer):
+            def __init__(self):
+                importlib.import_module("hel" + "per")
+            def fit(self, problem, n):
+                return Fit(None, metrics={"value": importlib.import_module("hel" + "per").X})
+        """,
+    )
+    for value in (1, 22):
+        project.write("helper.py", f"X = {value}")
+        result = cli("run", "--config-dir", "conf", "trainer=mine", "d=4", "n=4", cwd=Path.cwd())
+        assert json.loads(result.stdout)["value"] == value
