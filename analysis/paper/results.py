@@ -13,7 +13,8 @@ from hierfeat.analysis.output.style import metric_label, trainer_style
 from hierfeat.analysis.paper.drawings import THRESHOLD, method_curves, numbers
 from hierfeat.analysis.tables.export import tabulate, write_csv
 from hierfeat.errors import InputError
-from hierfeat.store.records import Record, write_atomically
+from hierfeat.store.records import Record
+from hierfeat.store.writing import write_atomically
 
 EXTRA_COLUMNS = ("figure", "commit", "versions", "device")
 

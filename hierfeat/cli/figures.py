@@ -26,7 +26,7 @@ from hierfeat.cli.arguments import add_page_options
 from hierfeat.cli.atlas import run_atlas
 from hierfeat.errors import InputError
 from hierfeat.messages import log
-from hierfeat.store.records import write_atomically
+from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.sweep import run_sweep
 

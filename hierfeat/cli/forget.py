@@ -11,8 +11,9 @@ from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log
 from hierfeat.store.filings import Filing, code_versions
-from hierfeat.store.records import ALIASES, Failure, Record, Store, write_atomically
+from hierfeat.store.records import ALIASES, Failure, Record, Store
 from hierfeat.store.versions import claims_to_undo
+from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps.tracking.display import command_for, plural, state_table
 from hierfeat.sweeps.tracking.states import CellState, store_jobs
 

@@ -19,7 +19,8 @@ from types import TracebackType
 
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log
-from hierfeat.store.records import OnDamage, Store, write_atomically
+from hierfeat.store.records import OnDamage, Store
+from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps.tracking.display import command_for
 from hierfeat.sweeps.tracking.launch import Process
 from hierfeat.sweeps.tracking.survey import is_alive, reporting_damage

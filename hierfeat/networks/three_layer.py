@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from hierfeat.activations import Activation, Pair
 from hierfeat.errors import InputError
 from hierfeat.networks.embeddings import Embedding, QuadraticEmbedding, RandomEmbedding
-from hierfeat.store.records import write_atomically
+from hierfeat.store.writing import write_atomically
 
 FILE_VERSION = 1
 

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 from hierfeat.errors import StoreError
-from hierfeat.store.records import OnDamage, Store, write_atomically
+from hierfeat.store.records import OnDamage, Store
+from hierfeat.store.writing import write_atomically
 
 FOLDER = "commands"
 _TYPED: ContextVar[str | None] = ContextVar("command", default=None)

@@ -10,7 +10,8 @@ import numpy as np
 
 from hierfeat.cells.cell import Cell
 from hierfeat.errors import TrainingError
-from hierfeat.store.records import Store, write_atomically
+from hierfeat.store.records import Store
+from hierfeat.store.writing import write_atomically
 
 Arrays = dict[str, np.ndarray]
 

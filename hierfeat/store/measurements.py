@@ -14,7 +14,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from hierfeat.errors import InputError
-from hierfeat.store.records import Store, write_atomically
+from hierfeat.store.records import Store
+from hierfeat.store.writing import write_atomically
 
 FIRST_PILOT_SEED = 1_000_000  # seeds from here up choose the tuned values, and are never fitted
 TUNED = "tuned"  # a tuned key's value, in the group of the runs that have the chosen values

@@ -24,7 +24,6 @@ from hierfeat.store import writing
 from hierfeat.store.filings import FILE, FOLDER, Filing, Filings
 from hierfeat.store.loaded import LOADED, as_they_are, listed_files
 from hierfeat.store.writing import Draft, patiently
-from hierfeat.store.writing import write_atomically as write_atomically
 
 FORMAT_VERSION = 1
 # A metric that is 1 in a run that diverged. Its record lacks the metrics that were not finite.

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.errors import StoreError
-from hierfeat.store.records import OnDamage, Store, write_atomically
+from hierfeat.store.records import OnDamage, Store
+from hierfeat.store.writing import write_atomically
 
 LEAST_FILES = 2000  # a smaller store is quick to read
 PACKAGE = Path(__file__).parents[1]

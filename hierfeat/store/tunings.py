@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hierfeat.cells.cell import REVISION, Cell, config_columns
-from hierfeat.store.records import Store, write_atomically
+from hierfeat.store.records import Store
+from hierfeat.store.writing import write_atomically
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hierfeat.store.records import Store, write_atomically
+from hierfeat.store.records import Store
+from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps import slurm
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import Journal, append_event

@@ -27,8 +27,8 @@ import psutil
 
 from hierfeat.cells.cell import NUMERICS_VERSION
 from hierfeat.errors import InputError, StoreError
-from hierfeat.store.records import Store, write_atomically
-from hierfeat.store.writing import patiently
+from hierfeat.store.records import Store
+from hierfeat.store.writing import patiently, write_atomically
 from hierfeat.sweeps.planning.ladder import Curve
 
 FORMAT_VERSION = 1
