@@ -9,7 +9,7 @@ from hierfeat.lazy import on_first_use
 
 if TYPE_CHECKING:
     from hierfeat.analysis.estimation.decays import Decay, fit_beta
-    from hierfeat.analysis.estimation.exponents import Exponent, Fit, compare, fit
+    from hierfeat.analysis.estimation.exponents import Exponent, compare, fit
     from hierfeat.analysis.estimation.families import fit_laws
     from hierfeat.analysis.output.figures import draw_figures, draw_histories, save_figures
     from hierfeat.analysis.tables.assembling import read_curves
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 __all__ = [
     "Decay",
     "Exponent",
-    "Fit",
     "Layout",
     "compare",
     "draw_figures",
@@ -37,7 +36,6 @@ __getattr__ = on_first_use(
         "Decay": "estimation.decays",
         "fit_beta": "estimation.decays",
         "Exponent": "estimation.exponents",
-        "Fit": "estimation.exponents",
         "compare": "estimation.exponents",
         "fit": "estimation.exponents",
         "fit_laws": "estimation.families",

@@ -4,7 +4,8 @@ import time
 
 from timing import one_thread
 
-from hierfeat.cells.config import Composer, parse_overrides
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cells.experiments.learning import build
 from hierfeat.cells.host.process import reuse_freed_memory
 from hierfeat.sweeps.planning.packing import seconds

@@ -13,7 +13,6 @@ from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.local import Local
 from hierfeat.sweeps.backends.slurm import Slurm
 from hierfeat.sweeps.planning.definition import Sweep, read_sweep
-from hierfeat.sweeps.planning.request import named_sweeps
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.display import command_for, plural
 from hierfeat.sweeps.tracking.findings import report_findings
@@ -29,8 +28,6 @@ from hierfeat.sweeps.tracking.states import (
     read_results,
 )
 from hierfeat.sweeps.tracking.survey import Job, QueueCache, cancel, read_launches, survey_or_guess
-
-__all__ = ["named_sweeps", "run_sweep", "sweep_cells"]
 
 SQUEUE_SECONDS = 60  # between a waiting launcher's questions to SLURM
 BACKENDS: dict[str, Callable[..., Backend]] = {"local": Local, "slurm": Slurm}

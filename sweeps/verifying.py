@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 from hierfeat.cells.cell import Cell, config_columns
-from hierfeat.store.filings import code_versions, with_keys
 from hierfeat.store.origins import Origin, origin_key, saved_origin, with_files
 from hierfeat.store.records import ALIASES, Failure, OnDamage, Record, Store
+from hierfeat.store.version_index import code_versions, with_keys
 from hierfeat.sweeps.execution.again import run_again
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.survey import read_launches, reporting_damage
@@ -54,7 +54,7 @@ def _cell_of(store: Store, record: Record) -> Cell:
     """Where `--same-code` has claimed the record for later code, it is a cell of that code."""
     config, aliases = record.config, dict(record.provenance.get(ALIASES, {}))
     for group, (name, code) in code_versions(record.config) if not aliases else ():
-        last = next((x for x in store.filings.of(name) if x.same_as == code), None)
+        last = next((x for x in store.version_index.of(name) if x.same_as == code), None)
         if last and last.claimed:
             config, aliases[name] = with_keys(config, group, last.added), last.code
     columns = config_columns(config)

@@ -174,9 +174,6 @@ class Exponent:
         return Collapse(k, math.sqrt((log_n - k * np.log(d)).var(axis=1).mean()))
 
 
-Fit = Exponent  # its name in the first release
-
-
 def _with_intervals(points: list[Point], predicted: bool) -> list[Point]:
     """Give each point its interval. With one seed, the scatter about the line is the noise."""
     found = {}

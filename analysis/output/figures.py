@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hierfeat.analysis.estimation.decays import Decay
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.families import Family
-from hierfeat.analysis.output.curve_figures import collapse, draw_learning_curve, learning_curves
+from hierfeat.analysis.output.curve_figures import collapse, learning_curves
 from hierfeat.analysis.output.decay_figures import decay_curves
 from hierfeat.analysis.output.histories import (
     NO_HISTORIES,
@@ -23,7 +23,7 @@ from hierfeat.analysis.output.layout import (
     fit_text,
     save_figure,
 )
-from hierfeat.analysis.output.marks import fit_styles, label_plainly, mark_dimensions
+from hierfeat.analysis.output.marks import fit_styles
 from hierfeat.analysis.output.pages import (
     Page,
     StyleSource,
@@ -32,20 +32,12 @@ from hierfeat.analysis.output.pages import (
 )
 from hierfeat.analysis.output.rate_figures import success_rates
 from hierfeat.analysis.output.scaling_figures import (
-    draw_scaling,
-    draw_thresholds,
     laws,
     scaling,
     thresholds,
 )
 from hierfeat.analysis.tables.reading import Source, stores_of
 from hierfeat.errors import InputError
-
-__all__ = [
-    "MOST_GROUPS", "draw_figures", "draw_histories", "draw_learning_curve", "draw_scaling",
-    "draw_thresholds", "figures_of", "label_plainly", "make_figures", "mark_dimensions",
-    "save_figures",
-]  # fmt: skip
 
 MOST_GROUPS = 24
 

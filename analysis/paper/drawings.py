@@ -10,12 +10,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.output.figures import (
-    draw_learning_curve,
-    draw_scaling,
-    label_plainly,
-    mark_dimensions,
-)
+from hierfeat.analysis.output.curve_figures import draw_learning_curve
 from hierfeat.analysis.output.layout import (
     add_legend,
     is_narrow,
@@ -24,6 +19,8 @@ from hierfeat.analysis.output.layout import (
     new_figure,
     panels,
 )
+from hierfeat.analysis.output.marks import label_plainly, mark_dimensions
+from hierfeat.analysis.output.scaling_figures import draw_scaling
 from hierfeat.analysis.output.style import (
     MARKERS,
     nth_look,

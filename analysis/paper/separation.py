@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.output.figures import draw_scaling, draw_thresholds, mark_dimensions
 from hierfeat.analysis.output.layout import (
     add_legend,
     is_narrow,
     new_figure,
 )
+from hierfeat.analysis.output.marks import mark_dimensions
+from hierfeat.analysis.output.scaling_figures import draw_scaling, draw_thresholds
 from hierfeat.analysis.output.style import (
     Style,
     shown,

@@ -10,8 +10,8 @@ from hierfeat.cells.cell import Cell
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log
-from hierfeat.store.filings import Filing, code_versions
 from hierfeat.store.records import ALIASES, Failure, Record, Store
+from hierfeat.store.version_index import VersionEntry, code_versions
 from hierfeat.store.versions import claims_to_undo
 from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps.tracking.display import command_for, plural, state_table
@@ -71,9 +71,9 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _claims(store: Store, code: str) -> list[Filing]:
+def _claims(store: Store, code: str) -> list[VersionEntry]:
     if not (claims := claims_to_undo(store, code)):
-        known = [x.code for x in store.filings.by_version.values() if x.is_claim]
+        known = [x.code for x in store.version_index.by_version.values() if x.is_claim]
         cure = f"Give one of: {', '.join(known)}." if known else "There is nothing to undo."
         raise InputError(f"--same-code has made no alias {code or 'in this store'}.\n{cure}")
     if any(job.active for job in store_jobs(store, log.warning)):
@@ -84,20 +84,20 @@ def _claims(store: Store, code: str) -> list[Filing]:
     return claims
 
 
-def _ran_under(entry: Record | Failure, claims: Sequence[Filing]) -> bool:
+def _ran_under(entry: Record | Failure, claims: Sequence[VersionEntry]) -> bool:
     aliases = entry.provenance.get(ALIASES, {}) if isinstance(entry, Record) else {}
     return any(aliases.get(claim.name) == claim.code for claim in claims)
 
 
-def _remove(store: Store, chosen: Entries, others: Entries, claims: Sequence[Filing]) -> None:
+def _remove(store: Store, chosen: Entries, others: Entries, claims: Sequence[VersionEntry]) -> None:
     """It deletes before it writes, as the disk may be full."""
     for entry in chosen:
         store.remove(entry.id)
     # `--same-code` must not take a version whose cells are all gone for the last one swept.
     gone = {version for entry in chosen for _, version in code_versions(entry.config)}
     gone -= {version for entry in others for _, version in code_versions(entry.config)}
-    emptied = [x for x in store.filings.by_version.values() if (x.name, x.same_as) in gone]
-    store.unfile([*claims, *emptied])
+    emptied = [x for x in store.version_index.by_version.values() if (x.name, x.same_as) in gone]
+    store.remove_versions([*claims, *emptied])
     # Without this, `status` would find them in the launches, and call them lost.
     path = store.path / "launches" / "forgotten" / f"{uuid.uuid4().hex}.json"
     try:

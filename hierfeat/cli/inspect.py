@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cells.experiments.learning import build
 from hierfeat.cells.host.machine import check_memory, process_memory

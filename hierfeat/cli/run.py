@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from hierfeat.cells import experiments
 from hierfeat.cells.code.modules import save_modules, use_saved_modules
-from hierfeat.cells.config import CONFIG_ERRORS, Composer, config_error, extend_import_path
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.compatibility import unchecked_help
+from hierfeat.cells.config.composer import CONFIG_ERRORS, Composer, config_error
 from hierfeat.cells.config.keys import RunKeys
 from hierfeat.cells.config.overrides import (
     SWEEP_FUNCTION,
@@ -35,6 +35,7 @@ from hierfeat.cells.host.machine import (
     process_memory,
     threads_within,
 )
+from hierfeat.cells.host.process import extend_import_path
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.errors import InputError, StoreError, TrainingError
 from hierfeat.messages import log, note

@@ -4,7 +4,8 @@ import argparse
 
 from hierfeat.cells.host.process import collect_garbage_rarely
 from hierfeat.errors import InputError
-from hierfeat.sweeps.sweep import named_sweeps, run_sweep
+from hierfeat.sweeps.planning.request import named_sweeps
+from hierfeat.sweeps.sweep import run_sweep
 
 EXAMPLES = """examples:
   hierfeat sweep trainer=layerwise,random_features d=8,12,16 'n=ladder(d**2,d**4,9)' 'seed=range(3)'
@@ -56,7 +57,6 @@ def main(argv: list[str]) -> int:
     add_sweep_options(parser)
     parser.add_argument("--dry-run", action="store_true", help="check the cells, and show the plan")
     parser.add_argument("--detach", action="store_true", help="start the jobs, and return at once")
-    parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)  # a habit
     parser.add_argument("--list", action="store_true", help="list the named sweeps")
     options = parser.parse_intermixed_args(argv)
     if options.list:

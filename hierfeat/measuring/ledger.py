@@ -92,7 +92,7 @@ def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Led
 
 def _settings(group: Group) -> dict[str, Any]:
     """As its records are read, with any keys that later versions of its code have added."""
-    columns = group.planner.versions.store.filings.complete_columns(group.settings)
+    columns = group.planner.versions.store.version_index.complete_columns(group.settings)
     return shared_columns(columns, group.question.tuned)
 
 

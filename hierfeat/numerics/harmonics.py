@@ -8,8 +8,6 @@ import numpy as np
 
 from hierfeat.numerics.deferred import integrate, special
 
-__all__ = ["dimension", "gegenbauer", "gegenbauer_coefficients", "gegenbauer_series"]
-
 
 def dimension(d: int, k: int) -> int:
     """N(d,k), the dimension of the spherical harmonics of degree k."""

@@ -38,7 +38,7 @@ def is_installed(path: str) -> bool:
     return path.startswith(_libraries()) or bool(re.search("/(site|dist)-packages/", path))
 
 
-def present_digest(path: str) -> str | None:
+def current_digest(path: str) -> str | None:
     """Return None if the file can't be read."""
     try:
         stat = os.stat(path)
@@ -81,7 +81,7 @@ class Watch:
     def add(self, path: str) -> None:
         self.paths.add(path)
         covered = (os.path.abspath(known) for known, _ in self.known.values())
-        if self.folder and path not in covered and (digest := present_digest(path)):
+        if self.folder and path not in covered and (digest := current_digest(path)):
             near = os.path.commonpath([path, self.folder]) != os.sep
             name = os.path.relpath(path, self.folder) if near else path
             self.files[name] = digest if self.files.get(name, digest) == digest else UNSURE
@@ -169,7 +169,7 @@ def listed_files(provenance: Mapping[str, Any]) -> dict[str, str]:
     return files
 
 
-def as_they_are(provenance: Mapping[str, Any], cell: Cell | None) -> Iterator[tuple[str, str]]:
+def current_digests(provenance: Mapping[str, Any], cell: Cell | None) -> Iterator[tuple[str, str]]:
     """Yield the name and the present digest of each of a record's files that there is news of.
 
     The project may have been moved or copied, so a file is first sought beside the cell's code.
@@ -177,7 +177,7 @@ def as_they_are(provenance: Mapping[str, Any], cell: Cell | None) -> Iterator[tu
     folder = project_folder(cell) if cell and cell.modules else None
     for name in listed_files(provenance):
         places = [os.path.join(x, name) for x in (folder, provenance[LOADED]["folder"]) if x]
-        if digest := next(filter(None, map(present_digest, map(os.path.normpath, places))), None):
+        if digest := next(filter(None, map(current_digest, map(os.path.normpath, places))), None):
             yield name, digest
         elif folder and not name.startswith((os.pardir, os.sep)):
             yield name, "deleted"  # one outside the project may just be on another machine

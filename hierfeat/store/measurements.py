@@ -68,7 +68,7 @@ def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement
             chosen = {int(d): list(map(float, x)) for d, x in dict(entry["chosen"]).items()}
             question = str(entry["metric"]), entry["threshold"], entry["rising"]
             over = tuple(entry["over"])
-            columns = store.filings.complete_columns(dict(entry["settings"]))
+            columns = store.version_index.complete_columns(dict(entry["settings"]))
             settings = {name: value for name, value in columns.items() if name not in over}
             return float(entry["time"]), StoredMeasurement(settings, over, chosen, *question)
     except (ValueError, TypeError, KeyError) as error:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from hierfeat.errors import StoreError
-from hierfeat.store.filings import FILE, code_versions
-from hierfeat.store.loaded import LOADED, UNSURE, listed_files, present_digest
+from hierfeat.store.loaded import LOADED, UNSURE, current_digest, listed_files
 from hierfeat.store.records import OnDamage, Record, Store
+from hierfeat.store.version_index import FILE, code_versions
 
 
 class Unmixed:
@@ -41,7 +41,7 @@ class Unmixed:
         for (_, name), pairs in users.items():
             path = os.path.normpath(os.path.join(pairs[-1][0].provenance[LOADED]["folder"], name))
             digests = [digest for _, digest in pairs if digest != UNSURE]
-            present = self._filed(name, present_digest(path) or "")
+            present = self._filed(name, current_digest(path) or "")
             chosen = present if present in digests or not digests else digests[-1]
             self.files.append((name, path, chosen))
             stale.setdefault(path, set()).update(x.id for x, digest in pairs if digest != chosen)
@@ -57,7 +57,7 @@ class Unmixed:
         return (record for record in records if record.id not in left_out)
 
     def _filed(self, name: str, digest: str) -> str:
-        found = (store.filings.same_as(FILE + name, digest) for store in self.stores)
+        found = (store.version_index.same_as(FILE + name, digest) for store in self.stores)
         return next((other for other in found if other != digest), digest)
 
     def tell_changes(self, files: Iterable[Sequence[str]]) -> None:
@@ -65,7 +65,7 @@ class Unmixed:
         changed = {
             path: None
             for name, path, digest in files
-            if (present := present_digest(path)) and self._filed(name, present) != digest
+            if (present := current_digest(path)) and self._filed(name, present) != digest
         }
         for path in changed:
             self.on_damage(

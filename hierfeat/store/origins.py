@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.cells.cell import SOURCE_KEY, Cell
-from hierfeat.store.filings import code_versions
 from hierfeat.store.records import Store
+from hierfeat.store.version_index import code_versions
 from hierfeat.store.writing import write_atomically
 
 

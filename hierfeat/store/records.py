@@ -21,9 +21,9 @@ from hierfeat.cells.cell import (
 )
 from hierfeat.errors import InputError, StoreError
 from hierfeat.store import writing
-from hierfeat.store.filings import FILE, FOLDER, Filing, Filings
-from hierfeat.store.loaded import LOADED, as_they_are, listed_files
-from hierfeat.store.writing import Draft, patiently
+from hierfeat.store.loaded import LOADED, current_digests, listed_files
+from hierfeat.store.version_index import FILE, FOLDER, VersionEntry, VersionIndex
+from hierfeat.store.writing import Draft, with_retries
 
 FORMAT_VERSION = 1
 # A metric that is 1 in a run that diverged. Its record lacks the metrics that were not finite.
@@ -104,7 +104,7 @@ def _delete(*paths: Path) -> None:
         try:
             if path.is_dir():  # a function may make its checkpoint a folder
                 shutil.rmtree(path)
-            patiently(partial(path.unlink, missing_ok=True))
+            with_retries(partial(path.unlink, missing_ok=True))
         except OSError as error:
             raise StoreError(f"can't delete {path}: {error.strerror}.") from error
 
@@ -125,7 +125,7 @@ class Store:
         for pause in writing.PAUSES[:2]:
             time.sleep(pause)
             try:
-                patiently(partial(os.stat, self.anchor))
+                with_retries(partial(os.stat, self.anchor))
                 return
             except (FileNotFoundError, NotADirectoryError):
                 problem = "was moved or deleted while its sweep ran"
@@ -134,10 +134,10 @@ class Store:
         raise StoreError(f"{self.path} {problem}.")
 
     @cached_property
-    def filings(self) -> Filings:
+    def version_index(self) -> VersionIndex:
         """Its notes on versions of the user's code, as they were when first asked for."""
         notes = self.notes(FOLDER, {"name", "code", "same_as"}, ("swept", "claimed", "added"))
-        return Filings(Filing(**entry) for entry in notes)
+        return VersionIndex(VersionEntry(**entry) for entry in notes)
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "Store":
@@ -186,9 +186,9 @@ class Store:
         """Whether a file that it loaded has changed. `cell` is any that has the same code."""
         if LOADED not in record.provenance:
             return False
-        then, now = listed_files(record.provenance), dict(as_they_are(record.provenance, cell))
-        same_as = self.filings.same_as
-        self.filings.seen |= now
+        then, now = listed_files(record.provenance), dict(current_digests(record.provenance, cell))
+        same_as = self.version_index.same_as
+        self.version_index.seen |= now
         changed = [x for x in now if same_as(FILE + x, now[x]) != same_as(FILE + x, then[x])]
         if changed and on_damage:
             on_damage(
@@ -203,7 +203,7 @@ class Store:
         entries = []
         for path in sorted(self.path.glob(f"{folder}/[!.]*.json")):
             try:
-                content = json.loads(patiently(path.read_bytes, writing.PAUSES[:2]))
+                content = json.loads(with_retries(path.read_bytes, writing.PAUSES[:2]))
                 present = (key for key in optional if key in content)
                 entries.append({key: content[key] for key in (*keys, *present)})
             except (OSError, ValueError, TypeError, KeyError) as error:
@@ -220,8 +220,8 @@ class Store:
             *kept,
         )
 
-    def unfile(self, filings: Collection[Filing]) -> None:
-        _delete(*(self.path / filing.path for filing in filings))
+    def remove_versions(self, entries: Collection[VersionEntry]) -> None:
+        _delete(*(self.path / entry.path for entry in entries))
 
     def kept_kinds(self, cell_id: str) -> list[str]:
         """Those of KEPT that it holds of a cell."""
@@ -284,13 +284,13 @@ class Store:
                 yield self._completed(failure)
 
     def _completed(self, entry: Entry) -> Entry:
-        config = self.filings.complete(entry.config)
+        config = self.version_index.complete(entry.config)
         return entry if config is entry.config else replace(entry, config=config)
 
 
 def _read(kind: type[Entry], path: Path, on_damage: OnDamage | None) -> Entry | None:
     try:
-        content = patiently(partial(_load, path), writing.PAUSES[:2])
+        content = with_retries(partial(_load, path), writing.PAUSES[:2])
         version = int(content["format"])
         if version <= FORMAT_VERSION:
             rerun = kind is Failure and content.pop("rerun", False)

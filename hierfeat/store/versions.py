@@ -13,9 +13,9 @@ from typing import Any
 
 from hierfeat.cells.cell import SOURCE_KEY, Cell
 from hierfeat.messages import log, note
-from hierfeat.store.filings import FILE, Filing, Version, code_versions, holder
-from hierfeat.store.loaded import UNSURE, as_they_are, listed_files
+from hierfeat.store.loaded import UNSURE, current_digests, listed_files
 from hierfeat.store.records import Record, Store
+from hierfeat.store.version_index import FILE, Version, VersionEntry, code_versions, keys_section
 from hierfeat.store.writing import write_atomically
 
 
@@ -25,31 +25,31 @@ class Versions:
     same_code: bool = False  # the user says that their last edits change no result
     # The default of each key of one of a cell's groups.
     defaults: Callable[[Cell, str], Mapping[str, Any]] = lambda cell, group: {}
-    _decided: dict[Version, Filing] = field(default_factory=dict)
+    _decided: dict[Version, VersionEntry] = field(default_factory=dict)
 
     def apply(self, cell: Cell) -> Cell:
         """Return the cell under the version that this store files its code under."""
         for group, (name, code) in list(code_versions(cell.config)) if cell.modules else ():
             if (name, code) not in self._decided:
-                filing = self._decided[name, code] = self._decide(cell, group, name, code)
-                self.store.filings.add(filing)
+                entry = self._decided[name, code] = self._decide(cell, group, name, code)
+                self.store.version_index.add(entry)
                 if self.same_code:
-                    self._claim_files(cell, (name, filing.same_as))
-            if (filing := self._decided[name, code]).same_as != code:
-                cell = _filed(cell, group, filing)
+                    self._claim_files(cell, (name, entry.same_as))
+            if (entry := self._decided[name, code]).same_as != code:
+                cell = _aliased(cell, group, entry)
         return cell
 
     def save(self) -> None:
         """Note the aliases, and that these are now the versions that were last swept."""
-        filings, now = self.store.filings, time.time()
-        files = [(FILE + name, code) for name, code in filings.seen.items()]
-        seen = {key: filings.by_version.get(key) or Filing(*key, key[1]) for key in files}
-        for filing in (seen | self._decided).values():
-            last = next(iter(filings.of(filing.name)), filing)
+        index, now = self.store.version_index, time.time()
+        files = [(FILE + name, code) for name, code in index.seen.items()]
+        seen = {key: index.by_version.get(key) or VersionEntry(*key, key[1]) for key in files}
+        for entry in (seen | self._decided).values():
+            last = next(iter(index.of(entry.name)), entry)
             # A record may have loaded another version of a file since, without any note.
-            if not filing.swept or filing != last or filing.name.startswith(FILE):
-                filings.add(filing := replace(filing, swept=max(now, last.swept + 1e-3)))
-                write_atomically(self.store.path / filing.path, json.dumps(asdict(filing)))
+            if not entry.swept or entry != last or entry.name.startswith(FILE):
+                index.add(entry := replace(entry, swept=max(now, last.swept + 1e-3)))
+                write_atomically(self.store.path / entry.path, json.dumps(asdict(entry)))
 
     @cached_property
     def _records(self) -> dict[Version, list[Record]]:
@@ -64,19 +64,19 @@ class Versions:
                 found[version].append(record)
         return found
 
-    def _decide(self, cell: Cell, group: str, name: str, code: str) -> Filing:
-        filings = self.store.filings
-        saved = filings.by_version.get((name, code))
-        if self.same_code and (name, filings.same_as(name, code)) not in self._records:
+    def _decide(self, cell: Cell, group: str, name: str, code: str) -> VersionEntry:
+        index = self.store.version_index
+        saved = index.by_version.get((name, code))
+        if self.same_code and (name, index.same_as(name, code)) not in self._records:
             if earlier := next((x for x in self._swept(name) if x != code), None):
-                return self._claim(cell, group, Filing(name, code, earlier))
+                return self._claim(cell, group, VersionEntry(name, code, earlier))
         elif self.same_code and saved and saved.is_claim and not saved.claimed:
             return self._claim(cell, group, saved)  # an early release passed over new keys
         if saved:
             return saved
         # The first release hashed only the one file. Its records go to the first version that asks.
         file_alone = code.partition("-")[0]
-        taken = any(other.code.startswith(file_alone) for other in filings.of(name))
+        taken = any(other.code.startswith(file_alone) for other in index.of(name))
         if (
             group != "function"
             and file_alone != code
@@ -87,23 +87,23 @@ class Versions:
                 f"the records of {name} hold no digest of the modules that it imports, and are "
                 "reused. If those have changed since, use a new store. From now on, edits are seen."
             )
-            return Filing(name, code, file_alone)
-        return Filing(name, code, code)
+            return VersionEntry(name, code, file_alone)
+        return VersionEntry(name, code, code)
 
     def _swept(self, name: str) -> Iterator[str]:
         """Its versions from the last swept back, less those that gave nothing but failures."""
         failures = self.store.failures(lambda error: None)
         failed = {version for x in failures for _, version in code_versions(x.config)}
         broken = failed - self._records.keys()
-        for filing in self.store.filings.of(name):
-            if filing.swept and (name, filing.same_as) not in broken:
-                yield filing.same_as
+        for entry in self.store.version_index.of(name):
+            if entry.swept and (name, entry.same_as) not in broken:
+                yield entry.same_as
         yield from (code for other, code in reversed(self._records) if other == name)
 
-    def _claim(self, cell: Cell, group: str, filing: Filing) -> Filing:
+    def _claim(self, cell: Cell, group: str, entry: VersionEntry) -> VersionEntry:
         """Make it an alias. A key that is new was a constant, whose value is now its default."""
-        version, part = (filing.name, filing.same_as), holder(group)
-        before = self.store.filings.added.get(version, {})
+        version, part = (entry.name, entry.same_as), keys_section(group)
+        before = self.store.version_index.added.get(version, {})
         keys = [record.config[part].keys() for record in self._records.get(version, [])]
         new = cell.config[part].keys() - set().union(*keys) if keys else set()
         gone = set(keys[0]).intersection(*keys) - {*cell.config[part], *before} if keys else set()
@@ -111,51 +111,51 @@ class Versions:
         added = {key: defaults[key] for key in sorted(new & defaults.keys())}
         added |= {key: value for key, value in before.items() if key in cell.config[part]}
         where = "".join(f", with {part}.{key}={value}" for key, value in added.items())
-        _tell(filing, where)
+        _note_alias(entry, where)
         if unknown := sorted(gone or new - added.keys()):
             why = "is gone" if gone else "is new and has no default"
             log.warning(f"{part}.{unknown[0]} {why}, so no stored cell is known to match.")
-        return replace(filing, swept=0.0, claimed=time.time(), added=added)
+        return replace(entry, swept=0.0, claimed=time.time(), added=added)
 
     def _claim_files(self, cell: Cell, version: Version) -> None:
         """Do the same for the files that the version's records list as loaded."""
-        filings = self.store.filings
+        index = self.store.version_index
         used: dict[str, dict[str, float]] = {}  # when each version of each file was last used
         present: dict[str, str] = {}
         for record in self._records.get(version, []):
-            present |= as_they_are(record.provenance, cell)
+            present |= current_digests(record.provenance, cell)
             for name, code in listed_files(record.provenance).items():
                 if code != UNSURE:
-                    used.setdefault(name, {})[filings.same_as(FILE + name, code)] = record.finished
+                    used.setdefault(name, {})[index.same_as(FILE + name, code)] = record.finished
         for name in used.keys() & present.keys():
             times = used[name]
-            if filings.same_as(FILE + name, present[name]) not in times:
-                for other in (x for x in filings.of(FILE + name) if x.same_as in times):
+            if index.same_as(FILE + name, present[name]) not in times:
+                for other in (x for x in index.of(FILE + name) if x.same_as in times):
                     times[other.same_as] = max(times[other.same_as], other.swept)
                 last = max(reversed(times), key=times.__getitem__)
-                filing = Filing(FILE + name, present[name], last, claimed=time.time())
-                filings.add(filing)
-                self._decided[filing.name, filing.code] = filing
-                _tell(filing)
+                entry = VersionEntry(FILE + name, present[name], last, claimed=time.time())
+                index.add(entry)
+                self._decided[entry.name, entry.code] = entry
+                _note_alias(entry)
 
 
-def _tell(filing: Filing, where: str = "") -> None:
+def _note_alias(entry: VersionEntry, where: str = "") -> None:
     note(
-        f"{filing.name} is taken to be the same as its version {filing.same_as}{where}. "
-        f"`hierfeat forget STORE --same-code {filing.code}` undoes that."
+        f"{entry.name} is taken to be the same as its version {entry.same_as}{where}. "
+        f"`hierfeat forget STORE --same-code {entry.code}` undoes that."
     )
 
 
-def _filed(cell: Cell, group: str, filing: Filing) -> Cell:
-    digests = cell.config[group][SOURCE_KEY].replace(filing.code, filing.same_as, 1)
+def _aliased(cell: Cell, group: str, entry: VersionEntry) -> Cell:
+    digests = cell.config[group][SOURCE_KEY].replace(entry.code, entry.same_as, 1)
     config = cell.config | {group: cell.config[group] | {SOURCE_KEY: digests}}
-    keys = config[part := holder(group)]
-    implied = {key: x for key, x in filing.added.items() if key in keys and _same(keys[key], x)}
+    keys = config[part := keys_section(group)]
+    implied = {key: x for key, x in entry.added.items() if key in keys and _same(keys[key], x)}
     return replace(
         cell,
         config=config | {part: keys | implied},  # spelled as the old records will be read
         implied=[*cell.implied, *([part, key] for key in implied)],
-        aliases=cell.aliases | ({filing.name: filing.code} if filing.is_claim else {}),
+        aliases=cell.aliases | ({entry.name: entry.code} if entry.is_claim else {}),
     )
 
 
@@ -163,21 +163,21 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def claims_to_undo(store: Store, code: str = "") -> list[Filing]:
+def claims_to_undo(store: Store, code: str = "") -> list[VersionEntry]:
     """The aliases with this digest, or else the newest, with the later ones that rest on them."""
-    claims = [filing for filing in store.filings.by_version.values() if filing.is_claim]
+    claims = [entry for entry in store.version_index.by_version.values() if entry.is_claim]
     if code:
-        chosen = [filing for filing in claims if filing.code == code]
+        chosen = [entry for entry in claims if entry.code == code]
     else:
         chosen = sorted(claims, key=lambda x: (x.claimed, (store.path / x.path).stat().st_mtime))[
             -1:
         ]
     return [
-        filing
-        for filing in claims
-        if filing in chosen
+        entry
+        for entry in claims
+        if entry in chosen
         or any(
-            (filing.name, filing.same_as) == (x.name, x.same_as) and filing.claimed > x.claimed
+            (entry.name, entry.same_as) == (x.name, x.same_as) and entry.claimed > x.claimed
             for x in chosen
         )
     ]

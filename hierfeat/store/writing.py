@@ -13,7 +13,14 @@ from hierfeat.errors import StoreError
 Result = TypeVar("Result")
 
 # What a network file system answers while its server is away or is being replaced.
-PASSING = {errno.ESTALE, errno.EIO, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN, errno.EHOSTDOWN}
+TRANSIENT = {
+    errno.ESTALE,
+    errno.EIO,
+    errno.ETIMEDOUT,
+    errno.EAGAIN,
+    errno.ENOTCONN,
+    errno.EHOSTDOWN,
+}
 PAUSES = (
     0.05,
     0.25,
@@ -23,13 +30,13 @@ PAUSES = (
 )  # seconds. Their sum is well within SLURM's warning of a time limit.
 
 
-def patiently(action: Callable[[], Result], pauses: Sequence[float] | None = None) -> Result:
+def with_retries(action: Callable[[], Result], pauses: Sequence[float] | None = None) -> Result:
     """Do it, and again after each of the pauses for as long as it fails in a way that may pass."""
     for pause in PAUSES if pauses is None else pauses:
         try:
             return action()
         except OSError as error:
-            if error.errno not in PASSING:
+            if error.errno not in TRANSIENT:
                 raise
         time.sleep(pause)
     return action()
@@ -83,7 +90,7 @@ class Draft:
 
     def _attempt(self, action: Callable[[], None]) -> None:
         try:
-            patiently(action)
+            with_retries(action)
         except BaseException as error:
             self.discard()
             if isinstance(error, OSError) and not isinstance(error, StoreError):

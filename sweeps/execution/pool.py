@@ -69,7 +69,7 @@ def run_pool(
                 messages += _receive(worker)
                 if not alive:
                     del workers[slot]
-                    messages += _bury(worker, queue)
+                    messages += _handle_dead_worker(worker, queue)
         yield messages
     finally:
         for worker in workers.values():
@@ -112,7 +112,7 @@ def _receive(worker: Worker) -> list[Message]:
     return messages
 
 
-def _bury(worker: Worker, queue: deque[Curve]) -> list[Message]:
+def _handle_dead_worker(worker: Worker, queue: deque[Curve]) -> list[Message]:
     """Give up a dead worker's cell, and put the rest of its curve back."""
     _kill(worker)
     worker.connection.close()

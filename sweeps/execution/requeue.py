@@ -14,7 +14,7 @@ from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import Journal, append_event
 from hierfeat.sweeps.tracking.launch import Launch
 
-PATIENCE_SECONDS = 3600  # for a controller that is down, which is also what enforces time limits
+RETRY_SECONDS = 3600  # for a controller that is down, which is also what enforces time limits
 TOO_LONG = "it is longer than the time limit. Raise cluster.timeout_min"
 
 
@@ -53,7 +53,7 @@ def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number:
         append_event(path, "end", reason=f"{reason}, with none of its {limit} requeues left")
     else:
         append_event(path, "pause", reason=reason)
-        _insist(launch, slurm_id, reason)
+        _requeue_with_retries(launch, slurm_id, reason)
 
 
 def _timed_out(slurm_id: str, number: int) -> bool:
@@ -64,8 +64,8 @@ def _timed_out(slurm_id: str, number: int) -> bool:
         return False  # in doubt, a cell gets another attempt
 
 
-def _insist(launch: Launch, slurm_id: str, reason: str) -> None:
-    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.5
+def _requeue_with_retries(launch: Launch, slurm_id: str, reason: str) -> None:
+    deadline, pause = time.monotonic() + RETRY_SECONDS, 0.5
     while not launch.halted():
         try:
             if slurm.needs_requeue(slurm_id):

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from hierfeat.cells.cell import TUNED_PREFIX, Cell, config_columns
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.overrides import Span, no_grid
 from hierfeat.cells.options import catalogue, whole
 from hierfeat.cells.options.arithmetic import (

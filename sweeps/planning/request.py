@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hierfeat.cells.config import Composer, parse_overrides
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.overrides import (
     MAX_VALUES,
     SWEEP_FUNCTION,
     Options,
     Span,
+    parse_overrides,
     read_span,
     refuse_hydra_habits,
 )

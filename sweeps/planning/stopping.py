@@ -9,9 +9,6 @@ from itertools import islice
 from hierfeat.cells.options import BOOLEAN, NULL, NUMBER, TEXT, Option, catalogue, setting, whole
 from hierfeat.store.goal import Goal, suggested_direction
 
-__all__ = ["StoppingRule"]
-
-
 Values = Sequence[float | None]  # along n, with None where there is no result
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.errors import StoreError
-from hierfeat.store.writing import patiently
+from hierfeat.store.writing import with_retries
 from hierfeat.sweeps.tracking.launch import Process
 
 
@@ -68,7 +68,7 @@ class Journal:
 def read_journal(path: Path) -> Journal:
     journal = Journal()
     with contextlib.suppress(FileNotFoundError):
-        lines = patiently(path.read_bytes).split(b"\n")
+        lines = with_retries(path.read_bytes).split(b"\n")
         for entry in _parse([line for line in lines if line]):
             journal.apply(entry)
     return journal
@@ -96,7 +96,7 @@ def append_events(path: Path, entries: Iterable[dict[str, Any]]) -> None:
             file.write(text)
 
     try:
-        patiently(append)
+        with_retries(append)
     except OSError as error:
         raise StoreError(f"can't write {path}: {error.strerror}.") from error
 

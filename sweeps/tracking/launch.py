@@ -28,7 +28,7 @@ import psutil
 from hierfeat.cells.cell import NUMERICS_VERSION
 from hierfeat.errors import InputError, StoreError
 from hierfeat.store.records import Store
-from hierfeat.store.writing import patiently, write_atomically
+from hierfeat.store.writing import with_retries, write_atomically
 from hierfeat.sweeps.planning.ladder import Curve
 
 FORMAT_VERSION = 1
@@ -91,7 +91,7 @@ class Launch:
 
     @classmethod
     def read(cls, path: Path) -> "Launch":
-        content = json.loads(patiently((path / "launch.json").read_bytes))
+        content = json.loads(with_retries((path / "launch.json").read_bytes))
         if content["format"] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer hierfeat.\nUpgrade to read it.")
         return cls(path, Settings(**content | {"launcher": Process(**content["launcher"])}))
@@ -115,7 +115,7 @@ class Launch:
         return os.path.exists(original) and not original.samefile(self.path)
 
     def curves(self, job: int) -> list[Curve]:
-        content = json.loads(patiently((self.path / "jobs" / f"{job}.json").read_bytes))
+        content = json.loads(with_retries((self.path / "jobs" / f"{job}.json").read_bytes))
         return [Curve.from_json(curve) for curve in content]
 
     def assigned(self, job: int) -> list[str]:
@@ -142,7 +142,7 @@ class Launch:
 
     def halted(self) -> str | None:
         path = self.path / "halted"
-        return patiently(lambda: path.read_text(encoding="utf-8") if path.exists() else None)
+        return with_retries(lambda: path.read_text(encoding="utf-8") if path.exists() else None)
 
     def halt(self, reason: str) -> None:
         self.store.check_anchor()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hierfeat.cells.cell import config_columns
-from hierfeat.cells.config import parse_overrides
+from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.errors import InputError
 from hierfeat.sweeps.tracking.display import cause_summary

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 
 from hierfeat import InputError
-from hierfeat.cells.config import Composer, parse_overrides
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cells.experiments.learning import build
 from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.keys import later_keys
 from hierfeat.problems.setup import CellKeys
-from hierfeat.sweeps.sweep import named_sweeps, sweep_cells
+from hierfeat.sweeps.planning.request import named_sweeps
+from hierfeat.sweeps.sweep import sweep_cells
 from hierfeat.targets.links import parse_link
 
 COMPOSER = Composer()
@@ -164,7 +166,7 @@ def test_overrides():
 
 def test_composing_does_not_import_torch():
     code = (
-        "import sys; from hierfeat.cells.config import Composer; c = Composer();"
+        "import sys; from hierfeat.cells.config.composer import Composer; c = Composer();"
         "c.cells({'trainer': t, 'target': 'single_index'} for t in c.options('trainer')"
         " if t != 'reconstruction'); print('torch' in sys.modules)"
     )

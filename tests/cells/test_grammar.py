@@ -8,8 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hierfeat import InputError
-from hierfeat.cells.config import parse_overrides
-from hierfeat.cells.config.overrides import spell
+from hierfeat.cells.config.overrides import parse_overrides, spell
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.sweep import sweep_cells
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hierfeat import InputError, Problem
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.trainers import Fit, Layerwise
 
 SOURCE = """

@@ -16,7 +16,7 @@ import sys
 import traceback
 from functools import partial
 
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cli.main import COMMANDS
 
 LIBRARIES = ("torch", "scipy.linalg", "scipy.optimize", "scipy.special", "matplotlib.figure")

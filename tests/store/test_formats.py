@@ -13,8 +13,8 @@ import pytest
 from hierfeat import InputError, ThreeLayerNetwork, fit, load
 from hierfeat.analysis import read_curves
 from hierfeat.cells.cell import Cell
-from hierfeat.cells.config import Composer
 from hierfeat.cells.config.builder import CellBuilder
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.experiments.learning import build
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.keys import setting
@@ -181,3 +181,13 @@ def test_a_tuned_stores_sweeps_have_nothing_left_to_run(cli, tuned, name):
     assert result.returncode == 0, result.stderr
     assert headline in result.stderr
     assert results() == before
+
+
+def test_the_built_in_options_keep_the_first_releases_ids():
+    released = json.loads((DATA / "first_release.json").read_text())
+    cells = Composer().cells(entry["point"] for entry in released)
+    for entry, cell in zip(released, cells, strict=True):
+        # Off the sphere the ridge was wrong, and that correction is all that may change an ID.
+        assert ("revision" in cell.config) == (cell.config["choices"]["data"] != "sphere"), entry
+        unrevised = {key: value for key, value in cell.config.items() if key != "revision"}
+        assert Cell(unrevised).id == entry["id"], entry

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hierfeat import InputError, load, sweep
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.store.records import Store
 from hierfeat.sweeps.execution.runner import run_curve
 

@@ -16,8 +16,9 @@ from hierfeat.sweeps.planning.cluster import LocalCluster, SlurmCluster
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.packing import curve_seconds, pack
+from hierfeat.sweeps.planning.request import named_sweeps
 from hierfeat.sweeps.planning.stopping import StoppingRule
-from hierfeat.sweeps.sweep import named_sweeps, sweep_cells
+from hierfeat.sweeps.sweep import sweep_cells
 
 LADDER = "ladder(target.r*d,4*target.r*d,3)"
 FILE = """

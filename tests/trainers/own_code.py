@@ -161,9 +161,3 @@ class Boilerplate(Deaf):
 def in_two(model, lr):
     first, *rest = model.parameters()
     return [Deaf([first], lr), Boilerplate(rest, lr)]
-
-
-class OwnOptimizer(Faultless):
-    def _optimizer(self, network):
-        groups = [{"params": network.parameters(), "initial_lr": self._rate_and_decay()[0]}]
-        return torch.optim.RMSprop(groups)

@@ -3,7 +3,7 @@ import re
 import pytest
 import torch
 
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.networks.mean_field import MeanField
 
 # Each trainer gets a target that it learns in a few steps. Two runs that learn nothing agree too.

@@ -8,7 +8,7 @@ import pytest
 import torch
 from pretend_gpu import PretendGpu
 
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.experiments.learning import build
 from hierfeat.data import File
 from hierfeat.data.splitting import never_tested

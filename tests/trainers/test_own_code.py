@@ -14,7 +14,7 @@ import torch
 from pretend_gpu import PretendGpu
 
 import hierfeat
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import InputError
 from hierfeat.networks import modules
@@ -93,13 +93,6 @@ def test_only_a_subclass_whose_results_were_wrong_runs_again(tmp_path, name, rev
     (tmp_path / "trainer/mine.yaml").write_text(f"_target_: own_code.{name}")
     (cell,) = Composer([tmp_path]).cells([{"trainer": "mine", "d": 8, "network": "narrow"}])
     assert cell.config.get("revision") == revision
-
-
-def test_a_subclass_keeps_its_own_optimizer(cell, run):
-    problem, _ = build(cell(TRAINED))
-    fit = own_code.OwnOptimizer(max_steps=120, validate_every=20).fit(problem, 600)
-    expected = run(f"{TRAINED} trainer.optimizer=torch.optim.RMSprop trainer.lr=0.003")
-    assert evaluate(problem, fit)["test_mse"] == expected["test_mse"]
 
 
 def test_several_optimizers_step_on_one_gradient(run):

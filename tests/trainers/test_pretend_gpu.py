@@ -9,7 +9,7 @@ from pretend_gpu import PretendGpu
 from test_devices import CASES, outcome
 
 from hierfeat import Problem, ThreeLayer
-from hierfeat.cells.config import Composer
+from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.experiments.learning import build
 from hierfeat.data import Gaussian, Sphere
 from hierfeat.numerics import streams

@@ -102,13 +102,6 @@ class OptimizingTrainer(Trainer):
         for key in self.optimizer_args.keys() & set(SHARED_KEYS):
             raise InputError(f"{ARGS}{key} has a key of its own.\nUse trainer.{key}.")
         chosen = {key: getattr(self, key) for key in SHARED_KEYS if getattr(self, key) != "auto"}
-        if type(self)._rate_and_decay is not OptimizingTrainer._rate_and_decay:
-            chosen = dict(zip(SHARED_KEYS, self._rate_and_decay(), strict=True))
-        if make := getattr(self, "_optimizer", None):  # a subclass's own
-            optimizer = make(network)
-            for group in optimizer.param_groups:
-                group["lr"] = group.get("initial_lr", group["lr"])
-            return Stepper([optimizer])
         plain = [(value, 1.0) for value in trained_parameters(network).values()]
         factors = getattr(network, "rate_factors", lambda _: plain)(self.optimizer)
         if self.optimizer in DEFAULTS:
@@ -126,14 +119,6 @@ class OptimizingTrainer(Trainer):
                 "Make it a subclass of torch.optim.Optimizer, or return a list of those."
             )
         return Stepper(optimizers)
-
-    def _rate_and_decay(self) -> tuple[float, float]:
-        """Subclasses call and override this."""
-        rate, decay = (
-            float(DEFAULTS[self.optimizer][key] if (x := getattr(self, key)) == "auto" else x)
-            for key in SHARED_KEYS
-        )
-        return rate, decay
 
     def _ours(
         self, factors: list[tuple[Tensor, float]], chosen: dict[str, float], d: int

@@ -14,7 +14,7 @@ Version = tuple[str, str]  # the class, function or file, and the digest of its 
 
 
 @dataclass(frozen=True)
-class Filing:
+class VersionEntry:
     name: str
     code: str
     same_as: str  # `code` itself, unless this is an alias
@@ -51,35 +51,37 @@ def _code(group: str, digests: str) -> str:
     return digests if group == "trainer" else digests.partition("+")[0]
 
 
-def holder(group: str) -> str:
+def keys_section(group: str) -> str:
     """The part of a config that has the group's keys."""
     return "args" if group == "function" else group
 
 
 def with_keys(config: dict[str, Any], group: str, keys: Mapping[str, Any]) -> dict[str, Any]:
     """Give the group those of these keys that it lacks."""
-    return config | {holder(group): dict(keys) | config[holder(group)]} if keys else config
+    return (
+        config | {keys_section(group): dict(keys) | config[keys_section(group)]} if keys else config
+    )
 
 
-class Filings:
-    def __init__(self, filings: Iterable[Filing]) -> None:
-        self.by_version: dict[Version, Filing] = {}
+class VersionIndex:
+    def __init__(self, entries: Iterable[VersionEntry]) -> None:
+        self.by_version: dict[Version, VersionEntry] = {}
         self.added: dict[Version, dict[str, Any]] = {}  # by the version that lacks them
         self.seen: dict[str, str] = {}  # the loaded files that were checked, as they are now
-        for filing in sorted(filings, key=lambda filing: filing.claimed):
-            self.add(filing)
+        for entry in sorted(entries, key=lambda entry: entry.claimed):
+            self.add(entry)
 
-    def add(self, filing: Filing) -> None:
-        self.by_version[filing.name, filing.code] = filing
-        if filing.added:
-            version = filing.name, filing.same_as
-            self.added[version] = filing.added | self.added.get(version, {})
+    def add(self, entry: VersionEntry) -> None:
+        self.by_version[entry.name, entry.code] = entry
+        if entry.added:
+            version = entry.name, entry.same_as
+            self.added[version] = entry.added | self.added.get(version, {})
 
     def same_as(self, name: str, code: str) -> str:
-        filing = self.by_version.get((name, code))
-        return filing.same_as if filing else code
+        entry = self.by_version.get((name, code))
+        return entry.same_as if entry else code
 
-    def of(self, name: str) -> list[Filing]:
+    def of(self, name: str) -> list[VersionEntry]:
         """The last swept comes first."""
         return sorted(
             (x for x in self.by_version.values() if x.name == name), key=lambda x: -x.swept
@@ -99,5 +101,5 @@ class Filings:
                 group, _, key = column.rpartition(".")
                 ours = group != "function" or columns.get(group) == name
                 if ours and key == SOURCE_KEY and _code(group, str(value)) == code:
-                    flatten_into(holder(group), keys, extra)
+                    flatten_into(keys_section(group), keys, extra)
         return extra | columns
