@@ -3,14 +3,13 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import pytest
+import shortcuts
 import threadpoolctl
 from hypothesis import settings
 
-from hierfeat.cells.config import composer
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cells.experiments.learning import build
@@ -30,9 +29,14 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 OPT_IN = {
-    "slow": ("HIERFEAT_SLOW_TESTS", "takes minutes"),
+    "slow": ("HIERFEAT_SLOW_TESTS", "too slow for the quick tests"),
     "slurm": ("HIERFEAT_SLURM_TESTS", "needs root and SLURM's daemons"),
 }
+
+
+def pytest_sessionstart():
+    shortcuts.compose_once()
+    shortcuts.compile_once()
 
 
 def pytest_collection_finish():
@@ -49,22 +53,6 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA GPU, and there is none")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def compose_once():
-    """Hydra takes a tenth of a second over each choice of options, and ours never change."""
-    compose = composer.compose
-    remembered = cache(lambda name, words, **options: compose(name, list(words), **options))
-
-    def once(name, overrides, **options):
-        if "hydra.searchpath=[]" not in overrides:  # a test may edit the files in its own folders
-            return compose(name, overrides, **options)
-        return remembered(name, tuple(overrides), **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(composer, "compose", once)
-        yield
 
 
 def python_settings():
@@ -121,12 +109,12 @@ def cli(tmp_path, warm, request):
     """Run `hierfeat ARGUMENTS` as a user would, in the test's own folder.
 
     The process is a fork of one that has already imported hierfeat, torch and pandas. It is a new
-    interpreter with `fresh=True`, with any further option for `subprocess.run`, and in the slow and
-    SLURM tests. Ask for that in a test of what a command imports.
+    interpreter with `fresh=True`, with any further option for `subprocess.run`, and in tests
+    marked `fresh` or `slurm`. Ask for that in a test of what a command imports, or how it exits.
     """
-    opted_in = any(map(request.node.get_closest_marker, OPT_IN))
+    marked = any(map(request.node.get_closest_marker, ("fresh", "slurm")))
 
-    def run(*arguments, cwd=tmp_path, timeout=600, fresh=opted_in, **options):
+    def run(*arguments, cwd=tmp_path, timeout=600, fresh=marked, **options):
         words = list(map(str, arguments))
         command = [sys.executable, "-m", "hierfeat", *words]
         if fresh or options or not warm.suits(cwd):

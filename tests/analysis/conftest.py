@@ -1,9 +1,12 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from hierfeat.analysis.output import figures, report
+from hierfeat.analysis.output.pages import print_style
 from hierfeat.cells.cell import Cell
 from hierfeat.cli.main import main
 from hierfeat.store.records import Record, Store
@@ -64,3 +67,24 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def draw():
+    """As `draw_figures`, but only the named figures are laid out, which takes most of the time."""
+
+    def run(fits, *names, **options):
+        with mock.patch.object(figures, "fit_text", lambda figure: figure):
+            drawn = figures.draw_figures(fits, **options)
+        for name in names:
+            with print_style(drawn[name].page):
+                figures.fit_text(drawn[name])
+        return drawn
+
+    return run
+
+
+@pytest.fixture
+def report_without_figures(monkeypatch):
+    """For a test of a report's text."""
+    monkeypatch.setattr(report, "figures_of", lambda *_: [])

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from hierfeat.analysis import fit
 from hierfeat.analysis.importing.spelling import defuse, restore
-from hierfeat.analysis.output.figures import make_figures
 from hierfeat.analysis.output.summary import TABLES
 from hierfeat.store.records import Failure, Store
 
@@ -132,6 +131,7 @@ def test_bad_options(store, command, options, message):
     assert message in error
 
 
+@pytest.mark.slow
 def test_figures_are_written_without_torch_or_hydra(store, tmp_path):
     script = (
         "import sys; from hierfeat.cli.main import main; import hierfeat.cli.report;"
@@ -146,27 +146,39 @@ def test_figures_are_written_without_torch_or_hydra(store, tmp_path):
         assert (tmp_path / "out" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_predictions_are_dashed(store):
-    for name, figure in make_figures(fit(store, "test_mse", 0.3)):
+def test_predictions_are_dashed(draw, store):
+    for name, figure in draw(fit(store, "test_mse", 0.3)).items():
         lines = [x for a in figure.axes for x in a.lines if "pred" in x.get_label() + a.get_title()]
         assert {line.get_linestyle() for line in lines} - {"None", ":"} == {"--"}, name
 
 
-def test_labels_stay_text(power_law, command, tmp_path):
+@pytest.fixture
+def labelled(power_law, tmp_path):
     table = pd.concat([power_law(d=(8, 12, 16), seeds=1, method=label) for label in LABELS])
+    table.to_csv(tmp_path / "t.csv")
+    return table
+
+
+@pytest.mark.usefixtures("report_without_figures")
+def test_labels_stay_text(labelled, draw, command, tmp_path):
     path = tmp_path / "t.csv"
-    table.to_csv(path)
     assert "\n'=1+1," in command("fit", path, *MSE, "--format", "csv")[1]
     latex = command("fit", path, *MSE, "--format", "latex")[1]
     for escaped in (r"\textless{}b\textgreater{} &", r"\$x\_1 &", r"\_a\_b\% &"):
         assert escaped in latex
-    _, figure = next(make_figures(fit(table, "test_mse", 0.3)))
+    figure = draw(fit(labelled, "test_mse", 0.3))["learning_curves"]
     shown = [text.get_text().replace(r"\$", "$").strip() for text in figure.legends[0].texts]
     assert set(shown) == {*LABELS, "threshold"}
     assert command("report", path, "-o", tmp_path / "r.html")[0] == 0
     page = Page(tmp_path / "r.html")
     assert "b" not in page.tags
     assert all(label in page.text for label in LABELS)
+
+
+@pytest.mark.slow
+def test_every_figure_can_show_those_labels(labelled, command, tmp_path):
+    assert command("report", tmp_path / "t.csv", "-o", tmp_path / "r.html")[0] == 0
+    assert Page(tmp_path / "r.html").links
 
 
 def test_the_report_is_whole_and_self_contained(store, command, tmp_path):

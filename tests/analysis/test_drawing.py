@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hierfeat.analysis import draw_figures, fit, fit_laws, save_figures
+from hierfeat.analysis import fit, fit_laws, save_figures
 
 D = (8, 16, 32, 64)
 INTERVAL = "$n^*$, with its 95% interval"
@@ -49,9 +49,9 @@ def legend(figure):
 
 
 @pytest.mark.parametrize(("falling", "stop"), [(False, False), (True, False), (False, True)])
-def test_rates_show_the_chance_of_a_one(falling, stop):
+def test_rates_show_the_chance_of_a_one(draw, falling, stop):
     (found,) = fit(outcomes(falling=falling, stop=stop), "ok", 0.8, rising=not falling)
-    figures = draw_figures([found])
+    figures = draw([found], "success_rates")
     assert list(figures) == ["success_rates", "scaling", "collapse", "thresholds"]
     for name, k in (("success_rates", 0), ("collapse", found.collapse.k)):
         (axes,) = figures[name].axes
@@ -68,8 +68,8 @@ def test_rates_show_the_chance_of_a_one(falling, stop):
 
 
 @pytest.mark.parametrize(("steepness", "threshold"), [(1e9, 0.5), (4, 1)])
-def test_no_curve_is_drawn_where_none_gave_n_star(steepness, threshold):
-    figures = draw_figures(fit(outcomes(steepness=steepness), "ok", threshold))
+def test_no_curve_is_drawn_where_none_gave_n_star(draw, steepness, threshold):
+    figures = draw(fit(outcomes(steepness=steepness), "ok", threshold), "success_rates")
     assert "learning_curves" not in figures
     (axes,) = figures["success_rates"].axes
     assert not smooth(axes)
@@ -79,22 +79,24 @@ def test_no_curve_is_drawn_where_none_gave_n_star(steepness, threshold):
 @pytest.mark.parametrize(
     ("thresholds", "shares"), [([0.5, 0.9], [0.5, 0.9]), ("1-1/d", [1 - 1 / d for d in D])]
 )
-def test_several_chances_share_one_panel(thresholds, shares):
-    (axes,) = draw_figures(fit_laws(outcomes(), "ok", thresholds))["success_rates"].axes
+def test_several_chances_share_one_panel(draw, thresholds, shares):
+    (axes,) = draw(fit_laws(outcomes(), "ok", thresholds), "success_rates")["success_rates"].axes
     assert len(smooth(axes)) == len(D)
     assert [line.get_ydata()[0] for line in lines(axes, linestyle=":")] == pytest.approx(shares)
 
 
-def test_a_rate_that_is_never_reached_is_a_bound():
-    figure = draw_figures(fit(outcomes().query("d == 8 and n < 64"), "ok", 0.9))["success_rates"]
+def test_a_rate_that_is_never_reached_is_a_bound(draw):
+    fits = fit(outcomes().query("d == 8 and n < 64"), "ok", 0.9)
+    figure = draw(fits, "success_rates")["success_rates"]
     assert "bound, left out of the fit" in legend(figure)
     (arrow,) = figure.axes[0].texts
     assert arrow.xy == pytest.approx((52, 0.9))
     assert arrow.xyann == (15, 0)
 
 
-def test_a_success_rate_keeps_the_learning_curves(power_law):
-    figures = draw_figures(fit(power_law(seeds=30, noise=1), "test_mse", 0.3, success_rate=0.9))
+def test_a_success_rate_keeps_the_learning_curves(draw, power_law):
+    fits = fit(power_law(seeds=30, noise=1), "test_mse", 0.3, success_rate=0.9)
+    figures = draw(fits, "success_rates")
     assert list(figures) == ["learning_curves", "success_rates", "scaling", "collapse"]
     (axes,) = figures["success_rates"].axes
     assert axes.get_ylabel() == "share of runs with\ntest MSE ≤ 0.3"
@@ -102,9 +104,9 @@ def test_a_success_rate_keeps_the_learning_curves(power_law):
     assert "in 90% of runs" in " ".join(figures["scaling"].axes[0].get_ylabel().split())
 
 
-def test_a_formula_gives_each_d_its_own_threshold(power_law):
+def test_a_formula_gives_each_d_its_own_threshold(draw, power_law):
     (found,) = fit(power_law(k=2, noise=0.1), "test_mse", "1/d")
-    figures = draw_figures([found])
+    figures = draw([found], "scaling")
     assert list(figures) == ["learning_curves", "scaling"]
     drawn = [lines(axes, label="threshold 1/d")[0] for axes in figures["learning_curves"].axes]
     assert [line.get_ydata()[0] for line in drawn] == [1 / point.d for point in found.points]
@@ -114,12 +116,11 @@ def test_a_formula_gives_each_d_its_own_threshold(power_law):
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_several_thresholds_draw_each_curve_once(power_law, together):
+def test_several_thresholds_draw_each_curve_once(draw, power_law, together):
     table, levels = power_law(noise=0.1, method="a"), [0.3, 0.1, "1/sqrt(d)"]
     apart = [fit(table, "test_mse", level, by=["method"])[0] for level in levels]
-    figures = draw_figures(
-        fit_laws(table, "test_mse", levels, by=["method"]) if together else apart
-    )
+    fits = fit_laws(table, "test_mse", levels, by=["method"]) if together else apart
+    figures = draw(fits, "scaling")
     marks = [f"threshold {level}" for level in levels]
     assert legend(figures["learning_curves"]) == ["a", *marks]
     assert len(lines(figures["learning_curves"].axes[0], linestyle="-")) == 1
@@ -130,20 +131,25 @@ def test_several_thresholds_draw_each_curve_once(power_law, together):
     assert figures["scaling"].axes[0].get_ylabel().endswith("falls to the threshold")
 
 
-def test_a_diverged_run_is_a_cross_and_leaves_the_band_whole(power_law):
+def test_a_diverged_run_is_a_cross_and_leaves_the_band_whole(draw, power_law):
     table = power_law(noise=0.1)
     table.loc[(table.n == 1024) & (table.seed == 0), "test_mse"] = np.inf
-    figure = draw_figures(fit(table, "test_mse", 0.3))["learning_curves"]
+    figure = draw(fit(table, "test_mse", 0.3), "learning_curves")["learning_curves"]
     assert legend(figure) == ["all rows", "some runs diverged", "threshold"]
     assert lines(figure.axes[0], marker="x")[0].get_xdata().tolist() == [1024]
     assert len(figure.axes[0].collections[0].get_paths()) == 1
 
 
-def test_a_right_law_is_flat(power_law, tmp_path):
+@pytest.fixture
+def family(power_law):
     parts = [power_law(seeds=6, noise=0.03, rng=r, r=r, method="$x^$") for r in (1, 2)]
     table = pd.concat(parts).assign(n=lambda t: t.n * t.r)
     (family,) = fit_laws(table, "test_mse", 0.3, ["c*d**k*r**j", "c*d**2*r"], by=["method"])
-    figure = draw_figures([family])["laws"]
+    return family
+
+
+def test_a_right_law_is_flat(draw, family):
+    figure = draw([family], "laws")["laws"]
     right, wrong = figure.axes
     assert legend(figure) == ["r=1", "r=2"]
     assert right.get_title().startswith("\\$x^\\$\nc*d**k*r**j\nnot rejected (p = ")
@@ -159,17 +165,22 @@ def test_a_right_law_is_flat(power_law, tmp_path):
         for f, p in family.usable
     ]
     assert bars(wrong) == pytest.approx(np.array(expected))
+
+
+@pytest.mark.slow
+def test_a_familys_figures_are_saved(family, tmp_path):
     assert tmp_path / "laws.svg" in save_figures([family], tmp_path, ["svg"])
 
 
-def test_a_group_that_no_law_fits_has_no_panel(power_law):
+def test_a_group_that_no_law_fits_has_no_panel(draw, power_law):
     table = pd.concat([power_law(method="a"), power_law(d=(8,), method="b")])
-    figure = draw_figures(fit_laws(table, "test_mse", 0.3, "c*d**k"))["laws"]
+    figure = draw(fit_laws(table, "test_mse", 0.3, "c*d**k"), "laws")["laws"]
     assert [axes.get_title()[0] for axes in figure.axes] == ["a"]
     assert legend(figure) == [INTERVAL]
     figure.savefig(io.BytesIO())
 
 
+@pytest.mark.slow
 def test_the_commands_show_rates_and_laws(command, tmp_path):
     outcomes().rename(columns={"ok": "<i>$^$"}).to_csv(path := tmp_path / "t.csv", index=False)
     laws = ["--law", "c*d**k*threshold**j", "--law", "c*d**2*threshold**j"]
@@ -194,6 +205,7 @@ def test_the_commands_show_rates_and_laws(command, tmp_path):
         assert text in html.unescape(page)
 
 
+@pytest.mark.usefixtures("report_without_figures")
 def test_the_report_takes_a_success_rate(power_law, command, tmp_path):
     power_law(d=(8, 12, 16), seeds=20, noise=1).to_csv(path := tmp_path / "t.csv", index=False)
     assert command("report", path, "--success-rate", 0.8, "-o", tmp_path / "r.html")[0] == 0

@@ -199,6 +199,7 @@ def recoveries(d, s, seeds):
     return grid(d, n, seeds).assign(s=s, recovered=recovered)
 
 
+@pytest.mark.slow
 def test_sparse_recovery_has_its_critical_ratios_and_a_law_in_two_variables():
     ratios = {0.05: 0.204, 0.1: 0.329, 0.2: 0.511}
     assert list(map(critical_ratio, ratios)) == pytest.approx(list(ratios.values()), abs=5e-4)

@@ -11,7 +11,7 @@ from hierfeat.analysis import compare, fit
 from hierfeat.analysis.estimation.noise import _median_variance
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_of_k.py"))
-QUICK = ["5 d, 5 seeds", "largest d censored", "curves stop early"]
+QUICK = ["largest d censored"]
 
 
 def fit_one(table, threshold=0.3):

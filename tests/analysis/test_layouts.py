@@ -65,6 +65,7 @@ def independent_runs(rng, repeats=5):
     return pd.DataFrame({"d": d.ravel(), "n": n.ravel(), "loss": loss.ravel()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", ["fresh", "none"])
 def test_the_interval_keeps_its_coverage_on_independent_runs(seeds):
     rng, covered = np.random.default_rng(0), 0

@@ -127,6 +127,7 @@ def test_an_export_gives_the_same_k(store, tmp_path, capsys):
     assert exponents(tmp_path / "table.csv") == exponents(store)
 
 
+@pytest.mark.usefixtures("report_without_figures")
 def test_report_honours_it(store, tmp_path):
     measure(store, 1, 0.1)
     page = tmp_path / "report.html"

@@ -63,7 +63,8 @@ def one_figure(power_law):
     return fit_beta(pd.concat(parts), "test_mse")
 
 
-def test_nothing_is_clipped_in_a_column(power_law):
+@pytest.mark.slow
+def test_nothing_is_clipped_in_a_column(draw, power_law):
     table = pd.concat(
         power_law(k, d=(8, 9, 16), seeds=8, noise=0.5, method=name)
         for k, name in ((3, LONG), (3.5, "$x^$ & 50% of " + "W" * 30))
@@ -72,14 +73,15 @@ def test_nothing_is_clipped_in_a_column(power_law):
     fits = [*fit_laws(table, metric, 0.3, law), *fit_beta(table, metric)]
     figures = draw_figures(fits, width=3.25)
     rates = fit(table.query("d == 8"), metric, 0.3, success_rate=0.7)
-    figures["success_rates"] = draw_figures(rates, width=3.25)["success_rates"]
+    figures["success_rates"] = draw(rates, "success_rates", width=3.25)["success_rates"]
     assert len(figures) == 7
     for figure in figures.values():
         assert_whole(figure, 3.25)
     assert LONG in "".join(legend(figures["scaling"])).replace(" ", "")
 
 
-@pytest.mark.parametrize("width", [3.25, pytest.param(7, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [3.25, 7])
 @pytest.mark.parametrize(("name", "count"), [("results", 6), ("atlas", 1)])
 def test_nor_in_the_papers_figures(command, monkeypatch, tmp_path, name, count, width):
     drawn = []
@@ -240,6 +242,7 @@ def test_histories_are_saved_as_files(histories, command, tmp_path):
     assert (tmp_path / "histories.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.usefixtures("report_without_figures")
 def test_the_report_has_the_commands_and_each_version_of_the_code(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("lab").mkdir()

@@ -12,6 +12,7 @@ from hierfeat.cli.main import main
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+@pytest.mark.slow
 def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path):
     source = ["--from", str(DOCS / "figures/atlas.csv"), "-o", str(tmp_path)]
     assert main(["figures", "atlas", *source]) == 0

@@ -10,6 +10,7 @@ from hierfeat.cli.main import main
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+@pytest.mark.slow
 def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path):
     assert main(["figures", "--from", str(DOCS / "figures/results.csv"), "-o", str(tmp_path)]) == 0
     for name in DRAWINGS:
@@ -22,13 +23,15 @@ def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path)
     assert crossings in (DOCS / "results.md").read_text()
 
 
-def test_another_threshold_gives_the_predicted_ntk_another_exponent(tmp_path):
+def test_another_threshold_gives_the_predicted_ntk_another_exponent(tmp_path, monkeypatch):
+    monkeypatch.setattr("hierfeat.cli.figures.save_figure", lambda *_: [])
     source = ["--from", str(DOCS / "figures/results.csv"), "-o", str(tmp_path)]
     assert main(["figures", "separation", "--threshold", "0.3", *source]) == 0
     table = (tmp_path / "separation.md").read_text()
     assert float(re.search(r"NTK \(predicted\) \| 8 to 32 \| ([\d.]+)", table)[1]) < 5
 
 
+@pytest.mark.fresh
 @pytest.mark.slow
 def test_it_runs_what_is_missing_then_only_redraws_and_keeps_other_figures_rows(cli, tmp_path):
     def records():

@@ -16,6 +16,8 @@ import sys
 import traceback
 from functools import partial
 
+import shortcuts
+
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cli.main import COMMANDS
 
@@ -82,7 +84,10 @@ def run_command(arguments, environment):
 def serve():
     for name in (*LIBRARIES, *(f"hierfeat.cli.{command}" for command in COMMANDS)):
         importlib.import_module(name)
+    shortcuts.compose_once()
+    shortcuts.compile_once()
     Composer().cells([{}])  # it imports the options, and Hydra's plugins and parsers
+    Composer().launch_settings()
     gc.freeze()
     for line in sys.stdin:
         arguments, folder, environment, timeout = json.loads(line)

@@ -13,7 +13,7 @@ from hierfeat.measuring.presence import entries
 from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.launch import launch_paths
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.fresh]
 
 QUESTION = ("--metric", "error", "--threshold", "0.1")
 MEASURE = ("measure", "function=gated_curve.run", "d=interval(8,64)", *QUESTION)

@@ -216,6 +216,7 @@ def test_n_star_is_found_just_before_the_data_run_out():
     assert holds(end.fit, 0.3)
 
 
+@pytest.mark.slow
 def test_many_pilot_seeds_tune_a_method_whose_high_rates_hover():
     def run(d, n, seed, values):
         rate = values[0] * d

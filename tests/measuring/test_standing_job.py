@@ -87,6 +87,7 @@ class Careless(Trainer):
 """
 
 
+@pytest.mark.slow
 def test_workers_share_no_random_numbers_and_no_input(standing, tmp_path):
     (tmp_path / "careless.py").write_text(CARELESS)
     (tmp_path / "trainer").mkdir()
@@ -108,6 +109,7 @@ def test_neither_a_function_nor_a_gpu_gets_one():
     assert not can_stand(trainer, ["0"]) and not can_stand(trainer + function, [])
 
 
+@pytest.mark.slow
 def test_it_loads_the_libraries_of_its_trainers_alone(standing):
     def compiler_is_loaded(*words):
         _, journal = start(standing, *words, "device=cpu", "cluster.threads=1")

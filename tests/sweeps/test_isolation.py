@@ -153,6 +153,7 @@ def run(n):
     lab.wait_for(lambda: not lab.processes_left())
 
 
+@pytest.mark.fresh
 @pytest.mark.slow
 def test_run_ends_though_the_code_left_a_thread(lab):
     (lab.path / "mine.py").write_text(

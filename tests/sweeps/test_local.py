@@ -117,6 +117,7 @@ def test_a_looser_rule_in_the_queue_does_not_rob_a_stricter_one(lab):
     lab.wait_for(lambda: lab.counts() == {"done": 4, "skipped": 2})
 
 
+@pytest.mark.fresh
 @pytest.mark.slow
 def test_a_detached_sweep_spreads_over_gpus_and_is_cancelled_alone(lab, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
@@ -157,6 +158,7 @@ def test_hydras_multirun_writes_to_the_same_store(lab):
     assert "2 done, 0 to run" in lab.run("sweep", *grid).stderr
 
 
+@pytest.mark.fresh
 @pytest.mark.slow
 def test_hydras_submitit_launcher_writes_to_the_same_store(lab):
     grid = ("d=8", "n=128,256", *lab.REAL)
@@ -164,6 +166,7 @@ def test_hydras_submitit_launcher_writes_to_the_same_store(lab):
     assert "2 done, 0 to run" in lab.run("sweep", *grid).stderr
 
 
+@pytest.mark.fresh
 @pytest.mark.slow
 def test_twenty_kills_change_no_digit(lab):
     axes = ("trainer=layerwise,random_features", "d=8,12", "n=ladder(64,8192,8)", "seed=range(25)")
