@@ -61,7 +61,7 @@ def python_settings():
 
 
 class Warm:
-    """The process of cli/warm.py, which starts when it is first needed."""
+    """The process of support/warm.py, which starts when it is first needed."""
 
     def __init__(self):
         self.process = None
@@ -78,14 +78,14 @@ class Warm:
     def run(self, arguments, folder, timeout):
         """Return the exit status, the output and the messages."""
         if not self.process:
-            command = [sys.executable, ROOT / "tests/cli/warm.py"]
+            command = [sys.executable, ROOT / "tests/support/warm.py"]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             self.process = subprocess.Popen(command, cwd=ROOT, env=self.environment, **pipes)
         request = [arguments, os.path.abspath(folder), dict(os.environ), timeout]
         try:
             print(json.dumps(request), file=self.process.stdin, flush=True)
             answer = self.process.stdout.readline()
-            assert answer, f"{arguments} timed out, or cli/warm.py failed. See the captured stderr."
+            assert answer, f"{arguments} timed out, or warm.py failed. See the captured stderr."
         except BaseException:
             self.stop()  # a late answer must not go to the next test
             raise

@@ -63,7 +63,9 @@ def test_each_class_has_an_option_with_its_python_defaults(group):
     assert vars(CellKeys()).items() <= (later_keys(CellKeys) | cell().config).items()
 
 
-@pytest.mark.parametrize("name", named_sweeps())
+@pytest.mark.parametrize(
+    "name", [x if x == "demo" else pytest.param(x, marks=pytest.mark.slow) for x in named_sweeps()]
+)
 def test_every_named_sweep_is_valid(name):
     assert len(sweep_cells(name)) > 1
 
@@ -164,6 +166,7 @@ def test_overrides():
     }
 
 
+@pytest.mark.slow
 def test_composing_does_not_import_torch():
     code = (
         "import sys; from hierfeat.cells.config.composer import Composer; c = Composer();"

@@ -318,6 +318,7 @@ def running():
             process.kill()
 
 
+@pytest.mark.slow
 def test_ctrl_c_prints_the_answer_so_far(running):
     os.killpg(running.pid, signal.SIGINT)
     (entry,) = json.loads(running.communicate(timeout=60)[0])

@@ -97,6 +97,7 @@ def test_a_small_ridge_is_factorised_again_only_where_it_must_be(kernel, monkeyp
     assert ours == pytest.approx(exact, rel=0.01 if again else 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.3, 10])
 def test_the_chosen_ridge_is_nearly_the_best_of_all(kernel, noise):
     points = kernel.points(z := normal(3500, 3) / 2)
@@ -116,7 +117,11 @@ def test_the_chosen_ridge_is_nearly_the_best_of_all(kernel, noise):
         (Layerwise, {}),
         (Layerwise, {"data": Gaussian(), "target": PowerSum(power=2), "m2": 200}),
         (lambda **keys: Layerwise(feature_steps=2, transfer_power=2, **keys), {}),
-        (RandomFeatures, {"activation": Pair(sigma1="relu", sigma2="relu"), "m2": 100}),
+        pytest.param(
+            RandomFeatures,
+            {"activation": Pair(sigma1="relu", sigma2="relu"), "m2": 100},
+            marks=pytest.mark.slow,
+        ),
         (RandomFeatures, {}),
     ],
 )

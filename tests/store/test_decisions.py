@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from toy_functions import diverges, rates
 
 from hierfeat import fit, load, sweep
-from hierfeat.analysis import draw_figures
+from hierfeat.analysis.output.figures import make_figures
 from hierfeat.sweeps.planning.stopping import StopKeys
 
 LADDER = {"d": [8, 16, 32, 64], "n": "ladder(d,d**3,21)", "seed": [0, 1]}
@@ -66,11 +67,7 @@ def test_equality_counts_as_reached():
     assert [p.n_star for p in found.points] == pytest.approx(list(full.min()[:, 0]))
 
 
-def diverges(d, n, seed, bad="nan"):
-    return 1.0 if n <= d else float(bad) if n < d**2 else 0.001
-
-
-@pytest.mark.parametrize("bad", ["nan", "inf"])
+@pytest.mark.parametrize("bad", ["nan", pytest.param("inf", marks=pytest.mark.slow)])
 def test_divergence_is_a_result(cli, capsys, bad):
     table = sweep(diverges, **LADDER, args={"bad": bad}, keep="history")
     assert "72 cells diverged" in capsys.readouterr().err
@@ -81,7 +78,7 @@ def test_divergence_is_a_result(cli, capsys, bad):
         (found,) = fitted(source, "value", 0.1)
         assert found.k == pytest.approx(2, abs=0.06)
         assert "some runs diverged at d=8,16,32,64" in " ".join(found.warnings)
-    assert "learning_curves" in draw_figures([found])
+    assert next(make_figures([found]))[0] == "learning_curves"
     # Without the mark, an empty cell is a result that is missing.
     (found,) = fitted(table.drop(columns="diverged"), "value", 0.1)
     assert found.curves.missing == 72
@@ -95,6 +92,7 @@ def test_a_metric_that_stays_finite_is_kept():
     assert found.k == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_trainers_verdict_is_a_result_and_its_group_is_named(cli):
     words = "trainer=end_to_end trainer.optimizer=sgd trainer.max_steps=50 d=4 n=64,128 n_test=512"
     assert cli("sweep", *words.split(), "trainer.lr=1e9").returncode == 0
@@ -104,13 +102,6 @@ def test_a_trainers_verdict_is_a_result_and_its_group_is_named(cli):
     result = cli("fit", "results", "--metric=test_mse", "--threshold=0.5")
     assert "2 of 2 runs diverged" in result.stdout
     assert "trainer.lr=1000000000: no k: every run diverged" in result.stderr
-
-
-def rates(d, n, seed, lr=1.0, crashes=False, limit=1e9):
-    if crashes and lr == 1 and d >= 16:
-        raise MemoryError
-    error = d / n * (1 + math.log10(lr) ** 2) if lr < limit else math.nan
-    return {"error": error, "check": error}
 
 
 def test_a_candidate_that_crashed_is_named(capsys):
@@ -143,6 +134,7 @@ def test_a_tie_is_broken_alike_in_the_sweep_and_the_fit():
     assert len(table) == 3 * len(found.curves.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old_format", [False, True])
 def test_a_tuning_applies_only_to_its_own_sweep(old_format):
     def other(d, n, lr):
@@ -171,6 +163,7 @@ def test_infinity_in_a_table_is_divergence():
     assert found.k == pytest.approx(2)
 
 
+@pytest.mark.slow
 def test_sweeping_and_fitting_a_function_loads_no_science():
     Path("mine.py").write_text(
         """

@@ -47,6 +47,7 @@ def test_a_loaded_model_gives_its_recorded_error(cell, tmp_path, settings):
     assert run(np.ones((3, 4))).shape == (3,)
 
 
+@pytest.mark.slow
 def test_keep_changes_no_id_and_reruns_a_cell_that_lacks_it(tmp_path, capsys):
     settings = {"d": 4, "n": [32, 64], "n_test": 512, "network.m1": 8, "store": tmp_path}
     settings |= {"trainer.solver": "gd", "trainer.T": 11}

@@ -198,6 +198,7 @@ def test_a_reexported_class_is_hashed_and_records_without_that_digest_are_reused
     assert values(lab) == [1, 2]
 
 
+@pytest.mark.slow
 def test_from_python_with_a_function_that_has_no_module(write):
     scale = 3
 

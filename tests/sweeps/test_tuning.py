@@ -1,10 +1,10 @@
 """Choosing among a key's values, refining a crossing, formulas in d, and other axes."""
 
 import json
-import math
 
 import pandas as pd
 import pytest
+from toy_functions import descent
 
 from hierfeat import InputError, fit, sweep
 from hierfeat.sweeps.sweep import sweep_cells
@@ -15,12 +15,6 @@ GRID = {"d": [4, 8, 16], "n": "ladder(d,d**4,10)", "seed": [0, 1, 2]}
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def descent(d, n, seed, lr=1.0, decay=0):
-    """The best rate falls with n, and validation sometimes prefers another."""
-    loss = d**2 / n * (1 + seed / 10) * (1 + math.log(lr * n**0.5) ** 2 + decay)
-    return {"test_loss": loss, "validation_loss": loss * (1 + 0.3 * math.sin(n * lr + seed))}
 
 
 def test_tuning_with_stopping_gives_the_n_star_of_the_full_grid():
