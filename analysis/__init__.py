@@ -1,6 +1,6 @@
 """From records to answers: tables, thresholds, exponents, figures and the report.
 
-The names are imported on first use, so that `hierfeat export` doesn't wait for pandas.
+The names are imported on first use, so that a command loads only what it needs.
 """
 
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hierfeat.analysis.estimation.exponents import Exponent, compare, fit
     from hierfeat.analysis.estimation.families import fit_laws
     from hierfeat.analysis.output.figures import draw_figures, draw_histories, save_figures
-    from hierfeat.analysis.tables.assembling import read_curves
+    from hierfeat.analysis.reading import read_curves
     from hierfeat.analysis.tables.columns import Layout
 
 __all__ = [
@@ -40,7 +40,7 @@ __getattr__ = on_first_use(
         "fit": "estimation.exponents",
         "fit_laws": "estimation.families",
         "Layout": "tables.columns",
-        "read_curves": "tables.assembling",
+        "read_curves": "reading",
         "draw_figures": "output.figures",
         "draw_histories": "output.figures",
         "save_figures": "output.figures",

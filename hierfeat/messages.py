@@ -3,9 +3,11 @@
 import logging
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+OnNote = Callable[[str], None]
 
 NOTE = 25  # a level between progress and warnings: something that the reader should know
 

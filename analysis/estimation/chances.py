@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from hierfeat.analysis.importing.values import Floats, Integers
+from hierfeat.store.table import Floats, Integers
 
 # The parameters: the centre in log n, the log of the scale, the lower and the upper tail, the
 # floor, the gap between the ceiling and 1, and the persistence at the floor and at the ceiling.

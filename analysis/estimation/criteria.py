@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.formulas import evaluate_names
 from hierfeat.cells.options.arithmetic import MISTAKES
 from hierfeat.errors import InputError
+from hierfeat.store.table import Floats
 
 Threshold = float | str  # a number, or arithmetic in d
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from hierfeat.analysis.estimation.chances import Chance
 from hierfeat.analysis.estimation.criteria import Criterion, Threshold
 from hierfeat.analysis.estimation.ladders import describe_steps, ladder_error
-from hierfeat.analysis.importing.values import Floats, Integers
 from hierfeat.analysis.tables.curves import Curves
+from hierfeat.store.table import Floats, Integers
 
 Bound = Literal["lower", "upper", "unknown"]
 

@@ -15,12 +15,11 @@ from hierfeat.analysis.estimation.criteria import Threshold, at_axis, parse_thre
 from hierfeat.analysis.estimation.noise import near_the_median
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Estimate, Line, curvature
 from hierfeat.analysis.estimation.rungs import Rungs
-from hierfeat.analysis.importing.values import Floats
-from hierfeat.analysis.tables.assembling import read_curves
+from hierfeat.analysis.reading import Source, read_curves
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.reading import Source
 from hierfeat.cells.options.arithmetic import MISTAKES
 from hierfeat.errors import InputError
+from hierfeat.store.table import Floats
 
 MINIMUM_N = 3
 BENT = 2 / 3  # a curve bends if a third of it has under this share of the steepest's slope

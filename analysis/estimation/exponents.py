@@ -25,13 +25,12 @@ from hierfeat.analysis.estimation.regression import (
     line_through,
     with_interval,
 )
-from hierfeat.analysis.importing.names import normal_name
-from hierfeat.analysis.importing.values import parse_label
-from hierfeat.analysis.tables.assembling import read_curves
+from hierfeat.analysis.reading import Source, read_curves
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.reading import Source
+from hierfeat.analysis.tables.names import normal_name
 from hierfeat.errors import InputError
 from hierfeat.store.goal import Goal
+from hierfeat.store.labels import is_meant
 
 OTHER_THRESHOLDS = 11
 OTHER_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -245,8 +244,12 @@ def choose_baseline(fits: Sequence[Exponent], labels: Mapping[str, str]) -> Expo
     """The one group with these labels or, given none, the first group that has a k."""
     if not labels:
         return next((each for each in fits if each.k is not None), None)
-    wanted = {(normal_name(name), parse_label(value)) for name, value in labels.items()}
-    matches = [f for f in fits if wanted <= {(normal_name(x), v) for x, v in f.group.items()}]
+
+    def has(fit: Exponent, name: str, typed: str) -> bool:
+        pairs = fit.group.items()
+        return any(normal_name(x) == normal_name(name) and is_meant(v, typed) for x, v in pairs)
+
+    matches = [fit for fit in fits if all(has(fit, *pair) for pair in labels.items())]
     if len(matches) != 1:
         example = " ".join(f"{name}={value}" for name, value in fits[0].group.items())
         raise InputError(

@@ -14,11 +14,11 @@ from hierfeat.analysis.estimation.exponents import fit as fit_groups
 from hierfeat.analysis.estimation.law_formulas import THRESHOLD, LawFormula
 from hierfeat.analysis.estimation.laws import Law, fit_law
 from hierfeat.analysis.estimation.regression import Estimate
-from hierfeat.analysis.importing.values import Label, label_order
+from hierfeat.analysis.reading import Source
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.analysis.tables.reading import Source, as_list
 from hierfeat.cells.options.arithmetic import names_in
 from hierfeat.errors import InputError
+from hierfeat.store.labels import Label, as_list, label_order
 
 
 @dataclass(frozen=True, eq=False)

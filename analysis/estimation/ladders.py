@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hierfeat.analysis.importing.values import Floats, Integers
 from hierfeat.analysis.tables.curves import Curves
+from hierfeat.store.table import Floats, Integers
 
 _NOISY_SLOPES = 0.25, 0.45  # the seeds' scatter in a ratio of slopes, over which a bend fades out
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.analysis.tables.columns import matching_columns
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.analysis.tables.formulas import FUNCTIONS, evaluate_names
 from hierfeat.cells.options.arithmetic import MISTAKES, names_in
 from hierfeat.errors import InputError
+from hierfeat.store.table import Floats
 
 THRESHOLD = "threshold"
 _STEP = 1e-30  # imaginary, so the derivative is exact

@@ -10,8 +10,8 @@ from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.law_formulas import LawFormula
 from hierfeat.analysis.estimation.noise import correlations, seed_noise
 from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE, Estimate, Regression
-from hierfeat.analysis.importing.values import Floats, Integers
 from hierfeat.errors import InputError
+from hierfeat.store.table import Floats, Integers
 
 _DRAWN, _TRIED = 128, 4  # random starts for the search, and how many of the best it follows
 _UNDEFINED = 1e3  # the residual, in log n*, where the formula isn't a positive number

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.importing.values import Floats
+from hierfeat.store.table import Floats
 
 WILD_DEVIATIONS = 5.0
 WILD_AT_LEAST = math.log(3)  # so that crossing one rung later on a doubling ladder isn't wild

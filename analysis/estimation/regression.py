@@ -15,7 +15,7 @@ from scipy import special
 
 from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.noise import of_medians, seed_noise, tame_seeds
-from hierfeat.analysis.importing.values import Floats, Integers
+from hierfeat.store.table import Floats, Integers
 
 LEVEL = 0.95
 MISFIT_SIGNIFICANCE = 0.01

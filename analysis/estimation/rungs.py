@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfeat.analysis.estimation.regression import Line
-from hierfeat.analysis.importing.values import Floats
+from hierfeat.store.table import Floats
 
 _STILL = 1e-9  # seeds that differ by less, in log error, are one curve
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.importing.names import bare_name
-from hierfeat.analysis.importing.spelling import restore
+from hierfeat.analysis.tables.names import bare_name
+from hierfeat.analysis.tables.spelling import restore
 from hierfeat.errors import InputError
 
 HEADER_WITHIN_LINES = 100

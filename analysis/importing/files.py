@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,11 +10,10 @@ import pandas as pd
 
 from hierfeat.analysis.importing.delimited import read_delimited
 from hierfeat.analysis.importing.json_tables import is_json, read_json
-from hierfeat.analysis.importing.names import bare_name
+from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
+from hierfeat.messages import OnNote
 from hierfeat.text import decode
-
-OnNote = Callable[[str], None]
 
 STANDARD_INPUT = "-"
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from hierfeat.analysis.importing.names import bare_name
-from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
+from hierfeat.store.labels import as_text
 
 Row = dict[str, Any]
 _JSON_GAP = re.compile(r"(?:[\s,\[\]]|(?:#|//|```).*)*+")  # between objects, comments included

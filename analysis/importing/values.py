@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from hierfeat.analysis.importing.spelling import restore
+from hierfeat.analysis.tables.spelling import marked_text, restore
 from hierfeat.errors import InputError
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
-Label = str | int | float | bool | None
+from hierfeat.store.labels import Label, as_label, label_order
+from hierfeat.store.table import Floats, Integers
 
 _MISSING = {"", "na", "n/a", "n.a.", "<na>", "null", "none", "nan", "missing", "-", "--", "–", "—"}
 _MISSING |= {"?", ".", "#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#nv", "\\n", "∞", "-∞"}
@@ -143,6 +140,8 @@ def parse_label(cell: Any, mark: str | None = None) -> Label:
     """Give one value to a setting however it is spelled: 20000, 2e4 and 20000.0 are the same."""
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
+    if (marked := marked_text(str(cell).strip())) is not None:
+        return marked
     text = " ".join(restore(str(cell).strip()).replace("\0", "").split())
     if text.casefold() in ("true", "false"):
         return text.casefold() == "true"
@@ -154,7 +153,7 @@ def parse_label(cell: Any, mark: str | None = None) -> Label:
     ):
         number = _number(digits, mark or ".")
         if math.isfinite(number):
-            return int(number) if number.is_integer() and abs(number) < 2**53 else number
+            return as_label(number)
     return text or None
 
 
@@ -166,12 +165,3 @@ def parse_labels(column: pd.Series, mark: str | None) -> tuple[Integers, list[La
     ordered = sorted(dict(zip(keys, labels, strict=True)).items(), key=lambda pair: pair[0])
     position = {key: i for i, (key, _) in enumerate(ordered)}
     return np.array([position[key] for key in keys], np.intp)[codes], [x for _, x in ordered]
-
-
-def label_order(label: Label) -> tuple[int, float, str]:
-    """Numbers, then text, then the empty value. It also keeps `true` apart from 1."""
-    if label is None:
-        return 3, 0, ""
-    if isinstance(label, str):
-        return 2, 0, label
-    return int(isinstance(label, bool)), label, ""

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.analysis.output.layout import (
     add_legend,
     label_left_only,
@@ -38,6 +37,7 @@ from hierfeat.analysis.output.style import (
     metric_label,
 )
 from hierfeat.analysis.tables.curves import Curves
+from hierfeat.store.table import Floats
 
 MOST_PANELS = 15
 

@@ -36,7 +36,7 @@ from hierfeat.analysis.output.scaling_figures import (
     scaling,
     thresholds,
 )
-from hierfeat.analysis.tables.reading import Source, stores_of
+from hierfeat.analysis.reading import Source, stores_of
 from hierfeat.errors import InputError
 
 MOST_GROUPS = 24

@@ -13,8 +13,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.importing.spelling import as_text
-from hierfeat.analysis.importing.values import label_order, parse_label
 from hierfeat.analysis.output.labels import group_label
 from hierfeat.analysis.output.layout import add_legend, fit_text, panels
 from hierfeat.analysis.output.marks import label_plainly
@@ -23,16 +21,16 @@ from hierfeat.analysis.output.style import metric_label, nth_look, shown
 from hierfeat.analysis.output.wrapping import literal
 from hierfeat.analysis.tables.columns import find_column
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.analysis.tables.export import records_of
-from hierfeat.analysis.tables.measured import ROLE
-from hierfeat.analysis.tables.reading import as_list
 from hierfeat.analysis.tables.selecting import select_entries
 from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.errors import InputError
 from hierfeat.messages import note
 from hierfeat.store.kept import load_arrays
+from hierfeat.store.labels import as_label, as_list, label_order
 from hierfeat.store.measurements import TUNED
+from hierfeat.store.mixing import Unmixed
 from hierfeat.store.records import Store
+from hierfeat.store.table import ROLE
 
 NO_HISTORIES = "there are no histories to draw.\nGive a store whose sweep had keep=history."
 MOST_PANELS = 12
@@ -53,12 +51,12 @@ def read_histories(
     # These say what `measure` chose, which is no setting of a record.
     where = {x: v for x, v in (where or {}).items() if x != ROLE and TUNED not in as_list(v)}
     found = []
-    for record in select_entries(list(records_of(stores, note)), where):
+    for record in select_entries(Unmixed(stores, note).all(), where):
         paths = (store.kept_path(record.id, "history") for store in stores)
         if path := next(filter(Path.exists, paths), None):
             cell = Cell(record.config)
             columns = config_columns(record.config).items()
-            settings = {x: parse_label(as_text(value)) for x, value in columns if x != REVISION}
+            settings = {x: as_label(value) for x, value in columns if x != REVISION}
             found.append(History({cell.method_key: cell.trainer}, settings, path))
     return found
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from hierfeat.analysis.importing.values import Label
 from hierfeat.analysis.tables.curves import Curves, group_name
 from hierfeat.errors import InputError
+from hierfeat.store.labels import Label
 
 Labels = Mapping[str, str]  # each old name, to the new one
 

@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.importing.spelling import as_text
 from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of
 from hierfeat.analysis.output.pages import (
     Page,
@@ -19,6 +18,7 @@ from hierfeat.analysis.output.pages import (
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
 from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.store.labels import as_text
 from hierfeat.store.records import Failure, Record, Store
 
 MOST_LISTED = 12

@@ -12,7 +12,6 @@ from hierfeat.analysis.estimation.criteria import threshold_text
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.estimation.laws import Law
-from hierfeat.analysis.importing.values import Label
 from hierfeat.analysis.output.labels import group_label
 from hierfeat.analysis.output.layout import (
     add_legend,
@@ -45,6 +44,7 @@ from hierfeat.analysis.output.style import (
 )
 from hierfeat.analysis.output.typeset import verdict
 from hierfeat.analysis.output.wrapping import literal
+from hierfeat.store.labels import Label
 
 
 def _meaning(fits: Sequence[Exponent]) -> str:

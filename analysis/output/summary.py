@@ -15,10 +15,10 @@ from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.estimation.laws import Law
 from hierfeat.analysis.estimation.regression import Estimate
-from hierfeat.analysis.importing.spelling import as_text
 from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.analysis.tables.export import write_csv
+from hierfeat.store.labels import as_text
 
 TABLES = (
     *("exponents", "corrected", "points", "intervals"),

@@ -26,7 +26,7 @@ from hierfeat.analysis.output.style import (
     nth_look,
     trainer_style,
 )
-from hierfeat.analysis.tables.assembling import read_curves
+from hierfeat.analysis.reading import read_curves
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.errors import InputError
 

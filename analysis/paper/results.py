@@ -11,9 +11,10 @@ import pandas as pd
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.output.style import metric_label, trainer_style
 from hierfeat.analysis.paper.drawings import THRESHOLD, method_curves, numbers
-from hierfeat.analysis.tables.export import tabulate, write_csv
+from hierfeat.analysis.tables.export import as_rows, write_csv
 from hierfeat.errors import InputError
 from hierfeat.store.records import Record
+from hierfeat.store.table import table_of
 from hierfeat.store.writing import write_atomically
 
 EXTRA_COLUMNS = ("figure", "commit", "versions", "device")
@@ -36,16 +37,15 @@ CLAIMS = (
 
 def results_table(records: Mapping[str, Sequence[Record]]) -> pd.DataFrame:
     """Each figure's rows as `hierfeat export` gives them, with the figure and the provenance."""
-    header, _ = tabulate(record for group in records.values() for record in group)
-    rows = []
+    header, found = as_rows(table_of(_rounded(x) for each in records.values() for x in each), True)
+    cells, rows = {row[-1]: row[:-1] for row in found}, []
     for figure, group in records.items():
         for record in group:
-            names, (values,) = tabulate([_rounded(record)])
             source = record.provenance
             versions = " ".join(f"{k}={v}" for k, v in source.get("versions", {}).items())
             extra = figure, source.get("commit") or "", versions, source.get("device", "")
-            rows.append(dict(zip([*names, *EXTRA_COLUMNS], [*values, *extra], strict=True)))
-    table = pd.DataFrame(rows, columns=[*header, *EXTRA_COLUMNS]).fillna("")
+            rows.append([*cells[record.id], *extra])
+    table = pd.DataFrame(rows, columns=[*header[:-1], *EXTRA_COLUMNS])
     return table.loc[:, (table != "").any() | table.columns.isin(EXTRA_COLUMNS)]
 
 

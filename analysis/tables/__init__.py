@@ -1,1 +1,1 @@
-"""From stores and files to tables, and from tables to learning curves."""
+"""From a table of runs to learning curves, and to an export."""

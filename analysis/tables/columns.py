@@ -1,19 +1,11 @@
-"""Which of a table's columns are d, n and the seed, which are settings, and which were measured."""
+"""What a fit asks of a table, and the columns that its names stand for."""
 
-import itertools
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-import pandas as pd
-
-from hierfeat.analysis.importing.names import METRIC_PREFIX, bare_name, normal_name
-from hierfeat.analysis.tables.export import COSTS, LAST_SETTINGS
-from hierfeat.cells.cell import TUNED_PREFIX
-from hierfeat.cells.options import catalogue
+from hierfeat.analysis.tables.names import bare_name, normal_name
 from hierfeat.errors import InputError
-from hierfeat.store.records import DIVERGED
 
 
 @dataclass(frozen=True)
@@ -33,40 +25,25 @@ class Layout:
             raise InputError(f"the decimal mark can't be {self.decimal!r}.\nGive . or ,")
 
 
-def tidy_columns(table: pd.DataFrame) -> pd.DataFrame:
-    """Drop index columns and empty unnamed ones, and give the rest their normal names."""
-    keep, names = [], []
-    for position, name in enumerate(table.columns):
-        if re.fullmatch(r"|unnamed:_\d+|index|level_0", normal_name(name)):
-            if table.iloc[:, position].astype(str).str.fullmatch(r"\s*\d*\s*").all():
-                continue
-            name = name.strip() or f"column_{position + 1}"
-        keep.append(position)
-        names.append(name.strip())
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"two columns are named {repeated[0]!r}.\nRename or remove one.")
-    if not exported_outcomes(names):
-        alike = Counter(map(normal_name, names))
-        names = [normal_name(x) if alike[normal_name(x)] == 1 else x for x in names]
-    return table.iloc[:, keep].set_axis(names, axis=1)
+@dataclass(frozen=True)
+class Query:
+    """`read_curves` explains these."""
 
+    metric: str
+    by: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    where: Mapping[str, Any] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
+    axis: str | None = None
+    tune_over: Sequence[str] = ()
+    tune_by: str | None = None
+    tune_rising: bool | None = None
+    variables: Collection[str] = ()
+    every_run: bool = False
 
-def exported_outcomes(names: Sequence[str]) -> list[str]:
-    """The measured columns, if the header is that of `hierfeat export`; else none."""
-    pairs = list(itertools.pairwise(names))
-    if LAST_SETTINGS not in pairs or COSTS not in pairs:
-        return []
-    end = pairs.index(COSTS) + 2
-    return [*names[pairs.index(LAST_SETTINGS) + 2 : end], *["id"] * ("id" in names[end:])]
-
-
-def is_outcome(name: str) -> bool:
-    """Whether hierfeat, or a tracker, measures a column of this name."""
-    if METRIC_PREFIX.match(name):
-        return True
-    return (
-        name in catalogue.metrics() or name in (*COSTS, DIVERGED) or name.startswith(TUNED_PREFIX)
-    )
+    def __post_init__(self) -> None:
+        if bool(self.tune_over) != bool(self.tune_by):
+            raise InputError("tuning needs both --tune-over and --tune-by.\nGive the other too.")
 
 
 def matching_columns(names: Sequence[str], name: str, *, stated: bool = True) -> list[str]:
@@ -77,8 +54,15 @@ def matching_columns(names: Sequence[str], name: str, *, stated: bool = True) ->
     return matches or [other for other in names if bare_name(other) == normal_name(name)]
 
 
-def find_column(names: Sequence[str], name: str, option: str, *, stated: bool = True) -> str:
-    """Find a column, ignoring case. `N` beside `n` is an error unless the user `stated` which."""
+def find_column(
+    names: Sequence[str],
+    name: str,
+    option: str,
+    *,
+    stated: bool = True,
+    offered: Sequence[str] = (),
+) -> str:
+    """Find a column, ignoring case. `N` beside `n` is an error unless it is `stated` which."""
     matches = matching_columns(names, name, stated=stated)
     if len(matches) > 1:
         raise InputError(
@@ -86,20 +70,7 @@ def find_column(names: Sequence[str], name: str, option: str, *, stated: bool = 
             f"Name the right one exactly, with {option}."
         )
     if not matches:
-        offered = (option == "--metric" and exported_outcomes(names)) or names
-        shown = ", ".join(other[:30] for other in offered[:30]) + ", .." * (len(offered) > 30)
-        raise InputError(f"there is no column {name!r}.\nGive {option} one of: {shown}.")
+        offered = offered or names
+        shown = [other[:30] for other in offered[:30]] + ([".."] if len(offered) > 30 else [])
+        raise InputError(f"there is no column {name!r}.\nGive {option} one of: {', '.join(shown)}.")
     return matches[0]
-
-
-def find_axes(names: Sequence[str], layout: Layout) -> tuple[str, str, str | None]:
-    """Return the names of the d, n and seed columns. A table may have no seed column."""
-    d = find_column(names, layout.d or "d", "--d-column", stated=bool(layout.d))
-    n = find_column(names, layout.n or "n", "--n-column", stated=bool(layout.n))
-    if not layout.seed and "seed" not in map(bare_name, names):
-        return d, n, None
-    return (
-        d,
-        n,
-        find_column(names, layout.seed or "seed", "--seed-column", stated=bool(layout.seed)),
-    )

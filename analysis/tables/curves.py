@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfeat.analysis.importing.spelling import as_text
-from hierfeat.analysis.importing.values import (
-    Floats,
-    Integers,
-    Label,
-)
 from hierfeat.store.goal import Goal
+from hierfeat.store.labels import Label, as_text
+from hierfeat.store.table import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +35,7 @@ class Curves:
     ratio: str | None = None  # the column of n, if it seems not to count samples
     fixed_d: Label = None  # the true d, where another column is the axis
     columns: tuple[str, ...] = ()  # the names of all the table's columns
+    cell: str | None = None  # the ID of one of its cells, where it comes from a store
     binary: bool = False  # whether every finite value, in every group, is 0 or 1
 
     # For each tuned key and d, the values at which some run diverged.

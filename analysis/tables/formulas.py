@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from hierfeat.analysis.importing.files import OnNote
-from hierfeat.analysis.importing.names import bare_name
-from hierfeat.analysis.importing.values import Floats, decimal_mark, parse_numbers
-from hierfeat.analysis.tables.columns import Layout, find_column, matching_columns
-from hierfeat.analysis.tables.runs import marked_diverged
+from hierfeat.analysis.tables.columns import find_column, matching_columns
+from hierfeat.analysis.tables.names import bare_name
 from hierfeat.cells.options.arithmetic import MISTAKES, Functions, evaluate_formula, names_in
 from hierfeat.errors import InputError
+from hierfeat.messages import OnNote
+from hierfeat.store.table import Floats, Mask, RunTable
 
 _ARITHMETIC = re.compile(r"[*/+^(-]")
 _EXAMPLES = {"--n-column": "alpha*d**2", "--metric": "successes/trials"}
@@ -99,37 +97,19 @@ def find_formula(names: Sequence[str], text: str, option: str) -> Formula | None
     return Formula(text, parsable, meanings)
 
 
-def with_computed_n(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """If `layout.n` is arithmetic, add it as a column. Also return the columns that it uses."""
-    if not (formula := find_formula(list(table.columns), layout.n or "n", "--n-column")):
-        return table, []
-    mark = layout.decimal or decimal_mark(table[x] for x in table.columns)
-    numbers = {
-        name: parse_numbers(table[name], mark, stated=bool(mark), count=False)
-        for name in formula.columns
-    }
-    # 0.1*30 is 3.0000000000000004, which must be the same n as another row's 3.
-    return table.assign(**{formula.text: formula.values(numbers, 0)}), formula.columns
-
-
-def with_computed_metric(
-    table: pd.DataFrame, formula: Formula, mark: str | None, stated: bool, on_note: OnNote
-) -> pd.DataFrame:
-    """Add the metric as a column. It is infinite only where a column that it uses is."""
-    numbers = {
-        name: parse_numbers(table[name], mark, stated=stated, count=False)
-        for name in formula.columns
-    }
+def computed_metric(table: RunTable, formula: Formula, diverged: Mask, on_note: OnNote) -> Floats:
+    """It is infinite only where a column that it uses is."""
+    numbers = {name: table.numbers(name) for name in formula.columns}
     values = formula.values(numbers, 6)  # so that 1-0.7 reaches a threshold of 0.3
     inputs = np.array(list(numbers.values()))
     complete = np.isfinite(inputs).all(axis=0)
-    if (undefined := complete & ~np.isfinite(values) & ~marked_diverged(table)).any():
+    if (undefined := complete & ~np.isfinite(values) & ~diverged).any():
         first = int(np.argmax(undefined))
         cells = ", ".join(f"{name}={column[first]:g}" for name, column in numbers.items())
         on_note(
             f"rows where {formula.text} has no value, as in a division by zero, count as missing: "
-            f"{undefined.sum()}, from {table.index.name} {table.index[first]} ({cells})."
+            f"{undefined.sum()}, from {table.place(undefined)} ({cells})."
         )
     values[~complete | ~np.isfinite(values)] = np.nan
     values[np.isinf(inputs).any(axis=0)] = np.inf
-    return table.assign(**{formula.text: values})
+    return values

@@ -5,14 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.importing.files import OnNote
-from hierfeat.analysis.importing.values import Integers, Label
 from hierfeat.cells.cell import SOURCE_KEY
 from hierfeat.cells.options.catalogue import CHOICES, TRAINER_GROUPS
-from hierfeat.errors import InputError
-
-# A column as each row's position in the distinct values, and those values.
-Coded = tuple[Integers, list[Label]]
+from hierfeat.messages import OnNote
+from hierfeat.store.table import Coded, Integers
 
 
 def combine(first: Integers, *others: Integers) -> Integers:
@@ -27,29 +23,15 @@ def count(*columns: Integers) -> int:
     return int(combine(*columns).max()) + 1
 
 
-def _breaks_curves(codes: Integers, curve: Integers, n: Integers) -> bool:
+def breaks_curves(codes: Integers, curve: Integers, n: Integers) -> bool:
     """Whether grouping by a column would leave most curves with a single n."""
     return count(curve, n, codes) < 2 * count(curve, codes) and count(curve, codes) > count(curve)
 
 
-def measured_columns(
-    unknown: Mapping[str, Integers], curve: Integers, n: Integers, on_note: OnNote
-) -> list[str]:
-    """Pick out a foreign table's columns that differ from run to run, such as a time or an id."""
-    measured = []
-    for name, codes in unknown.items():
-        if not _breaks_curves(codes, curve, n):
-            continue
-        if 2 * count(codes) <= len(codes):
-            raise InputError(
-                f"column {name!r} changes along the curves, and rows that differ in a setting "
-                f"are never pooled.\nGive --ignore {name} if it is no setting or is meant to "
-                f"follow n, or else --by {name}."
-            )
-        measured.append(name)
-    if measured:
-        on_note(f"taken as measurements, as they differ from run to run: {', '.join(measured)}.")
-    return measured
+def curve_codes(rows: pd.DataFrame, fresh_seeds: bool) -> tuple[Integers, Integers, Integers]:
+    """Number each row's d, its curve and its n."""
+    d, n = (pd.factorize(rows[axis])[0] for axis in ("d", "n"))
+    return d, d if fresh_seeds else combine(d, rows["seed"].to_numpy()), n
 
 
 def label_columns(settings: Mapping[str, Coded], by: Sequence[str], rows: int) -> list[str]:
@@ -84,7 +66,7 @@ def note_splits(
             continue
         if name.endswith(SOURCE_KEY):
             continue
-        if _breaks_curves(codes, curve, n):
+        if breaks_curves(codes, curve, n):
             axis = "n"
         elif count(d) >= 3 and count(codes, d) in (count(d), count(codes)):
             axis = "d"

@@ -1,73 +1,40 @@
-"""From a table's rows to runs: a row for each epoch, corrected rows, and runs without a seed."""
-
-from collections.abc import Sequence
+"""From a table's rows to curves: corrected rows, repeated runs, and runs without a seed."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from hierfeat.analysis.importing.files import OnNote
-from hierfeat.analysis.importing.names import bare_name
-from hierfeat.analysis.importing.values import parse_labels, parse_numbers
 from hierfeat.analysis.tables import grouping
-from hierfeat.analysis.tables.export import AXES
+from hierfeat.analysis.tables.names import bare_name
 from hierfeat.cells.cell import REVISION
 from hierfeat.errors import InputError
-from hierfeat.store.records import DIVERGED
+from hierfeat.messages import OnNote
+from hierfeat.store.table import Mask, RunTable
 
 CELL = ["group", "d", "n", "seed"]
 _RATIOS = {"alpha", "α", "ratio", "delta", "gamma", "kappa", "psi", "n/d", "n_over_d"}
 
 
-def marked_diverged(table: pd.DataFrame) -> NDArray[np.bool_]:
-    if DIVERGED not in table:
-        return np.zeros(len(table), bool)
-    codes, labels = parse_labels(table[DIVERGED], None)
-    return np.array([label in (True, "yes", "Yes") for label in labels], bool)[codes]
-
-
-def outdated(table: pd.DataFrame, settings: Sequence[str], n: pd.Series) -> NDArray[np.bool_]:
+def outdated(table: RunTable, n: pd.Series) -> Mask:
     """Mark a store's rows that a later release has corrected.
 
     A correction may end at some n, so a row is outdated only if the same settings have a later
     revision at its n or a larger one. That of a user's function holds at every n.
     """
-    others = [name for name in settings if name not in (*AXES, REVISION)]
-    codes = grouping.combine(*(parse_labels(table[name], None)[0] for name in others))
-    revision = np.nan_to_num(parse_numbers(table[REVISION], None, stated=False, count=True))
-    of_function = table["function"].fillna("").ne("") if "function" in settings else False
+    codes = grouping.combine(*(table.coded(x)[0] for x in table.settings if x != REVISION))
+    revision = np.nan_to_num(table.numbers(REVISION))
+    of_function = table.frame["function"].notna() if "function" in table.settings else False
     order = np.lexsort((-revision, np.where(of_function, 0, -n.to_numpy())))
     latest = pd.Series(revision[order], order).groupby(codes[order]).cummax().sort_index()
     return revision < latest.to_numpy()
 
 
-def looks_like_a_ratio(name: str, n: pd.Series, computed: bool) -> bool:
-    """Whether a column that should count samples seems not to."""
+def ratio_column(name: str, n: pd.Series, computed: bool) -> str | None:
+    """Return the name of the column that should count samples, if it seems not to."""
     if computed:
-        return bool((n < 1).any())
+        return name if (n < 1).any() else None
     # Fractions of a large n come from a ladder that wasn't rounded, but may as well be ratios.
-    return bare_name(name) in _RATIOS or not np.allclose(n, n.round(), rtol=0, atol=1e-6)
-
-
-def last_rows(
-    table: pd.DataFrame, last: str, axes: Sequence[str], others: Sequence[str], mark: str | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Keep each run's final row. Also return those of the `others` that change within a run."""
-    time = pd.Series(parse_numbers(table[last], mark, stated=False, count=False), table.index)
-    if time.isna().any():
-        place = f"{table.index.name} {table.index[time.isna()][0]}"
-        raise InputError(f"{place} has no {last}.\nFill it in, or remove that row.")
-    codes = {name: parse_labels(table[name], mark)[0] for name in [*axes, *others]}
-    run, step = grouping.combine(*(codes[name] for name in axes)), pd.factorize(time)[0]
-    changing = []
-    # Splitting by a setting leaves a run its steps. Splitting by a logged value leaves it one.
-    for name in sorted(others, key=lambda name: codes[name].max()):
-        finer = grouping.combine(run, codes[name])
-        if grouping.count(finer, step) < min(2, time.nunique()) * grouping.count(finer):
-            changing.append(name)
-        else:
-            run = finer
-    return table[time == time.groupby(run).transform("max")], changing
+    whole = np.allclose(n, n.round(), rtol=0, atol=1e-6)
+    return name if bare_name(name) in _RATIOS or not whole else None
 
 
 def has_fresh_seeds(rows: pd.DataFrame) -> bool:
@@ -113,7 +80,32 @@ def first_clash(rows: pd.DataFrame) -> pd.Index | None:
     return finite.index[(finite[CELL] == finite[CELL][clashes].iloc[0]).all(axis=1)][:2]
 
 
-def one_row_each(
+def into_curves(
+    rows: pd.DataFrame,
+    unused: pd.DataFrame,
+    *,
+    seeded: bool,
+    fresh: bool,
+    repeats: bool,
+    every_run: bool,
+    on_note: OnNote,
+) -> pd.DataFrame:
+    """Give each group, d and seed one row at each n, in order. `unused` has the ignored columns."""
+    # Outcomes of 0 and 1 repeat by their nature, so where no two disagree they still aren't copies.
+    repeated = not seeded and is_binary(rows["value"]) and rows.duplicated(CELL).any()
+    repeats = repeats or bool(repeated and first_clash(rows) is None)
+    rows = _one_row_each(
+        rows, unused, seeded=seeded, repeats=repeats, every_run=every_run, on_note=on_note
+    )
+    if fresh and has_fresh_seeds(rows):
+        on_note("every run has a seed of its own, so the runs of each n are dealt into curves.")
+        rows = deal_into_curves(rows, every_run)
+    elif not seeded and rows["seed"].nunique() == 1:
+        on_note("there is no seed column, so all rows are one seed. --seed-column names one.")
+    return rows.sort_values(["group", "d", "seed", "n"])
+
+
+def _one_row_each(
     rows: pd.DataFrame,
     unused: pd.DataFrame,
     *,
@@ -122,7 +114,6 @@ def one_row_each(
     every_run: bool,
     on_note: OnNote,
 ) -> pd.DataFrame:
-    """Leave one row for each group, d, n and seed. `unused` holds the ignored columns."""
     pair = first_clash(rows)
     if pair is None:
         if not (repeats and not seeded) and rows.duplicated(CELL).any():
@@ -132,7 +123,7 @@ def one_row_each(
         if not repeats or seeded:
             return rows
     else:
-        spellings = unused.loc[pair].astype(str).nunique()
+        spellings = unused.loc[pair].map(str).nunique()
         differing = ", ".join(spellings.index[spellings > 1])
         # With nothing else in the table to tell them apart, they can only be repeats.
         if not repeats and (seeded or differing):

@@ -4,55 +4,49 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from hierfeat.analysis.importing.spelling import as_text
-from hierfeat.analysis.importing.values import label_order, parse_label, parse_labels
 from hierfeat.analysis.tables.columns import find_column
-from hierfeat.analysis.tables.export import CHANGES
-from hierfeat.analysis.tables.reading import as_list
-from hierfeat.cells.cell import config_columns
 from hierfeat.errors import InputError
+from hierfeat.store.labels import as_list, as_text, is_meant
+from hierfeat.store.measurements import TUNED
 from hierfeat.store.records import Failure, Record
+from hierfeat.store.roles import roles_in
+from hierfeat.store.table import FAILED, ID, Mask, RunTable, table_of, with_unfinished
 
 Entry = TypeVar("Entry", bound=Record | Failure)
 
 
-def among(column: pd.Series, wanted: Sequence[Any], mark: str | None) -> NDArray[np.bool_]:
-    """Mark the cells that have one of the wanted values, however it is spelled."""
-    codes, values = parse_labels(column, mark)
-    keys = {label_order(parse_label(value)) for value in wanted}
-    return np.array([label_order(value) in keys for value in values], bool)[codes]
+def rows_where(table: RunTable, where: Mapping[str, Any]) -> Mask:
+    """Mark the rows that have one of the wanted values in each column.
 
-
-def select(table: pd.DataFrame, where: Mapping[str, Any], mark: str | None) -> pd.DataFrame:
-    """Keep the rows that have one of the wanted values in each column."""
+    `tuned` stands for the values that a measurement chose.
+    """
+    kept = np.ones(len(table), bool)
     for name, wanted in where.items():
-        column = find_column(list(table.columns), name, "--where")
-        values = parse_labels(table[column], mark)[1]
+        column = find_column(table.names, name, "--where")
+        codes, labels = table.coded(column)
+        matching = np.zeros(len(table), bool)
         for value in as_list(wanted) or [None]:
-            if label_order(parse_label(value)) not in map(label_order, values):
+            rows = np.array([is_meant(label, value) for label in labels], bool)[codes]
+            if value == TUNED:
+                for role, chosen in roles_in(table).items():
+                    rows |= chosen & (role.kind == "chosen" and column in role.keys)
+            if not (rows & kept).any():
+                offered = [as_text(labels[code]) for code in np.unique(codes[kept])[:20]]
                 raise InputError(
                     f"no row has {column}={as_text(value)}.\n"
-                    f"Give --where one of: {', '.join(map(as_text, values[:20]))}."
+                    f"Give --where one of: {', '.join(offered)}."
                 )
-        table = table[among(table[column], as_list(wanted) or [None], mark)]
-    return table
+            matching |= rows
+        kept &= matching
+    return kept
 
 
 def select_entries(entries: Sequence[Entry], where: Mapping[str, Any]) -> list[Entry]:
-    """Do the same for records and failures. `id` is a column too."""
-    rows = [
-        {"id": entry.id}
-        | (
-            entry.settings() | entry.outcomes() | {CHANGES: entry.changes()}
-            if isinstance(entry, Record)
-            else config_columns(entry.config)
-        )
-        for entry in entries
-    ]
-    if not (rows and where):
+    """Do the same for records and failures."""
+    if not (entries and where):
         return list(entries)
-    table = pd.DataFrame([{key: as_text(value) for key, value in row.items()} for row in rows])
-    return [entries[position] for position in select(table, where, None).index]
+    table = table_of(entry for entry in entries if isinstance(entry, Record))
+    table = with_unfinished(table, FAILED, (x for x in entries if isinstance(x, Failure)))
+    wanted = set(table.frame[ID][rows_where(table, where)])
+    return [entry for entry in entries if entry.id in wanted]

@@ -5,17 +5,18 @@ import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables.export import CHANGES, tabulate
+from hierfeat.analysis.tables.export import as_frame
 from hierfeat.cells.code.imported import keeping_modules
 from hierfeat.cells.code.interactive import name_for_workers
 from hierfeat.messages import showing_messages
-from hierfeat.store.records import Record
+from hierfeat.store.table import table_of
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.request import load_sweep
 from hierfeat.sweeps.sweep import launch
@@ -41,9 +42,9 @@ def sweep(
         defined = read_sweep(content, [], folders, same_code)
         with contextlib.redirect_stdout(io.StringIO()):  # the table of counts
             launch(defined)
-    table = as_frame(list(filter(None, map(defined.store.current, defined.cells.values()))))
-    table.attrs["tuning"] = [vars(tuning.stored(cells)) for tuning, cells in defined.tunings]
-    return table
+    table = table_of(filter(None, map(defined.store.current, defined.cells.values())))
+    tunings = [tuning.stored(cells) for tuning, cells in defined.tunings]
+    return as_frame(replace(table, tunings=tunings))
 
 
 @contextlib.contextmanager
@@ -72,13 +73,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def as_frame(records: Sequence[Record]) -> pd.DataFrame:
-    """Return the rows and columns of `hierfeat export`, with numbers as numbers."""
-    header, rows = tabulate(records, with_id=True)
-    by_id = {
-        record.id: record.settings() | record.outcomes() | {CHANGES: record.changes()}
-        for record in records
-    }
-    return pd.DataFrame([by_id[row[-1]] for row in rows], columns=header[:-1])

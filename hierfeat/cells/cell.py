@@ -42,6 +42,7 @@ class Cell:
     values: dict[str, float] = field(default_factory=dict)  # of the keys that are formulas in d
     keep: list[str] = field(default_factory=list)  # any of KEPT
     spare: bool = False  # run only if it is needed to refine a crossing
+    pilot: bool = field(default=False, kw_only=True)  # `measure` runs it to tune, and not to fit
     # Under `--same-code`: the real version of the code, by name, and each [part, key] that its ID
     # leaves out, as that was a constant in the version that it is filed under.
     aliases: dict[str, str] = field(default_factory=dict, kw_only=True)

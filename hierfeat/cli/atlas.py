@@ -10,8 +10,8 @@ import pandas as pd
 from hierfeat.analysis.paper import atlas
 from hierfeat.errors import InputError
 from hierfeat.measuring.definition import Measurement, read_measurement, read_question
+from hierfeat.measuring.heartbeat import detach
 from hierfeat.measuring.loop import CANCELLED, INTERRUPTED, run_measurement
-from hierfeat.measuring.presence import detach
 from hierfeat.measuring.telling import without_repeats
 from hierfeat.messages import log
 from hierfeat.sweeps.planning.request import is_launch_key

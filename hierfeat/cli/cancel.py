@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from hierfeat.errors import StoreError
-from hierfeat.measuring.presence import Entry, entries
+from hierfeat.measuring.heartbeat import Entry, entries
 from hierfeat.messages import log
 from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.display import job_names, plural

@@ -2,16 +2,14 @@
 
 import sys
 
-from hierfeat.analysis.tables.export import (
-    records_of,
-    tabulate,
-    tabulate_stores,
-    with_roles,
-    write_csv,
-)
+from hierfeat.analysis.tables.export import as_rows, write_csv
+from hierfeat.analysis.tables.selecting import rows_where
 from hierfeat.cli.arguments import Parser, wanted_values, write_utf8
 from hierfeat.messages import note
+from hierfeat.store.measurements import stored_measurements
 from hierfeat.store.records import Store
+from hierfeat.store.roles import with_roles
+from hierfeat.store.table import finished_runs
 
 
 def main(argv: list[str]) -> int:
@@ -22,14 +20,9 @@ def main(argv: list[str]) -> int:
     add("--id", action="store_true", help="add each cell's ID, as the last column")
     options = parser.parse_args(argv)
     stores = [Store.existing(path) for path in options.stores]
-    if options.where:
-        from hierfeat.analysis.tables.selecting import select_entries  # it imports pandas
-
-        wanted = wanted_values("--where", options.where)
-        chosen = select_entries(list(records_of(stores, note)), wanted)
-        header, rows = with_roles(*tabulate(chosen, options.id), stores)
-    else:
-        header, rows = tabulate_stores(stores, note, options.id)
+    table = with_roles(finished_runs(stores, note), stored_measurements(stores))
+    if options.where and len(table):
+        table = table.take(rows_where(table, wanted_values("--where", options.where))).compact()
     write_utf8()
-    write_csv(header, rows, sys.stdout)
+    write_csv(*as_rows(table, options.id), sys.stdout)
     return 0

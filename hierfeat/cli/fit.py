@@ -10,18 +10,17 @@ from typing import Any
 from hierfeat.analysis.estimation.decays import Decay, fit_beta
 from hierfeat.analysis.estimation.exponents import choose_baseline
 from hierfeat.analysis.estimation.families import Family, fit_laws
-from hierfeat.analysis.importing.files import OnNote
 from hierfeat.analysis.output import decay_tables
 from hierfeat.analysis.output.labels import Labels, names_of, read_labels
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import to_latex, to_text
+from hierfeat.analysis.reading import stores_of
 from hierfeat.analysis.tables.columns import Layout
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.reading import stores_of
 from hierfeat.cells.options.arithmetic import split_arguments
 from hierfeat.cli.arguments import Parser, add_page_options, pairs, wanted_values, write_utf8
 from hierfeat.errors import InputError
-from hierfeat.messages import log, note
+from hierfeat.messages import OnNote, log, note
 
 
 def add_fit_options(parser: Parser, *, required: bool) -> None:

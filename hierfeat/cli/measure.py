@@ -9,8 +9,8 @@ from hierfeat.cli.sweep import add_sweep_options, source_and_overrides
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import as_json, as_tables
 from hierfeat.measuring.definition import DEFAULT_BUDGET, read_measurement, read_question
+from hierfeat.measuring.heartbeat import detach
 from hierfeat.measuring.loop import INTERRUPTED, run_measurement
-from hierfeat.measuring.presence import detach
 from hierfeat.measuring.telling import tell_endings, without_repeats
 from hierfeat.measuring.terms import Question
 

@@ -8,14 +8,14 @@ from hierfeat.analysis.output.histories import history_figure, history_names, re
 from hierfeat.analysis.output.labels import names_of, read_labels
 from hierfeat.analysis.output.pages import print_style, read_page, without_matplotlibrc
 from hierfeat.analysis.output.report import render_report
-from hierfeat.analysis.tables.export import records_of
-from hierfeat.analysis.tables.reading import stores_of
+from hierfeat.analysis.reading import stores_of
 from hierfeat.cells.options import catalogue
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.cli.fit import add_fit_options, summarise
 from hierfeat.errors import InputError
 from hierfeat.messages import log, note
 from hierfeat.store.commands import stored_commands
+from hierfeat.store.mixing import Unmixed
 from hierfeat.sweeps.tracking.sources import stored_sources
 
 DEFAULT_METRIC = catalogue.default_metric()
@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
             note(message)
 
     stores = stores_of(options.source)
-    records = list(records_of(stores, remember))
+    records = Unmixed(stores, remember).all()
     if options.metric is None:
         metrics = dict.fromkeys(name for record in records for name in record.metrics)
         if len(metrics) > 1 and DEFAULT_METRIC not in metrics:

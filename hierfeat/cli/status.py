@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from hierfeat.measuring.presence import entries
+from hierfeat.measuring.heartbeat import entries
 from hierfeat.messages import log
 from hierfeat.store.records import OnDamage, Store
 from hierfeat.store.summaries import remembered

@@ -74,8 +74,8 @@ def _no_labels(path: Path, label: str, names: list[str]) -> InputError:
 
 def _read_table(path: Path, label: str, decimal: str | None) -> Examples:
     from hierfeat.analysis.importing.files import read_file
-    from hierfeat.analysis.importing.names import normal_name
     from hierfeat.analysis.importing.values import decimal_mark, parse_label
+    from hierfeat.analysis.tables.names import normal_name
 
     table = read_file(path, [label], lambda text: note(f"{path}: {text}"))
     columns = [column for _, column in table.items() if not _is_margin(column)]

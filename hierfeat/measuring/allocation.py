@@ -7,10 +7,10 @@ import numpy as np
 
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.regression import Line, line_through
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import Evidence
-from hierfeat.measuring.seeding import Site
+from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Ladder
+from hierfeat.store.table import Floats
 
 LADDER_SHARE = 0.4  # of the precision, that the rungs' spacing may take
 MISFIT_SHARE = 0.3  # of the scatter that noise alone gives, which the interval counts as misfit
@@ -21,7 +21,7 @@ BEND_SIGNIFICANCE = 0.001  # strict, as it is tested after every round
 BEND_SEEDS = 8
 
 
-def refinements(sites: Sequence[Site], fit: Exponent, precision: float) -> list[Ladder]:
+def refinements(dimensions: Sequence[Dimension], fit: Exponent, precision: float) -> list[Ladder]:
     """Finer rungs at the d whose ladders take too much of the precision."""
     line = line_through(fit.usable)
     errors = np.abs(line.slope_weights) * line.ladder.sum(axis=1) / 2
@@ -32,34 +32,45 @@ def refinements(sites: Sequence[Site], fit: Exponent, precision: float) -> list[
         for p, e in zip(fit.usable, errors, strict=True)
         if e * len(errors) > LADDER_SHARE * precision
     }
-    return [ladder for site in sites if site.d in coarse for ladder in site.refined()]
+    return [
+        ladder
+        for dimension in dimensions
+        if dimension.d in coarse
+        for ladder in dimension.refined()
+    ]
 
 
-def bends(sites: Sequence[Site], fit: Exponent, precision: float) -> bool:
+def bends(dimensions: Sequence[Dimension], fit: Exponent, precision: float) -> bool:
     """Whether the misfit is real, and would keep the interval too wide with any number of seeds."""
     line = line_through(fit.usable)
     if line.p_value is None or line.p_value >= BEND_SIGNIFICANCE:
         return False
-    if line.variance.max() > 1e-12 and any(len(site.seeds) < BEND_SEEDS for site in sites):
+    if line.variance.max() > 1e-12 and any(
+        len(dimension.seeds) < BEND_SEEDS for dimension in dimensions
+    ):
         return False
     alone = Line(line.x, line.y, 0 * line.variance, 0 * line.freedom).slope()
     return alone.high - alone.value > precision
 
 
-def more_seeds(evidence: Evidence, sites: Sequence[Site], fit: Exponent, idle: int) -> list[Ladder]:
+def more_seeds(
+    evidence: Evidence, dimensions: Sequence[Dimension], fit: Exponent, idle: int
+) -> list[Ladder]:
     """Add seeds, the most useful first, until the precision is in sight and no worker is idle."""
     line = line_through(fit.usable)
     usable = [point.d for point in fit.usable]
-    sites = [site for site in sites if site.usable and not site.exhausted]
-    if not sites:
+    dimensions = [
+        dimension for dimension in dimensions if dimension.usable and not dimension.exhausted
+    ]
+    if not dimensions:
         return []
     need = _needs(line, np.array([point.seeds for point in fit.usable]))
-    need = need[[usable.index(site.d) for site in sites]]
+    need = need[[usable.index(dimension.d) for dimension in dimensions]]
     if not need.any():
         return []
-    seeds = np.array([len(site.seeds) for site in sites], float)
-    costs = np.array([site.seed_cost for site in sites])
-    spent, added = float(costs @ seeds), np.zeros(len(sites), int)
+    seeds = np.array([len(dimension.seeds) for dimension in dimensions], float)
+    costs = np.array([dimension.seed_cost for dimension in dimensions])
+    spent, added = float(costs @ seeds), np.zeros(len(dimensions), int)
     least = min(LEAST_GROWTH * spent, evidence.capacity / 2)
     most = min(max(MOST_GROWTH * spent, 4 * evidence.free), evidence.capacity / 2)
     target = (evidence.question.precision / 2.1) ** 2
@@ -74,7 +85,11 @@ def more_seeds(evidence: Evidence, sites: Sequence[Site], fit: Exponent, idle: i
             break
         best = int(np.argmax(gains))
         added[best] += min(math.ceil(now[best] / 30), max(1, int((most - cost) / costs[best])))
-    return [x for site, count in zip(sites, added, strict=True) for x in site.new_seeds(count)]
+    return [
+        x
+        for dimension, count in zip(dimensions, added, strict=True)
+        for x in dimension.new_seeds(count)
+    ]
 
 
 def _needs(line: Line, seeds: Floats) -> Floats:

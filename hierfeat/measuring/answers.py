@@ -1,25 +1,24 @@
 """A measurement's answer: what `fit` makes of its records, and why each group ended."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
-from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline, fit
-from hierfeat.analysis.importing.spelling import as_text
-from hierfeat.analysis.importing.values import parse_label
+from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline
 from hierfeat.analysis.output.summary import Summary
 from hierfeat.analysis.output.typeset import to_text
+from hierfeat.analysis.tables.assembling import assemble
+from hierfeat.analysis.tables.columns import Query
 from hierfeat.analysis.tables.curves import Curves
-from hierfeat.analysis.tables.export import tabulate
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
 from hierfeat.measuring.terms import Ending, Proposal
 from hierfeat.messages import note
-from hierfeat.store.measurements import FIRST_PILOT_SEED, TUNED
+from hierfeat.store.roles import roles_in, with_roles
+from hierfeat.store.table import ID, table_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Tuned:
+class TunedKey:
     """A tuned key's value at each d, and the exponent with which that follows d."""
 
     values: dict[int, float]
@@ -45,7 +44,7 @@ class Measured(Exponent):
     """One group's exponent, with how its measurement went."""
 
     ending: Ending | Stop
-    tuned: dict[str, Tuned] = field(default_factory=dict)
+    tuned: dict[str, TunedKey] = field(default_factory=dict)
     doubts: Sequence[str] = ()  # the proposer's warnings, beside the fit's own `warnings`
     position: int = 0  # of its group, among those that were asked for
 
@@ -68,7 +67,7 @@ def answers(
     for index in dict.fromkeys([*fits, *range(len(ledgers))]):
         group, proposal = ledgers[index].group, proposals[index]
         tuned = {
-            key: Tuned(
+            key: TunedKey(
                 {int(d): group.named(values)[key] for d, values in sorted(proposal.chosen.items())},
                 *(float(x) if np.isfinite(x) else None for x in proposal.exponents.get(key, ())),
             )
@@ -76,7 +75,7 @@ def answers(
         }
         measured.append(
             Measured(
-                fits[index].curves if index in fits else no_curves(group),
+                fits.get(index) or no_curves(group),
                 group.question.threshold,
                 group.question.success_rate,
                 ending=proposal.ending or stop,
@@ -88,35 +87,21 @@ def answers(
     return measured
 
 
-def _fit(ledgers: Sequence[Ledger], proposals: Sequence[Proposal]) -> dict[int, Exponent]:
-    """Fit the groups that have records together, as `fit` on the store does."""
-    records, owners = [], {}
-    for index, (ledger, proposal) in enumerate(zip(ledgers, proposals, strict=True)):
-        for (d, _, seed, values), record in ledger.records.values():
-            if not values or (seed < FIRST_PILOT_SEED and proposal.chosen.get(d) == values):
-                records.append(record)
-                owners[record.id] = index
-    if not records:
+def _fit(ledgers: Sequence[Ledger], proposals: Sequence[Proposal]) -> dict[int, Curves]:
+    """Group the records as `fit` does those of a store. Return the curves by their ledger."""
+    pairs = list(zip(ledgers, proposals, strict=True))
+    owners = {key: index for index, ledger in enumerate(ledgers) for key in ledger.records}
+    table = table_of({x.id: x for each in ledgers for _, x in each.records.values()}.values())
+    table = with_roles(table, [ledger.group.note(proposal) for ledger, proposal in pairs])
+    fitted = np.array([not ledgers[owners[key]].group.question.tuned for key in table.frame[ID]])
+    for role, rows in roles_in(table).items():
+        fitted |= rows & (role.kind == "chosen")
+    if not fitted.any():
         return {}
-    header, rows = tabulate(records, with_id=True)
-    frame = pd.DataFrame(rows, columns=header, dtype=object)
-    owner = frame.pop("id").map(owners)
-    for index, ledger in enumerate(ledgers):
-        for key in ledger.group.question.tuned if index in owners.values() else ():
-            frame.loc[owner == index, key] = TUNED
     question = ledgers[0].group.question
     rising = next((x.rising for x in proposals if x.rising is not None), question.rising)
-    options: Any = {"success_rate": question.success_rate, "rising": rising, "on_note": note}
-    settings = {index: ledgers[index].group.settings for index in set(owners.values())}
-    return {
-        min(settings, key=lambda index: _differences(settings[index], each.curves)): each
-        for each in fit(frame, question.metric, question.threshold, **options)
-    }
-
-
-def _differences(settings: Mapping[str, Any], curves: Curves) -> int:
-    found = curves.settings
-    return sum(parse_label(as_text(settings.get(key))) != found[key] for key in found)
+    query = Query(question.metric, every_run=question.success_rate not in (None, 0.5))
+    return {owners[str(x.cell)]: x for x in assemble(table.take(fitted), query, note, rising)}
 
 
 def summary_of(measured: Sequence[Measured]) -> Summary:

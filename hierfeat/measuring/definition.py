@@ -15,9 +15,8 @@ from hierfeat.errors import InputError
 from hierfeat.measuring.answers import no_curves
 from hierfeat.measuring.groups import Group, Planner
 from hierfeat.measuring.keys import refuse_chosen, spans_of, without_chosen
-from hierfeat.measuring.probing import Wish, probe
+from hierfeat.measuring.probing import Combination, probe
 from hierfeat.measuring.terms import Interval, Question
-from hierfeat.store.goal import suggested_direction
 from hierfeat.sweeps.planning.definition import Sweep, empty_sweep
 from hierfeat.sweeps.planning.grid import check_reported, with_needs
 from hierfeat.sweeps.planning.ladder import Curve
@@ -68,7 +67,6 @@ def read_question(
         )
     if not (isinstance(threshold, str) or is_number(threshold)):
         raise InputError(f"the threshold {threshold} is not a finite number.\nGive one number.")
-    rising = suggested_direction(metric) if rising is None else rising
     seeds = (whole(2, 1000) | NULL).check("--pilot-seeds", pilot_seeds)
     return Question(
         metric, parse_threshold(threshold), (), {}, rising, success_rate, precision, seeds
@@ -91,8 +89,8 @@ def read_measurement(
     sweep = empty_sweep(request, config_dirs, composer, same_code)
     planner = Planner(composer, sweep.versions)
     blocks = [with_needs(block, question.metric) for block in without_chosen(request.blocks)]
-    wishes = [wish for block in blocks for wish in _wishes(block)]
-    groups = _labelled(_merged(probe(wishes, question, planner)))
+    combinations = [combination for block in blocks for combination in _combinations(block)]
+    groups = _labelled(_merged(probe(combinations, question, planner)))
     for group in groups:
         _check(group)
     # How much memory a cell needs is a matter for the round that asks for it.
@@ -100,7 +98,7 @@ def read_measurement(
     return Measurement(groups, sweep, seconds)
 
 
-def _wishes(block: Block) -> Iterator[Wish]:
+def _combinations(block: Block) -> Iterator[Combination]:
     if "d" not in block:
         raise InputError("there is no d to measure over.\nGive one, as in 'd=interval(16,256)'.")
     spans = spans_of(block)
@@ -112,7 +110,7 @@ def _wishes(block: Block) -> Iterator[Wish]:
         )
     tuned = {key: spans[key] for key in sorted(spans) if key != "d"}
     for values in itertools.product(*axes.values()):
-        yield Wish(dict(zip(axes, values, strict=True)), spans.get("d") or block["d"], tuned)
+        yield Combination(dict(zip(axes, values, strict=True)), spans.get("d") or block["d"], tuned)
 
 
 def _merged(groups: Sequence[Group]) -> list[Group]:

@@ -11,9 +11,11 @@ import numpy as np
 from hierfeat.analysis.estimation.criteria import Criterion
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.tables.curves import Curves
+from hierfeat.cells.options import catalogue
 from hierfeat.measuring.costs import Costs
 from hierfeat.measuring.terms import Clock, Ending, Question, Run, Values
-from hierfeat.store.measurements import FIRST_PILOT_SEED
+from hierfeat.store.goal import direction
+from hierfeat.store.measurements import is_pilot
 
 TOP = 114  # the highest rung, at n = 1.4e17
 FLAT_OVER = 256  # the factor in n over which a curve must stay level to count as a floor
@@ -56,7 +58,7 @@ class Evidence:
     def seeds(self, d: int, values: Values) -> list[int]:
         """Those that are fitted."""
         seeds = (key[2] for key in self.curves if key[:2] == (d, values))
-        return sorted(seed for seed in seeds if seed < FIRST_PILOT_SEED or not values)
+        return sorted(seed for seed in seeds if not (values and is_pilot(seed, None)))
 
     def level(self, d: int) -> float:
         if d not in self._levels:
@@ -66,13 +68,18 @@ class Evidence:
 
     @cached_property
     def rising(self) -> bool | None:
-        """Unless it is given, the direction in which the fewest samples fall short."""
-        runs = [run for run in self.runs if math.isfinite(run.value)]
-        if self.question.rising is not None or not runs:
-            return self.question.rising
+        """While the direction is in doubt, it climbs as if the fewest samples fell short."""
+        question = self.question
+        if question.rising is not None:
+            return question.rising
+        if not (runs := [run for run in self.runs if math.isfinite(run.value)]):
+            return catalogue.rises(question.metric)
         d, n = min(run[:2] for run in runs)
-        first = np.median([run.value for run in runs if run[:2] == (d, n)])
-        return bool(first < self.level(d))
+        start = [float(np.median([x.value for x in runs if x[:2] == (d, n)]))], self.level(d)
+        values = [value for curve in self.curves.values() for value in curve.values()]
+        curve = [index for index, curve in enumerate(self.curves.values()) for _ in curve]
+        rising = direction(question.metric, values, curve, start=start)
+        return start[0][0] < start[1] if rising is None else rising
 
     def reached(self, d: int, value: float) -> bool:
         return bool(self._empty.goal(self.level(d)).reached(value))
@@ -109,7 +116,7 @@ class Evidence:
         question = self.question
         runs = [run for run in self.runs if not math.isnan(run.value)]
         if question.tuned:
-            runs = [x for x in runs if x.seed < FIRST_PILOT_SEED and x.values == chosen.get(x.d)]
+            runs = [x for x in runs if not is_pilot(x.seed, None) and x.values == chosen.get(x.d)]
         curves = self._table(runs, bool(self.rising))
         return Exponent(curves, question.threshold, question.success_rate)
 
@@ -137,7 +144,7 @@ class Evidence:
         top, (gap, value) = max(gaps), gaps[max(gaps)]
         earlier = [n for n in gaps if n * (FLAT_AT_LEAST if last_chance else FLAT_OVER) <= top]
         # A curve that hasn't begun to learn is level too, so it must have come nearer first.
-        began = any(self.reached(d, run.value) for run in runs if run.seed < FIRST_PILOT_SEED)
+        began = any(self.reached(d, run.value) for run in runs if not is_pilot(run.seed, None))
         if earlier and not self.binary:
             level = max(each for n, (each, _) in gaps.items() if n >= earlier[-1])
             began |= max(gaps[n][0] for n in earlier) > 1.5 * level

@@ -1,14 +1,15 @@
 """A group: the settings that share one k, and how to make its cell at any d, n and seed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.options.rules import is_number
-from hierfeat.measuring.terms import Question, Values
+from hierfeat.measuring.terms import Proposal, Question, Values
+from hierfeat.store.measurements import StoredMeasurement, is_pilot
 from hierfeat.store.versions import Versions
 
 _PLACE = ("d", "n", "seed", REVISION)
@@ -46,7 +47,21 @@ class Group:
     def cell(self, d: int, n: int, seed: int, values: Values) -> Cell:
         """Raises InputError where planning refuses it."""
         place = {"d": int(d), "n": int(n), "seed": int(seed)}
-        return self.planner.cell(self.point | self.named(values) | place)
+        cell = self.planner.cell(self.point | self.named(values) | place)
+        return replace(cell, pilot=True) if values and is_pilot(seed, None) else cell
+
+    def note(self, proposal: Proposal) -> StoredMeasurement:
+        """What `fit` needs to read the group's cells as the proposer does."""
+        question = self.question
+        return StoredMeasurement(
+            self.settings,
+            tuple(question.tuned),
+            {int(d): list(self.named(values).values()) for d, values in proposal.chosen.items()},
+            question.metric,
+            question.threshold,
+            question.rising if proposal.rising is None else bool(proposal.rising),
+            stated=question.rising is not None,
+        )
 
     def named(self, values: Values) -> dict[str, float]:
         pairs = zip(self.question.tuned.items(), values, strict=True)

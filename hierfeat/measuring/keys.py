@@ -23,7 +23,7 @@ def is_chosen(key: str) -> bool:
 
 
 def refuse_chosen(typed: Iterable[str]) -> None:
-    for key in filter(is_chosen, typed):
+    if key := next(filter(is_chosen, typed), None):
         raise InputError(f"`measure` chooses {key} itself.\n{_CURES[key.partition('.')[0]]}")
 
 

@@ -7,9 +7,9 @@ from contextlib import closing
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, Stop, answers
 from hierfeat.measuring.definition import Measurement
+from hierfeat.measuring.heartbeat import Heartbeat, entries
 from hierfeat.measuring.launcher import Launcher
 from hierfeat.measuring.ledger import Ledger, read_ledgers
-from hierfeat.measuring.presence import Presence, entries
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.rounds import Round
 from hierfeat.measuring.telling import progress_line, state_of
@@ -35,9 +35,9 @@ def run_measurement(measurement: Measurement, command: str) -> list[Measured]:
     loop = _Loop(measurement, read_ledgers(measurement.groups, store.records(warning_once())))
     measurement.prepare_store()
     try:
-        with Presence(store, command) as presence:
-            stop = loop.run(presence)
-            presence.say(loop.last_line(stop))
+        with Heartbeat(store, command) as heartbeat:
+            stop = loop.run(heartbeat)
+            heartbeat.say(loop.last_line(stop))
     except KeyboardInterrupt:
         stop = INTERRUPTED
     except InputError:
@@ -64,12 +64,12 @@ class _Loop:
         self._saved: dict[int, StoredMeasurement] = {}
         self._told: dict[int, str] = {}
 
-    def run(self, presence: Presence) -> Ending | Stop:
+    def run(self, heartbeat: Heartbeat) -> Ending | Stop:
         """Return the ending of the groups to which the proposer has given none."""
-        with closing(Launcher(self.measurement, presence.cancelled)) as launcher:
-            return self._rounds(launcher, presence)
+        with closing(Launcher(self.measurement, heartbeat.cancelled)) as launcher:
+            return self._rounds(launcher, heartbeat)
 
-    def _rounds(self, launcher: Launcher, presence: Presence) -> Ending | Stop:
+    def _rounds(self, launcher: Launcher, heartbeat: Heartbeat) -> Ending | Stop:
         progress = None
         while True:
             clock = launcher.clock()
@@ -77,14 +77,14 @@ class _Loop:
             self._adopt(propose(asked, clock))
             if not any(proposal.ladders for proposal in self.proposals):
                 return STALLED
-            if presence.cancelled():
+            if heartbeat.cancelled():
                 return CANCELLED
             if launcher.overran:
                 return OVERRAN
             before, progress = progress, sum(ledger.progress for ledger in self.ledgers)
             if progress == before:
                 return STALLED
-            self._tell(presence, clock.left)
+            self._tell(heartbeat, clock.left)
             Round(launcher).run(self.ledgers, self.proposals)
 
     def last_line(self, stop: Ending | Stop) -> str:
@@ -94,22 +94,13 @@ class _Loop:
     def _adopt(self, proposals: Sequence[Proposal]) -> None:
         """Save what `fit` needs to read the store as the proposer does."""
         for index, (ledger, proposal) in enumerate(zip(self.ledgers, proposals, strict=True)):
-            group, question = ledger.group, ledger.group.question
-            chosen = proposal.chosen.items() if question.tuned else ()
-            stored = StoredMeasurement(
-                group.settings,
-                tuple(question.tuned),
-                {int(d): list(group.named(values).values()) for d, values in chosen},
-                question.metric,
-                question.threshold,
-                question.rising if proposal.rising is None else bool(proposal.rising),
-            )
+            stored = ledger.group.note(proposal)
             if self._saved.get(index) != stored:
                 stored.save(self.measurement.sweep.store)
                 self._saved[index] = stored
         self.proposals = proposals
 
-    def _tell(self, presence: Presence, left: float) -> None:
+    def _tell(self, heartbeat: Heartbeat, left: float) -> None:
         lines = []
         for index, (ledger, proposal) in enumerate(zip(self.ledgers, self.proposals, strict=True)):
             state = state_of(ledger, proposal)
@@ -117,4 +108,4 @@ class _Loop:
             if self._told.get(index) != state:
                 log.info(lines[-1])
                 self._told[index] = state
-        presence.say("; ".join(lines))
+        heartbeat.say("; ".join(lines))

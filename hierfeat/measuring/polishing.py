@@ -6,11 +6,11 @@ high rate leaves the metric hovering about the threshold.
 
 import numpy as np
 
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import size
 from hierfeat.measuring.scouting import FINE, Scout
 from hierfeat.measuring.terms import Values
-from hierfeat.measuring.tuning import STEP, Search, Tuned, tune, vertex
+from hierfeat.measuring.tuning import STEP, Located, Search, tune, vertex
+from hierfeat.store.table import Floats
 
 SPACING = STEP / 2
 SIDES = (-2, -1, 0, 1, 2)  # the candidates along each key
@@ -19,7 +19,7 @@ MOST_MOVES = 12
 
 def tune_on_many_seeds(
     scout: Scout, guess: float | None, trend: Floats | None, sure: bool
-) -> Tuned:
+) -> Located:
     """It takes `tune`'s arguments, and uses it for a start until the smaller d give one."""
     search, seeds = Search(scout), scout.seeds(scout.evidence.question.pilot_seeds or 1)
     if not (sure and guess is not None and trend is not None):
@@ -48,7 +48,7 @@ def tune_on_many_seeds(
     places = [(line, line.index(best, 1)) for line in lines if best in line[1:-1]]
     moves = [vertex(best, [line[i - 1], line[i + 1]], crossing) for line, i in places]
     move = np.array(moves) if len(moves) == len(x) else 0.0
-    return Tuned(search.values(np.log(best) + SPACING * move), crossing[best])
+    return Located(search.values(np.log(best) + SPACING * move), crossing[best])
 
 
 def _crossing(scout: Scout, values: Values, seeds: range, rungs: range) -> float:

@@ -19,7 +19,7 @@ Point = dict[str, Any]
 _TRIED_N = (4096, 256, 16, 2**16, 2**24)  # a trainer may refuse some n
 
 
-class Wish(NamedTuple):
+class Combination(NamedTuple):
     """One combination of the listed values, with its block's d and tuned keys."""
 
     point: Point
@@ -31,20 +31,20 @@ class Wish(NamedTuple):
         return self.point | {key: span.low for key, span in self.spans.items()} | {"seed": 0}
 
 
-def probe(wishes: Sequence[Wish], question: Question, planner: Planner) -> list[Group]:
+def probe(combinations: Sequence[Combination], question: Question, planner: Planner) -> list[Group]:
     """Return a group for each. A key is refused only if none of them has it."""
     composer, builder = planner.composer, planner.builder
-    configs = composer.unchecked([wish.lowest for wish in wishes], builder)
-    probed = [_probe(*pair, question, planner) for pair in zip(wishes, configs, strict=True)]
+    configs = composer.unchecked([combination.lowest for combination in combinations], builder)
+    probed = [_probe(*pair, question, planner) for pair in zip(combinations, configs, strict=True)]
     composer.cells([p for _, points in probed for p in points], builder)  # names what has no effect
     return [group for group, _ in probed]
 
 
 def _probe(
-    wish: Wish, config: Mapping[str, Any], question: Question, planner: Planner
+    combination: Combination, config: Mapping[str, Any], question: Question, planner: Planner
 ) -> tuple[Group, list[Point]]:
     """Return the group, and all the keys of some of its cells."""
-    (point, d, spans), lowest = wish, wish.lowest
+    (point, d, spans), lowest = combination, combination.lowest
     allowed: Interval | tuple[int, ...]
     if isinstance(d, Span):
         allowed = _dimensions(d, config)
@@ -110,7 +110,7 @@ def _check_alike(group: Group, other: Cell) -> None:
         group.settings,
         shared_columns(config_columns(other.config), group.question.tuned),
     )
-    for key in (key for key in ours | theirs if ours.get(key) != theirs.get(key)):
+    if key := next((key for key in ours | theirs if ours.get(key) != theirs.get(key)), None):
         raise InputError(
             f"{key} changes from cell to cell, and cells that differ in it have no k in common.\n"
             f"Give it one value, or arithmetic in d without ${{...}}, as in '{key}=2*d'."

@@ -14,9 +14,9 @@ from hierfeat.measuring.allocation import bends, more_seeds, refinements
 from hierfeat.measuring.evidence import Blocked, Evidence, rung_of, size
 from hierfeat.measuring.polishing import tune_on_many_seeds
 from hierfeat.measuring.scouting import Scout, Wanted, locate
-from hierfeat.measuring.seeding import Site
+from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Clock, Ending, Interval, Ladder, Proposal, Question, Run
-from hierfeat.measuring.tuning import STEP, Tuned, tune
+from hierfeat.measuring.tuning import STEP, Located, tune
 
 D_IN_AN_INTERVAL = 6
 RUNS_TO_OPEN = 14  # about what a d's first seeds cost, in runs at n*; and as much for tuning
@@ -44,7 +44,7 @@ def _allowed(interval: Interval, wanted: Sequence[float]) -> list[int]:
 @dataclass
 class _Round:
     evidence: Evidence
-    located: dict[int, Tuned] = field(default_factory=dict)
+    located: dict[int, Located] = field(default_factory=dict)
     blocked: dict[int, Ending] = field(default_factory=dict)
     scouting: list[Ladder] = field(default_factory=list)
 
@@ -55,12 +55,12 @@ class _Round:
         self._scout({p.d: rung_of(p.n_star) for p in fit.usable if p.seeds >= 2})
         chosen = {d: tuned.values for d, tuned in sorted(self.located.items())}
         fit = evidence.fit(chosen) if question.tuned else fit
-        sites, ladders = self._sites(fit)
+        dimensions, ladders = self._dimensions(fit)
         ladders, ending = self.scouting + ladders, None
         if not ladders:
-            ladders, ending = self._narrow(sites, fit)
+            ladders, ending = self._narrow(dimensions, fit)
         elif fit.k is not None and (idle := self._idle(ladders)) > 0:
-            ladders += self._fillers(sites, fit, ladders, idle)
+            ladders += self._fillers(dimensions, fit, ladders, idle)
         return Proposal(
             ladders,
             ending,
@@ -69,28 +69,34 @@ class _Round:
             self._exponents(),
             list(self._edges()),
             fit,
-            sum(self._cost(ladder, sites) for ladder in ladders),
+            sum(self._cost(ladder, dimensions) for ladder in ladders),
         )
 
     def _idle(self, ladders: Sequence[Ladder]) -> int:
         clock = self.evidence.clock
         return round(self.evidence.capacity / max(clock.left, 1e-9)) - len(ladders)
 
-    def _cost(self, ladder: Ladder, sites: Sequence[Site]) -> float:
-        if site := next((site for site in sites if site.d == ladder.d), None):
-            return site.cost(ladder)
+    def _cost(self, ladder: Ladder, dimensions: Sequence[Dimension]) -> float:
+        if dimension := next(
+            (dimension for dimension in dimensions if dimension.d == ladder.d), None
+        ):
+            return dimension.cost(ladder)
         return sum(
             self.evidence.costs.expected(ladder.d, n) for n in ladder.n[: ladder.rungs and 2]
         )
 
     def _fillers(
-        self, sites: Sequence[Site], fit: Exponent, ladders: Sequence[Ladder], idle: int
+        self, dimensions: Sequence[Dimension], fit: Exponent, ladders: Sequence[Ladder], idle: int
     ) -> list[Ladder]:
         """Seeds for idle workers, at the d where they take no longer than the round will."""
-        longest = max(self._cost(ladder, sites) for ladder in ladders)
+        longest = max(self._cost(ladder, dimensions) for ladder in ladders)
         busy = {ladder.d for ladder in ladders}
-        quick = [site for site in sites if site.d not in busy and site.seed_cost <= longest]
-        return self._affordable(more_seeds(self.evidence, quick, fit, idle)[:idle], sites)
+        quick = [
+            dimension
+            for dimension in dimensions
+            if dimension.d not in busy and dimension.seed_cost <= longest
+        ]
+        return self._affordable(more_seeds(self.evidence, quick, fit, idle)[:idle], dimensions)
 
     def _scout(self, known: dict[float, float]) -> None:
         """Go up through d, and if the larger ones are out of reach, add others below them."""
@@ -115,7 +121,7 @@ class _Round:
         evidence = self.evidence
         for d in dimensions:
             if d in known:
-                self.located[d] = Tuned((), known[d])
+                self.located[d] = Located((), known[d])
                 continue
             guess, sure = self._predicted(d), len(self.located) > 1
             cost = evidence.costs.expected(d, size(guess[0])) if guess is not None else 0.0
@@ -132,7 +138,7 @@ class _Round:
                     search = tune_on_many_seeds if evidence.question.pilot_seeds else tune
                     self.located[d] = search(scout, rung, trend, sure)
                 else:
-                    self.located[d] = Tuned((), locate(scout, rung))
+                    self.located[d] = Located((), locate(scout, rung))
             except Wanted as wanted:
                 self.scouting += wanted.ladders
             except Blocked as blocked:
@@ -149,26 +155,28 @@ class _Round:
             return list(rows[0].tolist())
         return list(np.polyfit(np.log(np.array(near) / d), rows, 1)[1].tolist())
 
-    def _sites(self, fit: Exponent) -> tuple[list[Site], list[Ladder]]:
+    def _dimensions(self, fit: Exponent) -> tuple[list[Dimension], list[Ladder]]:
         """The d whose n* is roughly known, and what they need before it can be used."""
-        points, sites, ladders = {point.d: point for point in fit.points}, [], []
+        points, dimensions, ladders = {point.d: point for point in fit.points}, [], []
         pooled = fit.criterion.pooled
         for d, tuned in sorted(self.located.items()):
-            site = Site(self.evidence, d, tuned.values, tuned.rung, points.get(d), pooled)
+            dimension = Dimension(self.evidence, d, tuned.values, tuned.rung, points.get(d), pooled)
             try:
-                wanted = site.unfinished()
-                ladders += (possible := self._affordable(wanted, [site], 1 / len(self.located)))
+                wanted = dimension.unfinished()
+                ladders += (
+                    possible := self._affordable(wanted, [dimension], 1 / len(self.located))
+                )
                 if wanted and not possible:
-                    if not site.usable:
-                        site.check_way_up(last_chance=True)
+                    if not dimension.usable:
+                        dimension.check_way_up(last_chance=True)
                     self.blocked[d] = Ending("budget", f"The budget doesn't finish d={d}.")
-                sites.append(site)
+                dimensions.append(dimension)
             except Blocked as blocked:
                 self.blocked[d] = blocked.ending
-        return sites, ladders
+        return dimensions, ladders
 
     def _affordable(
-        self, ladders: Sequence[Ladder], sites: Sequence[Site], share: float = 0.5
+        self, ladders: Sequence[Ladder], dimensions: Sequence[Dimension], share: float = 0.5
     ) -> list[Ladder]:
         """Leave out the cells that are expected to break the budget."""
         evidence, total = self.evidence, 0.0
@@ -176,12 +184,14 @@ class _Round:
         for ladder in ladders:
             times = np.cumsum([evidence.costs.expected(ladder.d, n) for n in ladder.n])
             ladder = replace(ladder, n=ladder.n[: int(np.sum(times <= evidence.clock.left))])
-            total += self._cost(ladder, sites)
+            total += self._cost(ladder, dimensions)
             if ladder.n and total <= evidence.capacity * (share if kept else 0.8):
                 kept.append(ladder)
         return kept
 
-    def _narrow(self, sites: Sequence[Site], fit: Exponent) -> tuple[list[Ladder], Ending | None]:
+    def _narrow(
+        self, dimensions: Sequence[Dimension], fit: Exponent
+    ) -> tuple[list[Ladder], Ending | None]:
         """Every d has its n*, or never will."""
         precision = self.evidence.question.precision
         obstacle = self.blocked[min(self.blocked)] if self.blocked else None
@@ -192,16 +202,16 @@ class _Round:
         half = (fit.k_high - fit.k_low) / 2
         ending = Ending("precision", f"The precision was reached: k is known to ±{half:.2g}.")
         if half > precision:
-            wanted = refinements(sites, fit, precision)
+            wanted = refinements(dimensions, fit, precision)
             short = f"k is known to ±{half:.2g}, and not ±{precision:g}."
             ending = Ending("budget", f"The budget is spent: {short}")
-            if not wanted and bends(sites, fit, precision):
+            if not wanted and bends(dimensions, fit, precision):
                 question = self.evidence.question
-                advice = NOISY_TUNING * bool(question.tuned and not question.pilot_seeds)
+                advice = NOISY_TUNING if question.tuned and not question.pilot_seeds else ""
                 ending = Ending("bend", f"{_bend(fit)} So {short}{advice}")
             else:
-                wanted = wanted or more_seeds(self.evidence, sites, fit, self._idle([]))
-                if ladders := self._affordable(wanted, sites):
+                wanted = wanted or more_seeds(self.evidence, dimensions, fit, self._idle([]))
+                if ladders := self._affordable(wanted, dimensions):
                     return ladders, None
                 if not wanted and all(
                     np.ptp(p.log_n) < 1e-6 and not p.variance for p in fit.usable

@@ -26,7 +26,7 @@ class Wanted(Exception):
 
 @dataclass(frozen=True)
 class Scout:
-    """Runs at one d, on the seeds that find the way."""
+    """Pilot runs that locate the crossing at one d."""
 
     evidence: Evidence
     d: int

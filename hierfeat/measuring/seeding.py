@@ -19,7 +19,7 @@ WIDEST = 2.2  # the longest step across the threshold, in rungs
 
 
 @dataclass
-class Site:
+class Dimension:
     """One d whose n* is roughly known."""
 
     evidence: Evidence

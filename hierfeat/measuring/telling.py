@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.measuring.answers import Measured, Tuned, summary_of
+from hierfeat.measuring.answers import Measured, TunedKey, summary_of
 from hierfeat.measuring.ledger import Ledger
 from hierfeat.measuring.terms import Proposal
 from hierfeat.messages import NOTE, log
@@ -20,7 +20,8 @@ def state_of(ledger: Ledger, proposal: Proposal) -> str:
         span = f"d = {fit.usable[0].d:g} to {fit.usable[-1].d:g}"
         return f"{name}: k = {fit.k:.2f} [{fit.k_low:.2f}, {fit.k_high:.2f}], {span}"
     ds = sorted({ladder.d for ladder in proposal.ladders})
-    return f"{name}: no k yet" + f", working at d = {', '.join(map(str, ds))}" * bool(ds)
+    where = f", working at d = {', '.join(map(str, ds))}" if ds else ""
+    return f"{name}: no k yet{where}"
 
 
 def progress_line(state: str, ledger: Ledger, left: float) -> str:
@@ -38,7 +39,7 @@ def tell_endings(measured: Sequence[Measured]) -> None:
         log.warning(warning.partition(RUN_NEXT)[0])  # the ending has said why those weren't run
 
 
-def _describe(key: str, tuned: Tuned) -> str:
+def _describe(key: str, tuned: TunedKey) -> str:
     text = f"{key}: " + ", ".join(f"{value:g} at d={d}" for d, value in tuned.values.items())
     if tuned.exponent is None:
         return text

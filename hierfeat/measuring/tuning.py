@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hierfeat.analysis.importing.values import Floats
 from hierfeat.measuring.evidence import Blocked
 from hierfeat.measuring.scouting import COARSE, FINE, FIRST_RUNG, Scout, Wanted
 from hierfeat.measuring.terms import Ending, Values
+from hierfeat.store.table import Floats
 
 STEP = math.log(2)  # between a value and the neighbours that the parabola goes through
 SHORTEST_STEP = STEP / 4  # beside a cliff, such as divergence
@@ -24,7 +24,7 @@ GRID_POINTS = {1: 7, 2: 4}  # at most, along each of one key or two
 
 
 @dataclass(frozen=True)
-class Tuned:
+class Located:
     values: Values
     rung: float  # of n* with these values, roughly
 
@@ -92,7 +92,7 @@ class Search:
             )
             raise
 
-    def near(self, x: Floats, rung: int, step: float) -> Tuned | None:
+    def near(self, x: Floats, rung: int, step: float) -> Located | None:
         """Search from x. Return None if nothing near it crosses anywhere near the rung."""
         scout, seeds, first = self.scout, self.scout.seeds(2), rung
         for _ in range(MOST_STEPS):
@@ -129,8 +129,10 @@ class Search:
                 continue
             moves = [vertex(centre, pair, behind) for pair in sides]
             share = np.clip(before / drop, 0, 1) if math.isfinite(before) else 0.5
-            return Tuned(self.values(x + step * np.array(moves)), rung - FINE * (1 - float(share)))
-        return Tuned(self.values(x), rung - FINE / 2)
+            return Located(
+                self.values(x + step * np.array(moves)), rung - FINE * (1 - float(share))
+            )
+        return Located(self.values(x), rung - FINE / 2)
 
 
 def vertex(centre: Values, pair: Sequence[Values], behind: dict[Values, float]) -> float:
@@ -141,7 +143,7 @@ def vertex(centre: Values, pair: Sequence[Values], behind: dict[Values, float]) 
     return float(np.clip((left - right) / (2 * (left + right)), -0.75, 0.75))
 
 
-def tune(scout: Scout, guess: float | None, trend: Floats | None, sure: bool) -> Tuned:
+def tune(scout: Scout, guess: float | None, trend: Floats | None, sure: bool) -> Located:
     """`guess` and `trend` are the rung and the log values that smaller d predict.
 
     They are `sure` where they rest on two d or more. No exponent is presumed before that.
@@ -153,4 +155,4 @@ def tune(scout: Scout, guess: float | None, trend: Floats | None, sure: bool) ->
         if tuned := search.near(x, max(rung, FINE), STEP):
             return tuned
     x, rung, step = search.over_the_grid(rung)
-    return search.near(x, rung, max(step / 2, STEP)) or Tuned(search.values(x), rung - FINE)
+    return search.near(x, rung, max(step / 2, STEP)) or Located(search.values(x), rung - FINE)

@@ -17,10 +17,16 @@ from hierfeat.errors import InputError
 from hierfeat.store.records import Store
 from hierfeat.store.writing import write_atomically
 
-FIRST_PILOT_SEED = 1_000_000  # seeds from here up choose the tuned values, and are never fitted
+FIRST_PILOT_SEED = 1_000_000  # `measure` tunes on seeds from here up, and never fits those runs
+MOST_PILOTS = 6000
 TUNED = "tuned"  # a tuned key's value, in the group of the runs that have the chosen values
 FOLDER = "measurements"
 FORMAT_VERSION = 1
+
+
+def is_pilot(seed: int, marked: bool | None) -> bool:
+    """A run says whether `measure` ran it as a pilot. In older ones, only the seed does."""
+    return 0 <= seed - FIRST_PILOT_SEED < MOST_PILOTS if marked is None else marked
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class StoredMeasurement:
     metric: str
     threshold: float | str
     rising: bool | None
+    stated: bool = False  # whether the user gave that direction
+
+    def is_about(self, metric: str) -> bool:
+        return self.metric.casefold() == metric.casefold()
 
     @property
     def subject(self) -> str:
@@ -67,10 +77,13 @@ def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement
         if entry["format"] <= FORMAT_VERSION:
             chosen = {int(d): list(map(float, x)) for d, x in dict(entry["chosen"]).items()}
             question = str(entry["metric"]), entry["threshold"], entry["rising"]
+            stated = bool(entry.get("stated"))
             over = tuple(entry["over"])
             columns = store.version_index.complete_columns(dict(entry["settings"]))
             settings = {name: value for name, value in columns.items() if name not in over}
-            return float(entry["time"]), StoredMeasurement(settings, over, chosen, *question)
+            return float(entry["time"]), StoredMeasurement(
+                settings, over, chosen, *question, stated
+            )
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
             f"{where} is damaged ({error!r}).\nDelete it, and run its measurement again."

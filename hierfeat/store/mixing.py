@@ -31,6 +31,12 @@ class Unmixed:
                     yield record
         yield from self._agreeing(listing)
 
+    def all(self) -> list[Record]:
+        """Return the records, and tell of those that are stale."""
+        records = list(self)
+        self.tell_changes(self.files)
+        return records
+
     def _agreeing(self, records: Sequence[Record]) -> Iterator[Record]:
         users: dict[tuple[object, str], list[tuple[Record, str]]] = {}
         for record in sorted(records, key=lambda record: record.finished):

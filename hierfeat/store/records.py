@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 # A metric that is 1 in a run that diverged. Its record lacks the metrics that were not finite.
 DIVERGED = "diverged"
 ALIASES = "same_code"  # in a record's provenance: `Cell.aliases`
+PILOT = "pilot"  # there too: `Cell.pilot`, for a seed that could be a pilot's
 WORTH_SYNCING = 0.1  # seconds. A quicker cell is cheaper to run again after a power cut.
 
 
@@ -50,6 +51,10 @@ class Record:
     @property
     def diverged(self) -> bool:
         return bool(self.metrics.get(DIVERGED))
+
+    @property
+    def pilot(self) -> bool | None:
+        return self.provenance.get(PILOT)
 
     @property
     def finished(self) -> float:
@@ -89,6 +94,7 @@ class Failure:
     traceback: str = ""
     time: float = 0.0  # seconds since the epoch
     format: int = FORMAT_VERSION
+    pilot: bool | None = None  # `Cell.pilot`
 
 
 class FailedRerun(Failure):

@@ -4,14 +4,16 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host.machine import peak_memory
 from hierfeat.errors import DivergenceError, StoreError
 from hierfeat.store.loaded import Watch, watch
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.provenance import provenance
-from hierfeat.store.records import ALIASES, DIVERGED, Failure, Record, Store
+from hierfeat.store.records import ALIASES, DIVERGED, PILOT, Failure, Record, Store
 
 
 def run_curve(
@@ -31,12 +33,12 @@ def run_curve(
             experiment = experiments.runner(cell.config)
             records = records or experiment.run_cells(remaining[index:], store, device)
             started = time.perf_counter()
-            outcome = _with_code(next(records), cell, loaded)
+            outcome = _with_marks(next(records), cell, loaded)
             store.write(outcome)
         except DivergenceError as error:
             records = None
             outcome = _diverged(cell, store, device, error, time.perf_counter() - started)
-            store.write(outcome := _with_code(outcome, cell, loaded))
+            store.write(outcome := _with_marks(outcome, cell, loaded))
         except StoreError:
             raise
         except (Exception, SystemExit) as error:
@@ -44,7 +46,8 @@ def run_curve(
             cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
             if isinstance(error, SystemExit):
                 cause = f"SystemExit: the code called exit({error.code!r})"
-            outcome = Failure(cell.id, cell.config, cause, traceback.format_exc(), time.time())
+            trace = traceback.format_exc()
+            outcome = Failure(cell.id, cell.config, cause, trace, time.time(), pilot=cell.pilot)
             store.write(outcome)
         yield outcome
 
@@ -55,9 +58,11 @@ def _keeping_all(cell: Cell, store: Store) -> Cell:
     return replace(cell, keep=[*cell.keep, *others]) if others else cell
 
 
-def _with_code(record: Record, cell: Cell, loaded: Watch) -> Record:
-    """Add what the cell's ID doesn't say about the code that ran."""
-    marks = loaded.listing() | ({ALIASES: cell.aliases} if cell.aliases else {})
+def _with_marks(record: Record, cell: Cell, loaded: Watch) -> Record:
+    """Add what the cell's ID doesn't say: the code that ran, and whether it was a pilot."""
+    marks: dict[str, Any] = loaded.listing() | ({ALIASES: cell.aliases} if cell.aliases else {})
+    if cell.seed >= FIRST_PILOT_SEED:
+        marks[PILOT] = cell.pilot
     return replace(record, provenance=record.provenance | marks) if marks else record
 
 

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
 from hierfeat.cells.options import BOOLEAN, NULL, NUMBER, TEXT, Option, catalogue, setting, whole
-from hierfeat.store.goal import Goal, suggested_direction
+from hierfeat.store.goal import Goal, direction
 
 Values = Sequence[float | None]  # along n, with None where there is no result
 
@@ -56,14 +55,8 @@ class StoppingRule(Goal):
         finite = (x for x in values if x is not None and math.isfinite(x))
         start = list(islice(finite, 2))
         start = start if set(start) <= {0, 1} and self.rungs > 1 else start[:1]
-        possible = (rule for rule in self._either_way if not any(map(rule.is_beyond, start)))
-        return next(possible, None) if start else None
-
-    @cached_property
-    def _either_way(self) -> list["StoppingRule"]:
-        suggested = suggested_direction(self.metric)
-        directions = (False, True) if suggested is None else (suggested,)
-        return [replace(self, rising=rising, guessed=False) for rising in directions]
+        rising = direction(self.metric, start=(start, self.threshold)) if start else None
+        return None if rising is None else replace(self, rising=rising, guessed=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from hierfeat.cells.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
 from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
 from hierfeat.store.candidates import Choice, choose, doubts
-from hierfeat.store.goal import suggested_direction
+from hierfeat.store.goal import direction
 from hierfeat.store.records import Store
 from hierfeat.store.tunings import StoredTuning, grid_of
 from hierfeat.sweeps.planning.ladder import Results, as_candidate, number
@@ -45,7 +45,7 @@ class Tuning(Option):
         for key in {"d", "n", "seed"} & set(self.over):
             raise InputError(f"tune.over={key} would pick the luckiest run.\nTune another key.")
         if self.by and self.rising is None:
-            object.__setattr__(self, "rising", bool(suggested_direction(self.by)))
+            object.__setattr__(self, "rising", bool(direction(self.by)))
 
     def family(self, cell: Cell) -> str:
         """The same for cells that differ only in n and the tuned keys."""

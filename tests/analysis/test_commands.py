@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hierfeat.analysis import fit
-from hierfeat.analysis.importing.spelling import defuse, restore
 from hierfeat.analysis.output.summary import TABLES
+from hierfeat.analysis.tables.spelling import defuse, restore
 from hierfeat.store.records import Failure, Store
 
 MSE = ("--metric", "test_mse", "--threshold", 0.3)

@@ -110,12 +110,14 @@ def test_a_note_gives_the_direction_of_its_own_rows(store):
     run(store, dict.fromkeys(D, 0.5), 1, [0, FIRST_PILOT_SEED])
     run(store, dict.fromkeys(D, 0.5), 1, function="mine.other")
     settings = {"function": "mine.run", "args.lr": 0.5}
-    StoredMeasurement(settings, (), {}, "error", 0.1, True).save(store)
+    StoredMeasurement(settings, (), {}, "error", 0.1, True, stated=True).save(store)
     own, other = ({"where": {"function": name}} for name in ("mine.run", "mine.other"))
     (curves,) = read_curves(store, "error", **own)  # a note would be a warning, and fail
     assert curves.rising and len(curves.starts) == 6
     assert not read_curves(store, "error", rising=False, **own)[0].rising
     assert not read_curves(store, "error", **other)[0].rising
+    StoredMeasurement(settings, (), {}, "error", 0.1, True).save(store)  # which it only guessed
+    assert not read_curves(store, "error", **own)[0].rising
 
 
 def test_an_export_gives_the_same_k(store, tmp_path, capsys):

@@ -156,7 +156,7 @@ def test_whole_ends_make_whole_values_unless_the_key_is_a_float():
     words = ["d=interval(8,64)", "args.k=interval(1,4)", "args.steps=interval(1,9)"]
     (group,) = defined("function=mine.run", *words).groups
     assert group.question.tuned == {"args.k": Interval(1, 4), "args.steps": Interval(1, 9, 1)}
-    assert (group.question.d, group.question.rising) == (Interval(8, 64, 1), False)
+    assert (group.question.d, group.question.rising) == (Interval(8, 64, 1), None)
 
 
 def test_a_key_is_tuned_only_for_the_trainers_that_have_it():

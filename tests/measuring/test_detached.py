@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hierfeat.measuring.presence import entries
+from hierfeat.measuring.heartbeat import entries
 from hierfeat.store.records import Store
 from hierfeat.sweeps.tracking.launch import launch_paths
 

@@ -48,6 +48,7 @@ def test_a_second_call_reads_no_record_until_one_changes(store, capsys, command,
 def test_a_damaged_summary_is_made_again(store, capsys):
     main(["export", str(store)])
     first, path = capsys.readouterr(), store / "summaries/table"
-    path.write_bytes(path.read_bytes().replace(b'"8"', b'"9"'))
+    assert b"[8," in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"[8,", b"[9,"))
     main(["export", str(store)])
     assert capsys.readouterr() == first

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from hierfeat import Problem
-from hierfeat.analysis.tables.assembling import read_curves
+from hierfeat.analysis.reading import read_curves
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import DivergenceError, TrainingError

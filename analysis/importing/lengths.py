@@ -9,25 +9,27 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.importing.files import OnNote
 from hierfeat.analysis.importing.values import parse_labels
 from hierfeat.analysis.tables import grouping
-from hierfeat.analysis.tables.selecting import among
+from hierfeat.messages import OnNote
+from hierfeat.store.table import RunTable
 
 USUAL = 2 / 3  # of a setting's runs. Where fewer end at a shared step, they have no set length.
 
 
-def drop_short(
-    rows: pd.DataFrame, table: pd.DataFrame, length: str, settings: Collection[str], on_note: OnNote
-) -> pd.DataFrame:
-    """Leave out the `rows` whose `length` in the table falls short of their like's."""
-    table = table.loc[rows.index]
+def died_early(
+    rows: pd.DataFrame, whole: RunTable, length: str, settings: Collection[str], on_note: OnNote
+) -> pd.Series:
+    """Mark the `rows` whose `length` in the table falls short of that of runs like them."""
+    table = whole.frame.loc[rows.index]
     codes = [parse_labels(table[name], None)[0] for name in settings]
     shared = [x for x in codes if 2 * grouping.count(x) <= len(x)]  # not a run's name or folder
     runs = rows[["d", "n"]].assign(
         group=grouping.combine(np.zeros(len(rows), np.intp), *shared),
         steps=pd.to_numeric(table[length], errors="coerce").astype(float),
-        done=among(table["done"], [True], None) if "done" in table else False,
+        done=table["done"].astype(str).str.strip().str.lower().eq("true")
+        if "done" in table
+        else False,
     )
     died = pd.concat(_died(part) for _, part in runs.groupby("group")).loc[rows.index]
     died &= np.isfinite(rows["value"]) & ~rows["diverged"]  # those say how they ended
@@ -42,7 +44,7 @@ def drop_short(
             f"the export has no state column, and {length} shows no run that died early. "
             "If some did, add a column `state`."
         )
-    return rows[~died].copy()
+    return died
 
 
 def _died(runs: pd.DataFrame) -> pd.Series:

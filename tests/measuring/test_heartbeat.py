@@ -13,20 +13,20 @@ import pytest
 from hierfeat.cli import cancel
 from hierfeat.cli.main import main
 from hierfeat.errors import InputError
-from hierfeat.measuring import presence
-from hierfeat.measuring.presence import Presence, detach, entries
+from hierfeat.measuring import heartbeat
+from hierfeat.measuring.heartbeat import Heartbeat, detach, entries
 from hierfeat.store.records import Store
 
 WAITING = """
 import sys, time
-from hierfeat.measuring.presence import Presence
+from hierfeat.measuring.heartbeat import Heartbeat
 from hierfeat.store.records import Store
-with Presence(Store(sys.argv[1]), "hierfeat measure x") as presence:
-    presence.say("k = 1.0 so far")
+with Heartbeat(Store(sys.argv[1]), "hierfeat measure x") as heartbeat:
+    heartbeat.say("k = 1.0 so far")
     print(flush=True)
-    while not presence.cancelled():
+    while not heartbeat.cancelled():
         time.sleep(0.02)
-    presence.say("k = 1.5 at the end")
+    heartbeat.say("k = 1.5 at the end")
 """
 
 
@@ -74,13 +74,13 @@ def test_a_killed_measurement_is_not_alive(store, status, waiting, capsys):
     assert "Measuring" not in status() and ("killed" in status()) == detached
     assert main(["cancel", str(store.path)]) == 0
     assert "Nothing is running" in capsys.readouterr().err
-    with Presence(store, "hierfeat measure x") as again:
+    with Heartbeat(store, "hierfeat measure x") as again:
         assert "killed" not in status() and not again.cancelled()
 
 
 def test_on_another_host_it_lives_while_it_touches_its_entry(store, status, monkeypatch):
-    monkeypatch.setattr(presence, "HEARTBEAT_SECONDS", 0.01)
-    with Presence(store, "hierfeat measure x"):
+    monkeypatch.setattr(heartbeat, "HEARTBEAT_SECONDS", 0.01)
+    with Heartbeat(store, "hierfeat measure x"):
         (entry,) = entries(store, print)
         os.utime(entry.path, (0, 0))
         deadline = time.monotonic() + 10
@@ -95,7 +95,7 @@ def test_on_another_host_it_lives_while_it_touches_its_entry(store, status, monk
 
 def test_cancel_says_when_a_measurement_goes_on(store, monkeypatch, capsys):
     monkeypatch.setattr(cancel, "MEASUREMENT_SECONDS", 0)
-    with Presence(store, "hierfeat measure x") as here:
+    with Heartbeat(store, "hierfeat measure x") as here:
         assert not here.cancelled()
         assert main(["cancel", str(store.path)]) == 1
         assert here.cancelled() and "haven't yet" in capsys.readouterr().err
@@ -103,7 +103,7 @@ def test_cancel_says_when_a_measurement_goes_on(store, monkeypatch, capsys):
 
 
 def test_a_copy_has_no_measurement_and_a_moved_store_is_not_made_anew(store, status, tmp_path):
-    with Presence(store, "hierfeat measure x") as here:
+    with Heartbeat(store, "hierfeat measure x") as here:
         assert "Measuring" not in status(path=shutil.copytree(store.path, tmp_path / "copy"))
         store.path.rename(tmp_path / "moved")
         here.say("later")
@@ -112,13 +112,13 @@ def test_a_copy_has_no_measurement_and_a_moved_store_is_not_made_anew(store, sta
 
 def test_an_error_is_a_detached_measurements_last_line(store, status, monkeypatch):
     monkeypatch.setenv("HIERFEAT_DETACHED", "token")
-    with pytest.raises(InputError), Presence(store, "hierfeat measure x"):
+    with pytest.raises(InputError), Heartbeat(store, "hierfeat measure x"):
         raise InputError("no such metric.\nGive another.")
     assert "error: no such metric." in status()
 
 
 def test_a_damaged_entry_is_named_and_passed_over(store, capsys):
-    with Presence(store, "hierfeat measure x"):
+    with Heartbeat(store, "hierfeat measure x"):
         (store.path / "measuring" / "bad.json").write_text("[1]")
         assert main(["status", str(store.path)]) == 0
     shown = capsys.readouterr()

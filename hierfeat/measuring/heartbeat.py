@@ -86,7 +86,7 @@ def entries(store: Store, on_damage: OnDamage) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.process.started)
 
 
-class Presence:
+class Heartbeat:
     """Announces a measurement for as long as its `with` block runs."""
 
     def __init__(self, store: Store, command: str) -> None:
@@ -94,7 +94,7 @@ class Presence:
         self._store, self._leaving = store, threading.Event()
         self._entry = Entry(_path(store, token), Process.current(), command, bool(token))
 
-    def __enter__(self) -> "Presence":
+    def __enter__(self) -> "Heartbeat":
         self._store.create()
         for earlier in entries(self._store, lambda _: None):
             if earlier.command == self._entry.command and not earlier.alive:

@@ -4,12 +4,14 @@ import ast
 import re
 from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.importing.files import OnNote
 from hierfeat.analysis.importing.json_tables import flatten
-from hierfeat.analysis.importing.names import SETTING_PREFIX, normal_name
-from hierfeat.analysis.importing.spelling import as_text
+from hierfeat.analysis.tables.names import SETTING_PREFIX, normal_name
+from hierfeat.messages import OnNote
+from hierfeat.store.labels import as_text
+from hierfeat.store.table import STATE, Mask
 
 # For each kind of export: the columns that it is known by, and its other bookkeeping. Tags, groups
 # and notes are not among those, as people keep settings in them.
@@ -47,7 +49,7 @@ def expand_dicts(table: pd.DataFrame) -> pd.DataFrame:
 
 def bookkeeping(table: pd.DataFrame) -> list[str]:
     """Return the columns that are no settings, if the table is a tracker's export."""
-    names = list(table.columns)
+    names = [name for name in table.columns if name != STATE]
     for signature, others in _EXPORTS.items():
         if set(signature.split()) <= set(names):
             known = f"{signature} {others}".split()
@@ -71,14 +73,15 @@ def length_column(table: pd.DataFrame) -> str | None:
     return next((x for x in ("training_iteration", "summary._step") if x in table), None)
 
 
-def drop_unfinished(table: pd.DataFrame, columns: Collection[str], on_note: OnNote) -> pd.DataFrame:
+def unfinished(table: pd.DataFrame, columns: Collection[str], on_note: OnNote) -> Mask:
     """A run that crashed reports the last value that it logged, which is not its result."""
-    for name in _STATES & set(columns):
-        unfinished = table[name].astype(str).map(normal_name).isin(_UNFINISHED)
-        if unfinished.any():
+    found = np.zeros(len(table), bool)
+    for name in sorted(_STATES & set(columns)):
+        rows = table[name].astype(str).map(normal_name).isin(_UNFINISHED).to_numpy() & ~found
+        if rows.any():
             on_note(
-                f"runs that didn't finish were left out: {unfinished.sum()}. "
+                f"runs that didn't finish were left out: {rows.sum()}. "
                 f"--where {name}=... chooses otherwise."
             )
-            table = table[~unfinished]
-    return table
+        found |= rows
+    return found

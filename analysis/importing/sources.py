@@ -1,67 +1,46 @@
-"""Stores, files, folders and DataFrames, as one kind of raw table."""
+"""Files, folders and DataFrames, as one table of unparsed cells."""
 
-import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hierfeat.analysis.importing.files import SUFFIXES, OnNote, from_frame, read_file, stack
-from hierfeat.analysis.importing.names import normal_name
+from hierfeat.analysis.importing.files import SUFFIXES, from_frame, read_file, stack
+from hierfeat.analysis.importing.guessing import tidy_columns
 from hierfeat.analysis.importing.values import parse_label
-from hierfeat.analysis.tables.columns import tidy_columns
-from hierfeat.analysis.tables.export import tabulate_stores
-from hierfeat.analysis.tables.measured import Asked
+from hierfeat.analysis.tables.names import normal_name
 from hierfeat.errors import InputError
-from hierfeat.store.records import FailedRerun, Store
+from hierfeat.messages import OnNote
+from hierfeat.store.labels import as_list
 
-Source = str | os.PathLike[str] | Store | pd.DataFrame | Sequence[str | os.PathLike[str] | Store]
 
-
-def read_table(
-    source: Source,
-    wanted: Sequence[str],
-    on_note: OnNote,
-    name_pattern: str | None = None,
-    asked: Asked | None = None,
+def read_sources(
+    source: Any, wanted: Sequence[str], on_note: OnNote, name_pattern: str | None = None
 ) -> pd.DataFrame:
-    """Return the cells unparsed, under tidy names, with an index that messages can cite.
+    """Return the cells under tidy names, with an index that messages can cite.
 
     `wanted` are the names that a header is known by. `name_pattern`, such as `run_d{d}.csv`,
-    chooses among a folder's files and makes columns of their names. `asked` chooses among a
-    store's measurements.
+    chooses among a folder's files and makes columns of their names.
     """
-    stores = stores_of(source)
-    if name_pattern and (stores or isinstance(source, pd.DataFrame)):
-        raise InputError("--name-pattern is for files.\nRemove it.")
     if isinstance(source, pd.DataFrame):
+        if name_pattern:
+            raise InputError("--name-pattern is for files.\nRemove it.")
         return tidy_columns(from_frame(source))
-    if stores:
-        return tidy_columns(_read_stores(stores, on_note, asked))
     pattern = _compile(name_pattern) if name_pattern else None
     found = (path for item in as_list(source) for path in _files(Path(item).expanduser(), pattern))
     paths = list({path.resolve(): path for path in found}.values())
+
+    def note_in(path: Path, note: str) -> None:
+        on_note(f"{path}: {note}" if len(paths) > 1 else note)
+
     tables = {}
     for path in paths:
-        where = f"{path}: " * (len(paths) > 1)
-        table = tidy_columns(read_file(path, wanted, lambda note: on_note(where + note)))  # noqa: B023
+        table = tidy_columns(read_file(path, wanted, partial(note_in, path)))
         tables[str(path)] = _with_names(table, path, pattern) if pattern else table
     return stack(tables) if len(tables) > 1 else tables[str(paths[0])]
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set | range) else [value]
-
-
-def stores_of(source: Source) -> list[Store]:
-    """Return the stores that a source names, or none if it names tables."""
-    items = [] if isinstance(source, pd.DataFrame) else as_list(source)
-    stores = [item if isinstance(item, Store) else Store(item) for item in items]
-    if not any((store.path / "records").is_dir() for store in stores):
-        return []
-    return [Store.existing(store.path) for store in stores]
 
 
 def _compile(name_pattern: str) -> re.Pattern[str]:
@@ -107,17 +86,3 @@ def _with_names(table: pd.DataFrame, path: Path, pattern: re.Pattern[str]) -> pd
             )
         table = table.assign(**{name: value})
     return table
-
-
-def _read_stores(stores: Sequence[Store], on_note: OnNote, asked: Asked | None) -> pd.DataFrame:
-    def on_damage(error: Exception) -> None:
-        on_note(str(error))
-
-    header, rows = tabulate_stores(stores, on_damage, asked=asked)
-    failures = (failure for store in stores for failure in store.failures(on_damage))
-    if failed := len({x.id for x in failures if not isinstance(x, FailedRerun)}):
-        on_note(f"failed cells, which have no result to fit: {failed}. `hierfeat logs` says why.")
-    if not rows:
-        raise InputError(f"{stores[0].path} has no finished cells.\nRun a sweep into it first.")
-    index = pd.RangeIndex(1, len(rows) + 1, name="record")
-    return pd.DataFrame(rows, columns=header, index=index, dtype=object)

@@ -1,0 +1,86 @@
+"""The part that each run of a table played in a tuned measurement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hierfeat.cells.cell import REVISION
+from hierfeat.cells.options import catalogue
+from hierfeat.store.measurements import StoredMeasurement
+from hierfeat.store.table import COSTS, LAST_SETTINGS, PILOT, ROLE, Mask, RunTable
+
+Asked = tuple[str, float | str | None]  # the metric and the threshold that are being fitted
+
+
+@dataclass(frozen=True)
+class Role:
+    """`pilot` runs chose the tuned values, and are never fitted. `chosen` runs have the values
+    that were chosen at their d, and `other` ones those chosen for another metric or threshold.
+    """
+
+    kind: str
+    keys: tuple[str, ...]  # the tuned keys
+
+    def __str__(self) -> str:
+        return " ".join([self.kind, *self.keys])
+
+
+def roles_in(table: RunTable) -> dict[Role, Mask]:
+    if ROLE not in table.frame:
+        return {}
+    codes, roles = table.frame[ROLE].factorize()
+    return {role: codes == code for code, role in enumerate(roles)}
+
+
+def preferred_first(
+    measurements: Sequence[StoredMeasurement], asked: Asked | None
+) -> list[StoredMeasurement]:
+    """Put those that answer what is `asked` before the others, which keep their order."""
+    return sorted(
+        measurements,
+        key=lambda each: not (asked and each.is_about(asked[0]) and each.threshold == asked[1]),
+    )
+
+
+def rows_of(table: RunTable, measurement: StoredMeasurement) -> Mask:
+    """Mark the rows that have a measurement's settings, whatever their tuned values."""
+    own = _later_keys(measurement.settings) | measurement.settings
+    if not {*measurement.over, *(x for x in own if own[x] is not None)} <= {*table.settings}:
+        return np.zeros(len(table), bool)
+    free = (REVISION, *LAST_SETTINGS, *measurement.over)
+    return table.among({name: [own.get(name)] for name in table.settings if name not in free})
+
+
+def with_roles(
+    table: RunTable, measurements: Sequence[StoredMeasurement], asked: Asked | None = None
+) -> RunTable:
+    """Add the column ROLE, if one of the measurements tuned any of the rows."""
+    roles = np.full(len(table), None, object)
+    settled, subjects = np.zeros(len(table), bool), set()
+    for each in preferred_first([x for x in measurements if x.over], asked):
+        rows, pilots = rows_of(table, each) & ~settled, table.frame[PILOT].to_numpy(bool)
+        chosen, own = np.zeros(len(table), bool), table.take(rows)
+        for d, values in each.chosen.items():
+            grid = {key: [value] for key, value in zip(each.over, values, strict=True)}
+            chosen[rows] |= own.among(grid | {"d": [d]})
+        is_first = each.subject not in subjects
+        subjects.add(each.subject)
+        roles[chosen] = Role("chosen" if is_first else "other", each.over)
+        roles[rows & pilots] = Role("pilot", each.over)
+        settled |= (rows & pilots) | (chosen & is_first)
+    if not any(roles):
+        return table
+    outcomes = [*table.outcomes[: -len(COSTS)], ROLE, *COSTS]
+    return replace(table.with_columns({ROLE: roles}), outcomes=outcomes)
+
+
+def _later_keys(settings: dict[str, Any]) -> dict[str, Any]:
+    """The columns that a release after the note's would give to the note's own cells."""
+    return {
+        f"{group}.{key}": value
+        for group in catalogue.CHOICES
+        if group in settings
+        for key, value in catalogue.omitted_keys(group, settings[group]).items()
+    }
