@@ -54,7 +54,8 @@ def test_a_store_of_format_1_opens_whole():
     entries = [*STORE.records(pytest.fail), *STORE.failures(pytest.fail)]
     files = {path.stem: json.loads(path.read_text()) for path in STORE.path.rglob("*.json")}
     assert len(files) == 3
-    assert {entry.id: asdict(entry) for entry in entries} == files
+    unmarked = {key: {"pilot": None} | x if "cause" in x else x for key, x in files.items()}
+    assert {entry.id: asdict(entry) for entry in entries} == unmarked
 
 
 def test_results_change_only_with_the_version_of_the_numerics(tmp_path):
