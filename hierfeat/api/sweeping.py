@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables.export import as_frame
-from hierfeat.cells.code.imported import keeping_modules
-from hierfeat.cells.code.interactive import name_for_workers
+from hierfeat.cells.code.importing import keeping_modules
+from hierfeat.cells.code.live import name_for_workers
 from hierfeat.messages import showing_messages
 from hierfeat.store.table import table_of
 from hierfeat.sweeps.planning.definition import read_sweep

@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any
 
 from hierfeat.cells.cell import KEPT, Cell
+from hierfeat.cells.code.command_line import no_command_line
 from hierfeat.cells.experiments.calling import Caller
-from hierfeat.cells.experiments.command_line import no_command_line
 from hierfeat.cells.experiments.neighbours import own_settings, seeded_import
 from hierfeat.cells.host.machine import peak_memory, visible_gpus
 from hierfeat.errors import InputError, TrainingError

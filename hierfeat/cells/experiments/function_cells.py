@@ -1,18 +1,16 @@
 """Plan the cells of a user's function: check it, and its arguments against its signature."""
 
-import multiprocessing
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell
-from hierfeat.cells.code.modules import Modules, import_afresh, version
+from hierfeat.cells.code.importing import PARSER_CURE, import_as_a_worker
+from hierfeat.cells.code.modules import Modules, version
 from hierfeat.cells.experiments.calling import SUPPLIED, Caller
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
-from hierfeat.cells.experiments.command_line import no_command_line
-from hierfeat.cells.host.process_settings import ProcessSettings
 from hierfeat.cells.options import DOTTED, TABLE, whole
 from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.formulas import mentions_d
@@ -23,17 +21,13 @@ from hierfeat.cells.options.signatures import (
     parameters_of,
     read_words,
 )
-from hierfeat.errors import InputError, one_line
+from hierfeat.errors import InputError
 from hierfeat.messages import log
 
 _D, _SEED = whole(), whole(0, 2**63 - 1)
 
 
 _NAME_CURE = "Write it as in function=my_module.run, for `def run` in my_module.py."
-_PARSER_CURE = (
-    'Move that under `if __name__ == "__main__":`, and take settings as parameters, '
-    "which args.NAME sets."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +40,8 @@ class Function(Caller):
     def find(cls, name: Any) -> "Function":
         if not DOTTED.accepts(name):
             raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
-        call, modules, parsers = import_as_a_worker(name, f"function={name}")
+        require_module("function", name)
+        call, modules, parsers = import_as_a_worker(name, f"function={name}", _NAME_CURE)
         if not callable(call):
             raise InputError(f"function={name} is not a function.\n{_NAME_CURE}")
         try:
@@ -80,7 +75,7 @@ class Function(Caller):
     def check_cells(self, cells: Sequence[Cell], given: Collection[str]) -> None:
         """Refuse cells whose d or n differ unknown to the function. `given` are the set keys."""
         for module in self.parsers:
-            log.warning(f"{module} reads the command line at import, and gets none. {_PARSER_CURE}")
+            log.warning(f"{module} reads the command line at import, and gets none. {PARSER_CURE}")
         for axis in self.unnamed_axes if not self.reads_unnamed_axes else ():
             if axis != "seed" and len({cell.config[axis] for cell in cells}) > 1:
                 log.warning(f"{axis} is swept, but {self.name} never reads its ** parameter.")
@@ -125,28 +120,6 @@ class Function(Caller):
             if kind in (int, float) and is_number(args[key]) and kind(args[key]) == args[key]:
                 args[key] = kind(args[key])
         return as_json(args | formulas, "args"), {f"args.{key}": args[key] for key in formulas}
-
-
-def import_as_a_worker(name: str, what: str) -> tuple[Any, Modules, list[str]]:
-    """Import it as a worker will, and leave the launcher's folder and environment as they were."""
-    modules = require_module("function", name)
-    # An installed library runs only once, so what it sets in torch has to stay.
-    settings = replace(ProcessSettings.now(), torch=None)
-    multiprocessing.set_start_method(None, force=True)
-    with no_command_line() as readers:
-        try:
-            call, modules = import_afresh(name)
-        except (Exception, SystemExit) as error:
-            reason = one_line(error)
-            cause = f"{what} can't be imported"
-            if parsers := sorted(readers & modules.keys()):
-                cause += f", and {parsers[0]} parses the command line at import"
-            raise InputError(
-                f"{cause}: {reason}.\n{_PARSER_CURE if parsers else _NAME_CURE}"
-            ) from None
-        finally:
-            settings.restore()
-    return call, modules, sorted(readers & modules.keys())
 
 
 def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:

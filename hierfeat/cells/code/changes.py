@@ -1,17 +1,19 @@
 """What a function uses of the user's modules and of torch, where a worker would find otherwise."""
 
 import contextlib
-import importlib
+import dis
+import importlib.util
 import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from hierfeat.cells.code import compiled
-from hierfeat.cells.code.imported import Fresh, is_library, own_imports, own_modules, run_afresh
-from hierfeat.cells.code.pickling import Description, Place, is_generator
+from hierfeat.cells.code.digest import Digest, is_generator
+from hierfeat.cells.code.importing import fresh_copies, is_library, own_modules
+from hierfeat.cells.code.modules import find_modules
+from hierfeat.cells.code.references import Place, References, all_names, global_names, nested_code
 from hierfeat.cells.host import torch_defaults
 from hierfeat.errors import InputError
 from hierfeat.messages import log
@@ -26,18 +28,14 @@ _ABSENT = object()
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Changes:
     own: set[str]  # all of the user's modules that are loaded
     imports: set[str]  # the modules that the function needs, where they may be the user's
     submodules: set[str]  # those that it reaches through a package, as after `import a.b.c`
     unchanged: set[Place]
-    changed: list[Place]
+    changed: dict[Place, Any]
     deleted: list[Place]
     torch: dict[str, str]
-
-    @property
-    def are_as_imported(self) -> bool:
-        return not (self.changed or self.deleted or self.torch)
 
 
 class _Reach:
@@ -45,7 +43,7 @@ class _Reach:
 
     def __init__(self, function: Any) -> None:
         self.own = own_modules()
-        self.seen = Description(self.own)
+        self.seen = Digest(References(self.own))
         self.names: set[str] = set()
         self.homes: set[str] = set()
         self.open_homes: set[str] = set()  # of code that can read any global
@@ -57,29 +55,30 @@ class _Reach:
             while self.seen.functions:
                 self._read(self.seen.functions.pop())
             self._enter_packages()
-            if not (new := {*self._candidates(), *self.seen.places} - self.places):
+            defined = {place for place in self.seen.definitions if place[0] in self.own}
+            if not (new := {*self._candidates(), *defined} - self.places):
                 break
             self.places |= new
             for module, name in new:
                 self.seen.of(vars(sys.modules[module])[name])
 
     def _read(self, function: FunctionType) -> None:
-        code, home = function.__code__, self.seen.home(function)
+        code, home = function.__code__, self.seen.references.home(function)
         if home and is_library(home):
             self.seen.named.add(home)
             return
-        self.names.update(name for part in compiled.nested(code) for name in part.co_names)
-        for name in compiled.imports(code, function.__globals__.get("__package__")):
+        self.names.update(all_names(code))
+        for name in _imports(code, function.__globals__.get("__package__")):
             self.statements.add(name)
             self._load(name)
         if home:
             self.homes.add(home)
-            if compiled.global_names(code) & _ANY_GLOBAL:
+            if global_names(code) & _ANY_GLOBAL:
                 self.open_homes.add(home)
 
     def _load(self, name: str) -> None:
         """Make an import that the function would, if it leads to what the caller could change."""
-        if name not in sys.modules and own_imports(name) & self.own:
+        if name not in sys.modules and find_modules("", name).keys() & self.own:
             with contextlib.suppress(Exception, SystemExit):  # its cells will show the error
                 importlib.import_module(name)
             self.own |= own_modules()
@@ -125,59 +124,64 @@ class _Reach:
         return bool(tops - _WITHOUT_TORCH or self.names & _ANY_MODULE)
 
 
-def surroundings_of(function: Any) -> Surroundings:
+def changes_for(function: Any) -> Changes:
     reach = _Reach(function)
     held = reach.held
     _refuse_patches(reach, held)
     needed = {module for module, _ in reach.places} | (reach.homes | reach.seen.held) & reach.own
-    fresh = _import(needed)
-    changed = {
-        p
-        for p in reach.places
-        if _digest(p, reach, sys.modules) != _digest(p, reach, fresh.modules)
-    }
-    changed -= _unseeded(changed, reach, fresh, needed)
+    fresh, fresh_torch = fresh_copies(needed)
+    changed = _differing(reach.places, reach.own, sys.modules, fresh)
+    changed -= _unseeded(changed, reach.own, fresh, needed)
     deleted = [
         (module, name)
         for module in sorted(needed)
-        for name, value in vars(fresh.modules[module]).items()
+        for name, value in vars(fresh[module]).items()
         if name not in vars(sys.modules[module]) and reach.uses(module, name, held)
         if not isinstance(value, ModuleType)
     ]
-    torch = torch_defaults.differences(torch_defaults.current(), fresh.torch)
+    torch = torch_defaults.differences(torch_defaults.current(), fresh_torch)
     statements = {name for name in reach.statements if not name.endswith("*")}
-    return Surroundings(
+    return Changes(
         own=reach.own,
         imports=needed | statements,
         submodules=reach.submodules,
         unchanged=reach.places - changed,
-        changed=sorted(changed),
+        changed={place: _value(place, sys.modules) for place in sorted(changed)},
         deleted=deleted,
         torch=torch if reach.may_use_torch else {},
     )
 
 
-def _import(names: set[str]) -> Fresh:
-    if not names:
-        return Fresh({}, {}, {})
-    return run_afresh("".join(f"import {name}\n" for name in sorted(names)), names)
+def _imports(code: CodeType, package: str | None) -> Iterator[str]:
+    """What its import statements name. After `from a import b`, a.b may not be a module."""
+    for part in nested_code(code):
+        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        for level, items, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                with contextlib.suppress(ImportError):
+                    name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+                    yield from (name, *(f"{name}.{item}" for item in items.argval or ()))
 
 
 def _value(place: Place, modules: Any) -> Any:
     return vars(modules[place[0]]).get(place[1], _ABSENT)
 
 
-def _digest(place: Place, reach: _Reach, modules: Any) -> bytes | None:
-    value = _value(place, modules)
-    return None if value is _ABSENT else Description(reach.own, modules).of(value)
+def _differing(places: set[Place], own: set[str], one: Any, other: Any) -> set[Place]:
+    """The places whose values differ between two sets of modules."""
+
+    def digest(place: Place, modules: Any) -> str | None:
+        value = _value(place, modules)
+        return None if value is _ABSENT else Digest(References(own, (), modules)).of(value)
+
+    return {place for place in places if digest(place, one) != digest(place, other)}
 
 
-def _unseeded(changed: set[Place], reach: _Reach, fresh: Fresh, needed: set[str]) -> set[Place]:
+def _unseeded(changed: set[Place], own: set[str], fresh: Any, needed: set[str]) -> set[Place]:
     """The generators that every import makes differently. Each worker should make its own."""
-    both = sys.modules, fresh.modules
-    places = {p for p in changed if all(is_generator(_value(p, modules)) for modules in both)}
-    again = _import(needed).modules if places else {}
-    places = {p for p in places if _digest(p, reach, again) != _digest(p, reach, fresh.modules)}
+    places = {p for p in changed if all(is_generator(_value(p, x)) for x in (sys.modules, fresh))}
+    if places:
+        places = _differing(places, own, fresh, fresh_copies(needed)[0])
     for module, name in sorted(places):
         log.warning(f"{module}.{name} has no seed in its file, so cells can't be reproduced.")
     return places

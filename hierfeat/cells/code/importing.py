@@ -1,21 +1,67 @@
 """The caller's modules: which are the user's own, and what a worker gets by importing them."""
 
 import contextlib
+import importlib
+import multiprocessing
 import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-from hierfeat.cells.code.modules import find_modules
-from hierfeat.cells.experiments.function_cells import import_as_a_worker
+from hierfeat.cells.code.command_line import no_command_line
+from hierfeat.cells.code.modules import Modules, find_modules, import_afresh
 from hierfeat.cells.host import torch_defaults
 from hierfeat.cells.host.process import importing_from
+from hierfeat.cells.host.process_settings import ProcessSettings
+from hierfeat.errors import InputError, one_line
 from hierfeat.store.loaded import is_installed
 
+PARSER_CURE = (
+    'Move that under `if __name__ == "__main__":`, and take settings as parameters, '
+    "which args.NAME sets."
+)
 _PROBE = "_hierfeat_probe"
+
+
+def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, list[str]]:
+    """Return `module.attribute`, its modules, and those of them that read the command line.
+
+    The launcher's folder and environment are left as they were.
+    """
+    # An installed library runs only once, so what it sets in torch has to stay.
+    settings = replace(ProcessSettings.now(), torch=None)
+    multiprocessing.set_start_method(None, force=True)
+    with no_command_line() as readers:
+        try:
+            found, modules = import_afresh(name)
+        except (Exception, SystemExit) as error:
+            settings.restore()
+            cause = f"{what} can't be imported"
+            if parsers := sorted(readers & find_modules(name.rpartition(".")[0]).keys()):
+                cause += f", and {parsers[0]} parses the command line at import"
+                cure = PARSER_CURE
+            raise InputError(f"{cause}: {one_line(error)}.\n{cure}") from None
+        finally:
+            settings.restore()
+    return found, modules, sorted(readers & modules.keys())
+
+
+def fresh_copies(names: Collection[str]) -> tuple[dict[str, ModuleType], dict[str, str]]:
+    """Return sys.modules and torch's settings as a worker has them after importing these."""
+    if not names:
+        return {}, {}
+    what = f"{' or '.join(sorted(names))}, which the function needs,"
+    lines = [*(f"import {name}" for name in sorted(names)), "import sys", "found = {**sys.modules}"]
+    with tempfile.TemporaryDirectory() as folder, keeping_modules(), torch_defaults.initial():
+        Path(folder, f"{_PROBE}.py").write_text("\n".join(lines), encoding="utf-8")
+        with importing_from([folder, *folders(names)]):
+            importlib.invalidate_caches()
+            modules = import_as_a_worker(f"{_PROBE}.found", what, "Workers import it too.")[0]
+        return modules, torch_defaults.current()
 
 
 def is_library(name: str) -> bool:
@@ -29,11 +75,6 @@ def is_library(name: str) -> bool:
 def own_modules() -> set[str]:
     """The user's modules that a worker can import. What is in neither group counts as a script."""
     return {name for name in list(sys.modules) if _own_file(name) and _is_findable(name)}
-
-
-def own_imports(name: str) -> set[str]:
-    """The user's modules that importing this one would load. It runs nothing."""
-    return set(find_modules("", name))
 
 
 def _own_file(name: str) -> bool:
@@ -61,30 +102,6 @@ def folders(names: Collection[str]) -> list[str]:
         if list(path.parts[-len(parts := name.split(".")) :]) == parts:
             found.append(str(path.parents[len(parts) - 1]))
     return list(dict.fromkeys(found))
-
-
-def import_statements(names: Collection[str]) -> str:
-    """Lines that do nothing, but by which `records.code` finds the modules of a file."""
-    return (
-        "if False:\n" + "".join(f"    import {name}\n" for name in sorted(names)) if names else ""
-    )
-
-
-class Fresh(NamedTuple):
-    scope: dict[str, Any]
-    modules: dict[str, ModuleType]
-    torch: dict[str, str]
-
-
-def run_afresh(source: str, names: Collection[str]) -> Fresh:
-    """Run source as a worker would, with new copies of these modules. The caller's stay as is."""
-    what = f"{' or '.join(sorted(names))}, which the function needs,"
-    with tempfile.TemporaryDirectory() as folder, keeping_modules(), torch_defaults.initial():
-        lines = [import_statements(names), source, "import sys", "found = vars(), {**sys.modules}"]
-        Path(folder, f"{_PROBE}.py").write_text("\n".join(lines), encoding="utf-8")
-        with importing_from([folder, *folders(names)]):
-            scope, modules = import_as_a_worker(f"{_PROBE}.found", what)[0]
-        return Fresh(scope, modules, torch_defaults.current())
 
 
 @contextlib.contextmanager

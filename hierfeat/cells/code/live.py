@@ -1,0 +1,109 @@
+"""Give workers the very function that was passed, as a module that they can import.
+
+The module holds a pickle, whose bytes may differ from one process to the next. So its first line
+gives the function's digest, which cells' IDs and the store take in place of the file's.
+"""
+
+import base64
+import functools
+import io
+import keyword
+import sys
+from pathlib import Path
+from typing import Any
+
+from hierfeat.cells.code import restoring
+from hierfeat.cells.code.changes import Changes, changes_for
+from hierfeat.cells.code.digest import Digest
+from hierfeat.cells.code.importing import folders
+from hierfeat.cells.code.modules import IDENTITY
+from hierfeat.cells.code.pickling import Pickler
+from hierfeat.cells.code.references import References
+from hierfeat.errors import InputError, one_line
+from hierfeat.messages import log, note
+
+MODULE = "interactive"
+MAX_BYTES = 200e6
+
+
+def name_for_workers(function: Any, scratch: Path) -> tuple[str, list[str]]:
+    """Return MODULE.NAME for a function, and the folders in which workers will find it."""
+    try:
+        changes = changes_for(function)
+        references = References(changes.own, changes.unchanged)
+        home, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
+        is_there = references.can_import(home) and getattr(sys.modules[home], name, 0) is function
+        if is_there and not (changes.changed or changes.deleted or changes.torch):
+            return f"{home}.{name}", folders([home])
+        source = _module_source(function, changes, references)
+    except RecursionError:
+        raise InputError(
+            "the function uses values that are nested too deeply to copy.\n"
+            "Make them inside the function."
+        ) from None
+    _tell(changes)
+    (scratch / f"{MODULE}.py").write_text(source, encoding="utf-8")
+    return f"{MODULE}.{_name(function)}", [str(scratch), *folders(changes.imports & changes.own)]
+
+
+def _name(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return _name(function.func)
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return name if name.isidentifier() and not keyword.iskeyword(name) else "function"
+
+
+def _identity(function: Any, changes: Changes, references: References) -> str:
+    digest = Digest(references, strict=True)
+    for place, value in changes.changed.items():
+        digest.add_variable(".".join(place), value)
+    torch = sorted(changes.torch.items())
+    return digest.of((restoring.PYTHON, _name(function), function, changes.deleted, torch))
+
+
+def _pickle(function: Any, changes: Changes, references: References) -> tuple[str, dict[str, str]]:
+    """Return the pickle as text, and the source of the functions in it."""
+    pickler = Pickler(file := io.BytesIO(), references)
+    try:
+        pickler.dump((function, changes.changed, changes.deleted, sorted(changes.submodules)))
+    except Exception as error:
+        raise InputError(
+            f"the function uses a value that can't be pickled: {one_line(error)}.\n"
+            "Make it inside the function."
+        ) from None
+    if file.tell() > MAX_BYTES:
+        raise InputError(
+            f"the function uses {file.tell() / 1e6:.0f} MB of values, too much to store with it.\n"
+            "Save them to a file, and load that inside the function."
+        )
+    return base64.b64encode(file.getvalue()).decode(), pickler.sources
+
+
+def _module_source(function: Any, changes: Changes, references: References) -> str:
+    identity = _identity(function, changes, references)
+    payload, sources = _pickle(function, changes, references)
+    lines = [
+        f"{IDENTITY.decode()}{identity}",
+        '"""A function and its values, as they were passed to hierfeat. The source is to read."""',
+        f"from {restoring.__name__} import restore",
+        "if False:  # by these, hierfeat finds the modules whose files count in a cell's ID",
+        *(f"    import {name}" for name in ["hierfeat", *sorted(changes.imports)]),
+        "SOURCES = {",
+    ]
+    for filename, source in sources.items():
+        lines += [f"    {filename!r}: (", *(f"        {x!r}" for x in source.splitlines(True))]
+        lines += ["    ),"]
+    lines += ["}", f"TORCH = {changes.torch!r}", f"PICKLE = {payload!r}"]
+    lines += [f"{_name(function)} = restore(PICKLE, SOURCES, TORCH, {restoring.PYTHON!r})", ""]
+    return "\n".join(lines)
+
+
+def _tell(changes: Changes) -> None:
+    if names := [".".join(place) for place in (*changes.changed, *changes.deleted)]:
+        log.warning(
+            f"cells use {', '.join(names)} as in this process, which is not what an import gives. "
+            "If you have edited the file, reload it."
+        )
+    if changes.torch:
+        settings = ", ".join(f"{name}={value}" for name, value in changes.torch.items())
+        note(f"cells use this process's settings of torch: {settings}.")
