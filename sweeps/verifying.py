@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.cells.code.restoring import is_in_a_former_format
 from hierfeat.store.origins import Origin, origin_key, saved_origin, with_files
 from hierfeat.store.records import ALIASES, Failure, OnDamage, Record, Store
 from hierfeat.store.version_index import code_versions, with_keys
@@ -24,6 +25,7 @@ class Verdict:
     record: Record
     differences: list[str]
     same_code: bool  # False where the store has no copy of the user's code, so today's was run
+    obstacle: str = ""  # why the cell couldn't be run again
 
 
 def sample(records: Sequence[Record], count: int) -> list[Record]:
@@ -41,6 +43,10 @@ def verify(store: Store, record: Record, on_damage: OnDamage) -> Verdict:
         found = chain([saved_origin(store, origin_key(cell))], _launched(store, record, on_damage))
         origin = next(filter(None, found), origin).followed(store)
     saved = {k: x for k, x in origin.modules.items() if _has_copy(store, *x)}
+    copies = (store.module_path(sha) for path, sha in saved.values() if path.endswith(".py"))
+    if any(is_in_a_former_format(copy.read_bytes()) for copy in copies):
+        obstacle = "an earlier release pickled its function, and only that release can load it"
+        return Verdict(record, [], True, obstacle)
     outcome = run_again(replace(cell, modules=saved), record, store, origin)
     exact = not users or (bool(saved) and saved == origin.modules)
     return Verdict(record, differences(record, outcome), exact)

@@ -35,17 +35,24 @@ def main(argv: list[str]) -> int:
         f"Running {len(chosen):,} of {plural(len(records), 'cell')} again. "
         f"They took {duration(sum(record.seconds for record in chosen))}."
     )
-    differing = 0
+    differing = unchecked = 0
     for record, label in zip(chosen, labels([Cell(x.config) for x in chosen]), strict=True):
-        if (verdict := verify(store, record, on_damage)).differences:
+        if (verdict := verify(store, record, on_damage)).obstacle:
+            unchecked += 1
+            print(f"{label} id={record.id}\n  can't be checked: {verdict.obstacle}", flush=True)
+        elif verdict.differences:
             differing += 1
             remark = " (by your present code, as the store has no copy)" * (not verdict.same_code)
             lines = [f"{label} id={record.id}{remark}", *verdict.differences]
             print("\n  ".join(lines), flush=True)
+    checked = plural(len(chosen) - unchecked, "cell")
+    if unchecked:
+        print(f"{plural(unchecked, 'cell')} could not be checked.")
     if not differing:
-        print(f"{plural(len(chosen), 'cell')} checked, and none differs.")
-        return 0
-    print(f"{plural(len(chosen), 'cell')} checked: {differing:,} differed.", flush=True)
+        if unchecked < len(chosen):
+            print(f"{checked} checked, and none differs.")
+        return 1 if unchecked else 0
+    print(f"{checked} checked: {differing:,} differed.", flush=True)
     log.info(
         "Look for a changed data file or library, a generator without a seed, or a state that one "
         "cell leaves for the next, which cluster.isolate=true prevents. "

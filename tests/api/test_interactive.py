@@ -1,5 +1,9 @@
 """A function from a script or a notebook gives in a sweep what it gives when it is called."""
 
+import pytest
+
+from hierfeat.cells.host import torch_defaults
+from hierfeat.cli import verify
 from hierfeat.store.records import Store
 
 KINDS = """
@@ -101,40 +105,102 @@ def records(folder):
 
 
 def test_the_id_follows_the_values_and_not_the_process_or_the_lines(script, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONHASHSEED", "1")
     assert script(KINDS + "    show(swept(everything, 'results'))") == [VALUES]
     (stored,) = (tmp_path / "results/code/modules").iterdir()
     assert "return plain(d, n, seed) ** 2" in stored.read_text()
 
-    monkeypatch.setenv("PYTHONHASHSEED", "2")
+    monkeypatch.setenv("PYTHONHASHSEED", "2")  # this process has a random one
     again = """
     same = swept(everything, "results")
     W[0] = 1
     show(same, swept(everything, "results"))
     """
-    assert script("\n" * 99 + KINDS + again, "moved.py") == [VALUES, VALUES | {"array": 56}]
-    assert len(records(tmp_path)) == 2
+    found = script("\n" * 99 + KINDS + again, "moved.py", new_process=True)
+    assert found == [VALUES, VALUES | {"array": 56}]
+    assert len(records(tmp_path)) == len([*stored.parent.iterdir()]) == 2
 
 
-def test_a_stored_cell_is_reused_only_if_it_ran_the_same_function(script, tmp_path):
-    """The digests are those that 9a1a06b gave the two functions."""
+def test_a_method_of_a_global_array_works_in_a_worker(script):
+    """numpy imports the code of `mean` through the globals of the function that calls it."""
     source = """
-    import math
-    SCALE = 3
+    import numpy as np
+    X = np.random.default_rng(0).standard_normal((1000, 16))
 
-    def faithful(d, n, seed, power=2):
-        return SCALE * math.pow(d, power)
+    def run(d, n, seed):
+        return (X[:n, :d].mean(0) ** 2).sum()
 
-    def early(d, n, seed, scale=SCALE):
-        return scale
-
-    SCALE = 4
-    show(swept(faithful, "results"), swept(early, "results"))
+    show(run(6, 4, 1), swept(run))
     """
-    assert script(source) == [144, 3]
-    digests = {r.metrics["value"]: r.config["function"]["sha256"] for r in records(tmp_path)}
-    assert digests[144] == "2fc5c14a0b80"
-    assert digests[3] != "e24cac77e4b7"
+    direct, swept = script(source)
+    assert swept == direct
+
+
+def test_every_change_to_what_a_function_computes_changes_its_identity(script):
+    source = """
+    import collections, enum, math
+    import numpy as np, pandas as pd
+
+    def using(value):
+        return lambda d, n: value
+
+    def with_default(scale):
+        return lambda d, n, scale=scale: scale
+
+    def values():
+        one = [1]
+        yield from (1, 1.0, True, "1", b"1", None, 0.0, -0.0, (1,), [1], {1}, {1: 1}, {1: 2})
+        yield from ([[1], 2], [[1, 2]], [one, one], [[1], [1]], ("a", "b"), ("ab", ""))
+        yield from (np.zeros(4), np.zeros((2, 2)), np.zeros(4, int), np.eye(2), np.tanh, np.sin)
+        yield from (math.sin, math, np, pd.Series([1]), pd.Series([2]), lambda: 1, lambda: 2)
+        yield from (lambda: round(1, a=1), lambda: round(1, b=1), lambda x: x, lambda *x: x)
+        for x in 1, 2:
+            yield from (type("A", (), {"x": x}), enum.Enum("E", {"A": [x]}), with_default(x))
+            yield from (functools.cache(using(x)), functools.partial(max, x))
+            yield from (collections.deque([x]), collections.OrderedDict(a=x))
+
+    show(*([identity(using(value)) for value in values()] for _ in range(2)))
+    """
+    first, second = script(source)
+    assert len(set(first)) == len(first) == 50
+    assert second == first
+
+
+def test_planning_leaves_the_callers_classes_alone(script):
+    source = """
+    class Model:
+        def __call__(self, d, n):
+            return SCALE
+
+    SCALE = 1
+    copy = copied(Model())
+    SCALE = 2
+    show(copy(1, 1), Model()(1, 1))
+    """
+    assert script(source) == [1, 2]
+
+
+def test_same_code_and_verify_take_a_live_function(script, tmp_path, capsys):
+    source = """
+    first = swept(lambda d, n: d / n, "results")
+    show(first, swept(lambda d, n: d * n**-1, "results", same_code=True))
+    """
+    assert script(source) == [1.5, 1.5]
+    assert len(records(tmp_path)) == 1
+    assert verify.main(["results"]) == 0
+
+    for stored in (tmp_path / "results/code/modules").iterdir():
+        stored.write_text('"""A function."""\nimport hierfeat.api.rebuilding\n')
+    assert verify.main(["results"]) == 1
+    assert "can't be checked: an earlier release pickled" in capsys.readouterr().out
+
+
+def test_another_version_of_python_does_not_load_the_pickle(script):
+    source = """
+    from hierfeat.cells.code.restoring import PYTHON
+    exec(sent(lambda d, n: 1).read_text().replace(repr(PYTHON), "'3.1'"))
+    """
+    with pytest.raises(ImportError, match=r"pickled by Python 3\.1,"):
+        script(source)
 
 
 def test_what_cannot_be_copied_is_refused_by_name(script, tmp_path):
@@ -251,9 +317,8 @@ def test_what_a_module_read_from_the_scripts_command_line_is_carried_over(script
     SCALE = 5 if "--large" in sys.argv else 1
     def run(d, n): return SCALE
     """
-    assert script("sys.argv.append('--large')\nimport mine\nshow(swept(mine.run))", mine=mine) == [
-        5
-    ]
+    source = "sys.argv.append('--large')\nimport mine\nshow(swept(mine.run))"
+    assert script(source, new_process=True, mine=mine) == [5]
 
 
 def test_a_wrappers_own_default_is_the_one_that_counts(script):
@@ -286,9 +351,13 @@ def test_torchs_defaults_and_tensors_are_carried_over(script, tmp_path):
     )
     first = swept(functions, "results")
     layer = copy.deepcopy(layer)
-    show(first, swept(functions, "results"), functions(1, 1, 1)["_high"], mine.bits(1, 1, 1))
+    second, before = swept(functions, "results"), identity(functions)
+    layer.weight.fill_(2)
+    same = identity(functions) == before
+    show(first, second, functions(1, 1, 1)["_high"], mine.bits(1, 1, 1), same)
     """
     mine = "import torch\ndef bits(d, n, seed): return torch.finfo(torch.zeros(1).dtype).bits"
     right = {"bits": 64, "grad": 0, "high": 1, "layer": 3}
-    assert script(source, mine=mine) == [right, right, True, 64]
+    with torch_defaults.initial():  # it puts them back
+        assert script(source, mine=mine) == [right, right, True, 64, False]
     assert len(records(tmp_path)) == 1

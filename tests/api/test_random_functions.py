@@ -4,6 +4,7 @@ import json
 import random
 import sys
 
+import pytest
 from jupyter_client.manager import KernelManager
 
 from hierfeat.store.records import Store
@@ -72,7 +73,7 @@ def comparison(names, alone):
         f"functions = dict({', '.join(f'{name}={name}' for name in names)})\n"
         "show({key: call(6, 4, 1) for key, call in functions.items()},"
         " swept(together(**functions), 'results'),"
-        f" {{key: swept(functions[key]) for key in {names[:alone]}}})"
+        f" {{key: copied(functions[key])(6, 4, 1) for key in {names[:alone]}}})"
     )
 
 
@@ -83,7 +84,8 @@ def test_random_functions_give_their_direct_values(script):
     assert alone == {name: direct[name] for name in names[: len(LAYERS)]}
 
 
-def test_so_they_do_in_a_jupyter_kernel_and_running_the_notebook_again_reuses_the_cells(
+@pytest.mark.slow
+def test_so_they_do_in_a_jupyter_kernel_and_a_restarted_notebook_reuses_the_cells(
     prelude, tmp_path, monkeypatch
 ):
     spec = {"argv": [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]}
@@ -110,7 +112,11 @@ def test_so_they_do_in_a_jupyter_kernel_and_running_the_notebook_again_reuses_th
         direct, swept, alone = run(prelude, *pieces, comparison(names, 2))
         assert swept == direct
         assert alone == {name: direct[name] for name in names[:2]}
-        assert run(*(f"# again\n{piece}" for piece in pieces), comparison(names, 0))[1] == direct
+        again = [*(f"# again\n{piece}" for piece in pieces), comparison(names, 0)]
+        assert run(*again)[1] == direct
+        manager.restart_kernel(now=True)
+        client.wait_for_ready(timeout=200)
+        assert run(prelude, *again)[1] == direct
         assert len(list(Store(tmp_path / "results").records(print))) == 1
     finally:
         client.stop_channels()
