@@ -173,7 +173,8 @@ class Digest:
             return kind.__qualname__, _stable_repr(value)
         if not isinstance(reduced, str):
             return (*reduced[:3], *(tuple(items or ()) for items in reduced[3:5]))
-        self.named.add(module := pickle.whichmodule(value, reduced))
+        module = pickle.whichmodule(value, reduced)  # type: ignore[attr-defined]
+        self.named.add(module)
         if not self.references.can_import(module):
             self._refuse(f"a {kind.__name__} that only an import can make", _MOVE)
         return module, reduced
