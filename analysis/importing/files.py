@@ -1,11 +1,13 @@
 """One file of any format as a raw table. The format is told from the content."""
 
 import io
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import ftfy
 import pandas as pd
 
 from hierfeat.analysis.importing.delimited import read_delimited
@@ -13,11 +15,11 @@ from hierfeat.analysis.importing.json_tables import is_json, read_json
 from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
-from hierfeat.text import decode
 
 STANDARD_INPUT = "-"
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 _OTHER_BINARY = (b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"\x93NUMPY", b"%PDF", b"\x80\x04", b"\x80\x05")
+_EDITORS_MARKS = re.compile("[\ufeff\0\x1a]")  # byte-order marks, padding, and DOS's end of file
 _CURE = "Give a store, or a CSV, TSV, JSON, Parquet or .xlsx file."
 
 
@@ -36,13 +38,15 @@ def read_file(path: Path, wanted: Sequence[str], on_note: OnNote) -> pd.DataFram
         return _read_workbook(content, name, wanted, on_note)
     if content.startswith(_OTHER_BINARY):
         raise InputError(f"{name} isn't text.\n{_CURE}")
-    text = decode(content, name)
     try:
+        text = _EDITORS_MARKS.sub("", ftfy.guess_bytes(content)[0])
         return (
             read_json(text, name, wanted)
             if is_json(text)
             else read_delimited(text, name, wanted, on_note)
         )
+    except UnicodeDecodeError:
+        raise InputError(f"{name} isn't text.\n{_CURE}") from None
     except RecursionError:
         raise InputError(f"{name} is nested too deeply.\n{_CURE}") from None
 

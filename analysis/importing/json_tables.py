@@ -1,9 +1,8 @@
 """Tables in JSON: an object for each row, pandas's layouts, and lists inside an object."""
 
-import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -27,27 +26,15 @@ def is_json(text: str) -> bool:
 
 def read_json(text: str, path: str, wanted: Sequence[str]) -> pd.DataFrame:
     """Read an object for each row, or one object that holds the table."""
-    objects = _objects(text, path)
-    first = list(itertools.islice(objects, 2))
-    rows: Iterable[tuple[int, Row]] = itertools.chain(first, objects)
-    if len(first) == 1:
-        rows = (
-            (first[0][0], row) for row in _rows_within(first[0][1], set(map(bare_name, wanted)))
-        )
-    columns: dict[str, list[str]] = {}
-    lines: list[int] = []
-    for line, row in rows:
-        for name, value in flatten(row):
-            cells = columns.setdefault(name, [])
-            cells.extend([""] * (len(lines) - len(cells)))
-            cells[len(lines) :] = [as_text(value)]
-        lines.append(line)
-    for cells in columns.values():
-        cells.extend([""] * (len(lines) - len(cells)))
-    index: pd.Index = pd.Index(lines, name="line")
+    objects = list(_objects(text, path))
+    if len(objects) == 1:
+        ((line, content),) = objects
+        objects = [(line, row) for row in _rows_within(content, set(map(bare_name, wanted)))]
+    index: pd.Index = pd.Index([line for line, _ in objects], name="line")
     if not index.is_unique:  # an array may be all on one line
-        index = pd.RangeIndex(1, len(lines) + 1, name="object")
-    return pd.DataFrame(columns, index=index, dtype=object)
+        index = pd.RangeIndex(1, len(objects) + 1, name="object")
+    rows = [{name: as_text(value) for name, value in flatten(row)} for _, row in objects]
+    return pd.DataFrame(rows, index=index, dtype=object).fillna("")
 
 
 def _rows_within(content: Row, wanted: set[str]) -> list[Row]:

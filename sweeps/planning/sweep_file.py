@@ -8,7 +8,6 @@ from typing import Any
 import yaml
 
 from hierfeat.errors import InputError
-from hierfeat.text import decode
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 20
@@ -22,8 +21,8 @@ class _Loader(_Safe):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        for key in (key for key, count in keys.items() if count > 1 and key != "<<"):
-            raise yaml.YAMLError(f"found the duplicate key {key}")
+        if repeated := [key for key, count in keys.items() if count > 1 and key != "<<"]:
+            raise yaml.YAMLError(f"found the duplicate key {repeated[0]}")
         return super().construct_mapping(node, deep)
 
 
@@ -34,12 +33,14 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_st
 
 
 def read_sweep_file(path: Path) -> dict[Any, Any]:
+    import ftfy  # slow to import, and a sweep that is typed reads no file
+
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than 1 MB.\nWrite long lists as range(...).")
         # Text that is pasted from a page or a chat often has spaces that YAML doesn't know.
-        text = re.sub("[\u00a0\u2007\u2009\u202f]", " ", decode(path.read_bytes(), path))
-        text = text.replace("\u200b", "")
+        text = re.sub("[\u00a0\u2007\u2009\u202f]", " ", ftfy.guess_bytes(path.read_bytes())[0])
+        text = re.sub("[\u200b\ufeff\0\x1a]", "", text)
         _check_size(text, path)
         content = yaml.load(text, _Loader)
     except InputError:

@@ -64,6 +64,20 @@ def test_a_file_as_people_save_it(table, tmp_path, saving):
     assert read(tmp_path / "t") == read(table)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_subscript_in_a_name_is_kept(power_law, tmp_path, encoding):
+    table = pd.concat([power_law(method="He₃"), power_law(method="He₄")])
+    (tmp_path / "t").write_bytes(csv(table).encode(encoding))
+    groups, _ = read(tmp_path / "t")
+    assert [group for group, *_ in groups] == [{"method": "He₃"}, {"method": "He₄"}]
+
+
+def test_text_that_is_cut_within_a_character_is_refused(table, tmp_path):
+    (tmp_path / "t").write_bytes(csv(table).encode("utf-16")[:-1])
+    with pytest.raises(InputError, match="isn't text"):
+        read(tmp_path / "t")
+
+
 HEADER = "d,n,seed,test_mse\n"
 
 
