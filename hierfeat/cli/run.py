@@ -12,7 +12,7 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from hierfeat.cells import experiments
 from hierfeat.cells.code.modules import save_modules, use_saved_modules
@@ -27,7 +27,6 @@ from hierfeat.cells.config.overrides import (
     quote_arithmetic,
     spell,
 )
-from hierfeat.cells.experiments.calling import AXES
 from hierfeat.cells.host.machine import (
     available_cores,
     check_device,
@@ -54,18 +53,13 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     runtime = HydraConfig.get().runtime
     folders = [source.path for source in runtime.config_sources if source.schema == "file"]
     extend_import_path(folders)
-    values: Any = OmegaConf.to_container(config, resolve=True)
-    choices = {group: runtime.choices[group] for group in GROUPS}
-    builder = CellBuilder()
-    _drop_foreign_keys(values, choices, folders)
-    if values.get("function"):  # its own defaults for d, n and the seed come before ours
-        typed = {word.lstrip("+").partition("=")[0] for word in HydraConfig.get().overrides.task}
-        defaults = builder.function(values["function"]).defaults
-        values |= {key: defaults[key] for key in set(AXES) - typed if defaults.get(key) is not None}
-    cell = builder.build(values | {"choices": choices})
-    check_device(values["device"])
+    # Hydra says which cell this is. It is composed as in a sweep, so that it has the same ID.
+    composer = Composer(folders)
+    overrides = parse_overrides(HydraConfig.get().overrides.task, composer.options)
+    cell = composer.cell({key: value for key, (value,) in overrides.items()}, CellBuilder())
+    check_device(config.device)
     check_memory(cell, process_memory())
-    store = Store(os.path.join(runtime.cwd, os.path.expanduser(str(values["store"]))))
+    store = Store(os.path.join(runtime.cwd, os.path.expanduser(str(config.store))))
     store.create()
     save_command(store)
     versions = Versions(store)
@@ -79,10 +73,10 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
         use_saved_modules(store, cell)
         sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result
-            outcome = next(run_curve([cell], store, values["device"]))
+            outcome = next(run_curve([cell], store, config.device))
         if isinstance(outcome, Failure):
             raise TrainingError(
-                f"{cell} failed with {outcome.cause}\n`hierfeat logs {values['store']}` says more."
+                f"{cell} failed with {outcome.cause}\n`hierfeat logs {config.store}` says more."
             )
         record = outcome
     if record.diverged:
@@ -91,17 +85,6 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     result |= {"predicted": record.predicted} | record.outcomes()
     print(json.dumps(result), flush=True)
     return result
-
-
-def _drop_foreign_keys(values: dict[str, Any], choices: dict[str, str], folders: list[str]) -> None:
-    """Remove the keys that a multirun has forced in for another option of a group."""
-    forced = [
-        word[2:].partition("=")[0] for word in HydraConfig.get().overrides.task if word[:2] == "++"
-    ]
-    for key in forced if HydraConfig.get().job.config_name == "config" else ():
-        group = key.partition(".")[0]
-        if group in GROUPS and not Composer(folders).has_key(choices, key):
-            values[group].pop(argument_table(key).partition(".")[2], None)
 
 
 def _read_flags(arguments: list[str]) -> argparse.Namespace:
@@ -119,7 +102,7 @@ def _read_flags(arguments: list[str]) -> argparse.Namespace:
     return parser.parse_known_intermixed_args(arguments)[0]
 
 
-def _is_hydras(word: str) -> bool:
+def _is_hydra_key(word: str) -> bool:
     return word.lstrip("+~").startswith(("hydra.", "hydra/"))
 
 
@@ -145,7 +128,7 @@ def _for_hydra(word: str, options: argparse.Namespace, composer: Composer) -> st
 
 def _check_arguments(options: argparse.Namespace, arguments: list[str], composer: Composer) -> None:
     """Check every cell first. Hydra would run a multirun's good cells before it met a bad one."""
-    ours = [word for word in options.overrides if not _is_hydras(word)]
+    ours = [word for word in options.overrides if not _is_hydra_key(word)]
     overrides = parse_overrides(ours, composer.options)
     count = math.prod(map(len, overrides.values()))
     if count > (MAX_MULTIRUN if options.multirun or "hydra.mode=MULTIRUN" in arguments else 1):
@@ -168,16 +151,19 @@ def main(argv: list[str]) -> int:
     arguments = [re.sub(r"^\+*args\.", "++args.", quote_arithmetic(word)) for word in argv]
     options = _read_flags(arguments)
     listen()  # what planning imports here must be loaded again by the cell, to be listed
-    flags, overrides = (
-        [word for word in arguments if word not in options.overrides],
-        options.overrides,
-    )
+    overrides = options.overrides
+    flags = [word for word in arguments if word not in overrides]
     if options.cfg or options.info is not False:  # Hydra does one thing at a time
         flags = [word for word in flags if word not in ("-m", "--multirun")]
-    if not (options.help or options.other_config):
+    if options.other_config:
+        raise InputError(
+            "--config-name and --config-path can't be used.\n"
+            "Give your own options with --config-dir, or a file of settings to `hierfeat sweep`."
+        )
+    if not options.help:
         composer = Composer([options.config_dir] if options.config_dir else [])
         _check_arguments(options, arguments, composer)
-        overrides = [w if _is_hydras(w) else _for_hydra(w, options, composer) for w in overrides]
+        overrides = [w if _is_hydra_key(w) else _for_hydra(w, options, composer) for w in overrides]
     # Hydra reads sys.argv, where it wants the overrides together. It lets errors through only with
     # HYDRA_FULL_ERROR set.
     sys.argv = ["hierfeat run", *overrides, *flags]

@@ -95,6 +95,11 @@ def test_it_is_a_hydra_app(cli, tmp_path):
     assert len(cli("run", "-m", *SMALL, "seed=0,1").stdout.splitlines()) == 2
 
 
+def test_another_primary_config_is_refused(capsys):
+    assert main(["run", "--config-name", "mine"]) == 2
+    assert "--config-dir" in capsys.readouterr().err
+
+
 def test_a_run_that_diverges_is_recorded_with_a_warning(cli, tmp_path):
     result = cli("run", *SMALL, "trainer.solver=gd", "trainer.eta2=1e9")
     assert result.returncode == 0
