@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hierfeat.errors import InputError, StoreError
 
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 RETRY_SECONDS = (1, 3)
 
 
@@ -110,7 +110,8 @@ def _on(cluster: str) -> list[str]:
 
 def _retry(*command: str) -> str:
     """A busy controller often fails to answer once."""
-    for pause in RETRY_SECONDS if is_installed() else ():
+    pauses = RETRY_SECONDS if is_installed() else ()
+    for pause in pauses:
         try:
             return _run(*command)
         except SlurmError:
@@ -130,7 +131,7 @@ def _run(*command: str) -> str:
             errors="replace",
             stdin=subprocess.DEVNULL,
             env=environment,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SlurmError(f"{command[0]} failed: {error}") from error

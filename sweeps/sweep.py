@@ -120,8 +120,8 @@ def jobs_of(
     sweep: Sweep, on_damage: OnDamage, cache: QueueCache, ended: Collection[Path] = ()
 ) -> dict[str, Job]:
     """The job of each of the sweep's cells that has had one, outside the `ended` launches."""
-    paths = [path for path in launch_paths(sweep.store) if path not in ended]
-    jobs = survey_or_guess(read_launches(paths, on_damage), on_damage, cache)
+    launches = read_launches(launch_paths(sweep.store), on_damage, ended)
+    jobs = survey_or_guess(launches, on_damage, cache)
     owners = holders((job, cells_of(job, on_damage)) for job in jobs)
     return {cell_id: owners[cell_id] for cell_id in sweep.cells if cell_id in owners}
 
@@ -152,8 +152,9 @@ def _conclude(sweep: Sweep, jobs: dict[str, Job], ours: set[str], on_damage: OnD
     fresh = [key for key in ours if key in jobs and key in jobs[key].journal.done]
     fresh = [key for key in fresh if key not in jobs[key].journal.diverged]
     results = read_results(store, sweep.curves, on_damage, fresh)
-    for message in filter(None, (curve.unreported(results) for curve in sweep.curves)):
-        raise InputError(message)
+    for curve in sweep.curves:
+        if message := curve.unreported(results):
+            raise InputError(message)
     states = cell_states(sweep.curves, results, store.failures(on_damage), jobs).values()
     print(display.state_table(states), flush=True)
     for group in (groups := display.by_cause(states)):

@@ -41,7 +41,7 @@ def verify(store: Store, record: Record, on_damage: OnDamage) -> Verdict:
     origin = Origin({}, os.getcwd(), [], str(store.path))
     if (users := any(code_versions(cell.config))) or with_files(cell.config):
         found = chain([saved_origin(store, origin_key(cell))], _launched(store, record, on_damage))
-        origin = next(filter(None, found), origin).followed(store)
+        origin = next(filter(None, found), origin).relocated(store)
     saved = {k: x for k, x in origin.modules.items() if _has_copy(store, *x)}
     copies = (store.module_path(sha) for path, sha in saved.values() if path.endswith(".py"))
     if any(is_in_a_former_format(copy.read_bytes()) for copy in copies):
@@ -59,7 +59,8 @@ def _has_copy(store: Store, path: str, digest: str) -> bool:
 def _cell_of(store: Store, record: Record) -> Cell:
     """Where `--same-code` has claimed the record for later code, it is a cell of that code."""
     config, aliases = record.config, dict(record.provenance.get(ALIASES, {}))
-    for group, (name, code) in code_versions(record.config) if not aliases else ():
+    unaliased = [] if aliases else list(code_versions(record.config))
+    for group, (name, code) in unaliased:
         last = next((x for x in store.version_index.of(name) if x.same_as == code), None)
         if last and last.claimed:
             config, aliases[name] = with_keys(config, group, last.added), last.code

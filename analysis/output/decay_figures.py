@@ -44,7 +44,7 @@ def _result(decay: Decay) -> str:
     if decay.beta is None:
         return r"no $\beta$"
     interval = f"[{decay.beta_low:.2f}, {decay.beta_high:.2f}]"
-    return rf"$\beta$ = {decay.beta:.2f} {interval}" + ", bad fit" * decay.fits_badly
+    return rf"$\beta$ = {decay.beta:.2f} {interval}" + (", bad fit" if decay.fits_badly else "")
 
 
 def decay_curves(decays: Sequence[Decay]) -> Figure | None:
@@ -62,7 +62,7 @@ def decay_curves(decays: Sequence[Decay]) -> Figure | None:
                 axes.plot([], [], label=style.label, **line_look(style))
                 axes.set_title(f"{axes.get_title()}\n{_result(decay)}")
             else:
-                place = f", {axes.get_title()}" * (len(placed) > 1)
+                place = f", {axes.get_title()}" if len(placed) > 1 else ""
                 axes.plot(
                     [], [], label=f"{style.label}{place}: {_result(decay)}", **line_look(style)
                 )

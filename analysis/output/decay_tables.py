@@ -53,7 +53,9 @@ def to_json(decays: Sequence[Decay]) -> str:
 
 
 def to_csv(decays: Sequence[Decay], table: str) -> str:
-    columns = ["predicted", "metric", "d", *["axis", "x"] * (decays[0].curves.axis != "d")]
+    columns = ["predicted", "metric", "d"]
+    if decays[0].curves.axis != "d":
+        columns += ["axis", "x"]
     columns += {
         "exponents": [
             "beta", "beta_low", "beta_high", "prefactor", "n_used", "seeds", "fits_badly",

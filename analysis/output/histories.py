@@ -102,7 +102,9 @@ def _choose(runs: Sequence[History], key: str | None) -> tuple[str, list[list[Hi
     key = key or next(iter(_varying(runs, [*places, "n"])), "n")
     others = [x for x in _varying(runs, [*methods, "d"]) if x not in (key, "n", "seed")]
     parts = _split(runs, [*places, *others])
-    for part in parts if key != "n" else ():  # the n with the most runs, and of those the largest
+    if key == "n":
+        return key, parts
+    for part in parts:  # the n with the most runs, and of those the largest
         counts = Counter(run.settings["n"] for run in part)
         n = max(counts, key=lambda n: (counts[n], n))
         part[:] = [run for run in part if run.settings["n"] == n]
@@ -170,7 +172,9 @@ def history_figure(runs: Sequence[History], colour_by: str | None = None) -> Fig
         all_axes[0].plot([], [], color=colour, label=label)
     for axes, (part, name, lines) in zip(all_axes, drawn, strict=True):
         for value, x, y in lines:
-            axes.plot(x, y, color=colours[values.index(value)], lw=1, marker="." * (len(x) == 1))
+            axes.plot(
+                x, y, color=colours[values.index(value)], lw=1, marker="." if len(x) == 1 else ""
+            )
         axes.set(title=_title(part, key, parts), xlabel="step", ylabel=metric_label(name))
         _scale(axes, [y for _, _, y in lines])
     if len(drawn) < len(every):

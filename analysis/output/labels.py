@@ -15,14 +15,16 @@ def names_of(groups: Iterable[Curves]) -> list[str]:
     for curves in groups:
         names += [curves.name, group_name(curves.group), curves.metric]
         for key, value in curves.group.items():
-            names += [group_name({key: value}), key, *[str(value)] * isinstance(value, str)]
+            names += [group_name({key: value}), key]
+            if isinstance(value, str):
+                names.append(value)
     return list(dict.fromkeys(names))
 
 
 def check_labels(labels: Labels, names: Collection[str]) -> None:
     for old, new in labels.items():
         if old not in names:
-            shown = ", ".join(map(repr, list(names)[:20])) + ", .." * (len(names) > 20)
+            shown = ", ".join(map(repr, list(names)[:20])) + (", .." if len(names) > 20 else "")
             raise InputError(
                 f"there is no {old!r} to label.\nGive OLD=NEW, with OLD one of: {shown}."
             )
@@ -58,5 +60,5 @@ def group_label(group: Mapping[str, Label], labels: Labels) -> str:
 
 
 def curves_label(curves: Curves, labels: Labels) -> str:
-    suffix = " (predicted)" * curves.predicted
+    suffix = " (predicted)" if curves.predicted else ""
     return labels.get(curves.name) or group_label(curves.group, labels) + suffix

@@ -30,7 +30,7 @@ _KEYS = ("left out of the fit ", "some runs diverged ", "threshold ")  # they fo
 
 
 class NotebookFigure(Figure):
-    """It is saved in the style that it was drawn in, and a notebook shows it without pyplot."""
+    """A figure that is saved in the style it was drawn in, and shown without pyplot."""
 
     page: Page | None = None
 
@@ -156,7 +156,7 @@ def legend_below(axes: Axes, width: float) -> float:
 
 
 class _Thinned(ticker.Formatter):
-    """Another formatter, less its labels at some places."""
+    """Wraps a formatter, and blanks its labels at the `hidden` positions."""
 
     def __init__(self, inner: ticker.Formatter, hidden: set[float]) -> None:
         self.inner, self.hidden = inner, hidden
@@ -172,7 +172,7 @@ class _Thinned(ticker.Formatter):
 
 
 def _tick_labels(axis: Axis, along: int) -> list[Text]:
-    """Those that are in view, with the major ticks' first."""
+    """Return the tick labels that are in view, the major ones first."""
     low, high = sorted(axis.get_view_interval())
     labels = [*axis.get_majorticklabels(), *axis.get_minorticklabels()]
     return [x for x in labels if x.get_text() and low <= x.get_position()[along] <= high]

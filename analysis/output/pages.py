@@ -103,13 +103,13 @@ def read_page(
 
 
 def without_matplotlibrc() -> contextlib.AbstractContextManager[Any]:
-    """For commands, whose figures depend on their arguments and not on the machine."""
+    """Ignore matplotlibrc, so that a command's figures depend only on its arguments."""
     return matplotlib.style.context("default")
 
 
 @contextlib.contextmanager
 def print_style(page: Page | None = None) -> Iterator[None]:
-    """The context to draw in. Without a page, it keeps to the one that is being drawn for."""
+    """Apply a page's style while drawing. The default is the enclosing context's page."""
     token = _PAGE.set(page := page or _PAGE.get() or read_page())
     try:
         with matplotlib.style.context(page.settings):

@@ -99,7 +99,7 @@ def _some(values: list[str]) -> str:
 def _abridged(code: str) -> str:
     """A notebook's function is stored with its values, in one line of up to many megabytes."""
     lines = code.split("\n")
-    return "\n".join(x[:LONGEST_LINE] + " [cut]" * (len(x) > LONGEST_LINE) for x in lines)
+    return "\n".join(x[:LONGEST_LINE] + " [cut]" if len(x) > LONGEST_LINE else x for x in lines)
 
 
 def render_report(

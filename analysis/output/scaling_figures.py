@@ -120,7 +120,7 @@ def draw_thresholds(axes: Axes, fits: Sequence[Exponent], styles: Sequence[Style
     if all(on_log_axis(fit.curves) for fit in fits) and min(asked, default=0) > 0:
         axes.set_xscale("log")
         label_plainly(axes.xaxis)
-    subject = "the chance of " * all(fit.criterion.is_chance for fit in fits)
+    subject = "the chance of " if all(fit.criterion.is_chance for fit in fits) else ""
     axes.set_xlabel(f"threshold on {subject}{metric_label(curves.metric)}")
     axes.set_ylabel("$k$, with its 95% interval")
 
@@ -192,8 +192,10 @@ def laws(families: Sequence[Family]) -> Figure | None:
     figure, all_axes = panels(len(drawn), columns=across if across in (2, 3) else None)
     for axes, (family, law) in zip(all_axes, drawn, strict=True):
         _draw_law(axes, family, law, names)
-        group = _label(family.group) + " (predicted)" * family.fits[0].curves.predicted
-        lines = [*[group] * bool(family.group), literal(law.formula), verdict(law)]
+        lines = [literal(law.formula), verdict(law)]
+        if family.group:
+            suffix = " (predicted)" if family.fits[0].curves.predicted else ""
+            lines.insert(0, _label(family.group) + suffix)
         axes.set_title("\n".join(lines))
     label_left_only(all_axes)
     _label_ratios(all_axes[0])

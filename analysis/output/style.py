@@ -27,7 +27,7 @@ class Style:
 
 
 def _own_colours() -> list[str]:
-    """Those of the user's style, if it has any."""
+    """Return the colour cycle of the user's style, if it sets one."""
     cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
     return [to_hex(colour) for colour in cycle] if is_changed("axes.prop_cycle") else []
 

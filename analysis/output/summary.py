@@ -206,15 +206,16 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
         ],
         "points": [
             "d", "n_star", "censored", "bound", "seeds", "seeds_censored", "local_slope",
-            *["axis", "x"] * (summary.fits[0].curves.axis != "d"),
+            *(["axis", "x"] if summary.fits[0].curves.axis != "d" else []),
             "n_star_low", "n_star_high", "width",
         ],
         "thresholds": exponent,
         "differences": ["baseline", "baseline_predicted", *_ends("difference", None), "d_used"],
-        "predictions": ["d", *_ends("n_star", None), *["formula"] * with_laws],
+        "predictions": ["d", *_ends("n_star", None), *(["formula"] if with_laws else [])],
         "laws": ["formula", "parameter", "value", "low", "high", "p_value", "rejected"],
     }[table]  # fmt: skip
-    columns += ["success_rate"] * bool(summary.fits[0].success_rate)
+    if summary.fits[0].success_rate:
+        columns.append("success_rate")
     entries = summary.entries() if table == "laws" else list(map(summary.entry, summary.fits))
     if table == "predictions":
         entries = [entry | {"formula": None} for entry in entries] + list(_law_predictions(summary))

@@ -165,7 +165,7 @@ def _predictions(summary: Summary, symbol: str) -> Rows:
     named += [
         (
             f"{group_label(family.group | labels, summary.labels)}, by {law.formula}"
-            + " (rejected)" * bool(law.rejected),
+            + (" (rejected)" if law.rejected else ""),
             d,
             n,
         )

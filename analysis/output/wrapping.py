@@ -22,7 +22,7 @@ def literal(text: str) -> str:
 
 
 def extent(artist: Artist) -> Bbox:
-    """Where it is, in inches."""
+    """Return its bounding box, in inches."""
     assert artist.figure
     try:
         return artist.get_window_extent().transformed(artist.figure.dpi_scale_trans.inverted())
@@ -48,7 +48,7 @@ def _as_tex(line: str) -> str:
 
 
 def rewrite(text: Text, string: str) -> None:
-    """Set a string that is safe for matplotlib, and so not yet for TeX if that is to set it."""
+    """Set the text to a string from `literal`, escaping it further if TeX is in use."""
     if text.get_usetex():
         if (tex := "\n".join(map(_as_tex, string.split("\n")))).isascii():
             string = tex
@@ -79,7 +79,9 @@ def _fill(line: str, most: int) -> list[str]:
 def _fill_evenly(line: str, most: int) -> list[str]:
     """As many lines as `_fill` gives, but with no short one left over if spaces allow."""
     lines = _fill(line, most)
-    for fewer in range(most // 2, most) if len(lines) > 1 and not lines[0].endswith(":") else ():
+    if len(lines) == 1 or lines[0].endswith(":"):
+        return lines
+    for fewer in range(most // 2, most):
         if len(even := _fill(line, fewer)) == len(lines) and " ".join(even) == line:
             return even
     return lines

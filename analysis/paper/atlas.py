@@ -98,7 +98,7 @@ def _fits(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry,
 
 
 def _verdict(entry: Entry, found: Exponent) -> str:
-    bends = ["bends"] * found.fits_badly
+    bends = ["bends"] if found.fits_badly else []
     if entry.theory is None or found.k_low is None or found.k_high is None:
         return "".join(bends)
     if found.k_low > entry.theory:
@@ -127,7 +127,9 @@ def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
     rows = []
     for entry, found in _fits(table, threshold):
         goal = f"{metric_label(entry.metric).split()[-1]} {entry.threshold:g}"
-        theory = "none" if entry.theory is None else f"{'≤ ' * entry.at_most}{entry.theory:g}"
+        theory = (
+            "none" if entry.theory is None else f"{'≤ ' if entry.at_most else ''}{entry.theory:g}"
+        )
         row = [entry.method, entry.target, goal, *measured(found), theory, _verdict(entry, found)]
         slope = "".join(f"{slope:z.2f}" for *_, slope in found.local_slopes[-1:])
         rate = _spelled(_rates_exponent(table[table["entry"] == entry.name]))

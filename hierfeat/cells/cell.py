@@ -126,6 +126,11 @@ def flatten_into(name: str, value: Any, columns: dict[str, Any]) -> None:
         columns[name] = json.dumps(value) if isinstance(value, list) else value
 
 
+def is_built_in(name: str) -> bool:
+    """Whether a dotted name is that of hierfeat's own code."""
+    return name.startswith("hierfeat.")
+
+
 def file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).expanduser().read_bytes()).hexdigest()
 

@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_page_options(parser: argparse.ArgumentParser) -> None:
-    """Those of every command that draws."""
+    """Add the options of every command that draws."""
     add = parser.add_argument
     add("--width", type=float, metavar="INCHES", help="of the figures, such as 3.25 for a column")
     add("--label", action="append", default=[], metavar="OLD=NEW", help="rename a group or metric")

@@ -31,7 +31,7 @@ def main(argv: list[str]) -> int:
     start = last.find("=") + 1 if argv[2:3] != [last] and len(argv) > 2 else 0
     for word in sorted(set(_candidates(words, last))):
         if word.startswith(last):
-            print(word[start:] + " " * ("=" not in word))
+            print(word[start:] + ("" if "=" in word else " "))
     return 0
 
 

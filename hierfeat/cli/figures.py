@@ -123,8 +123,8 @@ def main(argv: list[str]) -> int:
     options = parser.parse_intermixed_args(argv)
     overrides = [argument for argument in options.arguments if "=" in argument]
     names = [argument for argument in options.arguments if "=" not in argument]
-    for name in set(names) - set(NAMES):
-        raise InputError(f"there is no figure {name!r}.\nUse {', '.join(NAMES)}.")
+    if unknown := set(names) - set(NAMES):
+        raise InputError(f"there is no figure {min(unknown)!r}.\nUse {', '.join(NAMES)}.")
     if options.csv and (overrides or options.dry_run or options.detach):
         raise InputError("--from only draws.\nRemove the keys, --dry-run and --detach.")
     if options.threshold is not None and not 0 < options.threshold < math.inf:
@@ -141,8 +141,10 @@ def main(argv: list[str]) -> int:
             return status
     if options.csv:
         table = paper_results.read_results(options.csv)
-        for name in set(names) - set(table["figure"]):
-            raise InputError(f"{options.csv} has no rows for {name}.\nRun it without --from.")
+        if absent := set(names) - set(table["figure"]):
+            raise InputError(
+                f"{options.csv} has no rows for {min(absent)}.\nRun it without --from."
+            )
     else:
         results = _run(names or DRAWN_BY_DEFAULT, overrides, options)
         if isinstance(results, int):

@@ -23,5 +23,5 @@ def main(argv: list[str]) -> int:
     if groups:
         print("\n\n".join(map(explain, groups)))
     else:
-        log.info(f"No {'such ' * bool(options.filters)}cell has failed or been lost.")
+        log.info(f"No {'such ' if options.filters else ''}cell has failed or been lost.")
     return 0

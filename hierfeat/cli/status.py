@@ -61,5 +61,7 @@ def _measurements(store: Store) -> list[str]:
         else:
             continue
         lines = [f"{state}: {entry.command}", *entry.line.splitlines()]
-        texts.append("\n  ".join([*lines, *[f"Log: {entry.log_path}"] * entry.detached]))
+        if entry.detached:
+            lines.append(f"Log: {entry.log_path}")
+        texts.append("\n  ".join(lines))
     return texts

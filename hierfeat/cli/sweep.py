@@ -24,7 +24,7 @@ def _keys(argv: list[str]) -> str:
 
 
 def add_sweep_options(parser: argparse.ArgumentParser) -> None:
-    """Those that say which experiment is meant."""
+    """Add the arguments that choose the experiment."""
     parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
     parser.add_argument(
         "--same-code",
@@ -42,7 +42,7 @@ def add_sweep_options(parser: argparse.ArgumentParser) -> None:
 
 def source_and_overrides(arguments: list[str]) -> tuple[str | None, list[str]]:
     named = "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
-    return arguments[0] if named else None, arguments[named:]
+    return (arguments[0], arguments[1:]) if named else (None, arguments)
 
 
 def main(argv: list[str]) -> int:

@@ -52,7 +52,8 @@ def _read_arrays(path: Path, label: str) -> Examples:
             "Give a row of numbers for each input."
         )
     x = x.reshape(len(x), -1).astype(float)
-    for row in np.flatnonzero(~np.isfinite(x).all(1))[:1]:
+    if not (finite := np.isfinite(x).all(1)).all():
+        row = finite.argmin()
         raise InputError(f"x[{row}] in {path} has a value that is missing or infinite.\n{FILL_IN}")
     if y is None:
         return Examples(x, _no_labels(path, label, names), False)
@@ -124,8 +125,8 @@ def _numbers(column: "pd.Series", mark: str | None, stated: bool) -> np.ndarray:
 
 
 def _require(column: "pd.Series", present: np.ndarray) -> None:
-    for row in column.index[~present][:1]:
-        place = f"{column.index.name} {row}"
+    if not present.all():
+        place = f"{column.index.name} {column.index[~present][0]}"
         raise InputError(f"{place} has no finite value in column {column.name!r}.\n{FILL_IN}")
 
 
@@ -142,7 +143,7 @@ def _labels(
         if len(texts) == len(classes) == 2:
             return codes.astype(float)
         if len(texts) == len(classes) and all(text[:1].isalpha() for text in texts):
-            shown = ", ".join(texts[:5]) + ", ..." * (len(texts) > 5)
+            shown = ", ".join(texts[:5]) + (", ..." if len(texts) > 5 else "")
             raise InputError(
                 f"column {column.name!r} has {len(texts)} classes: {shown}.\n"
                 "Give two classes, or a number for each row."

@@ -105,8 +105,8 @@ class Launcher:
     def run(self, curves: list[Curve], seconds: float) -> dict[str, Job]:
         """Return each cell's job, or nothing if the round was cancelled or overran the budget."""
         sweep = self._sweep_of(curves, seconds)
-        unsure = [path for path in launch_paths(sweep.store) if path not in self._ended]
-        self._ended.update(x.path for x in read_launches(unsure, self.on_damage) if has_ended(x))
+        launches = read_launches(launch_paths(sweep.store), self.on_damage, self._ended)
+        self._ended.update(x.path for x in launches if has_ended(x))
         plan = make_plan(sweep, self.on_damage, self._ended)
         attached = None
         try:

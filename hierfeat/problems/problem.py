@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hierfeat.activations import Activation, Pair
+from hierfeat.cells.cell import is_built_in
 from hierfeat.data import Data, File, Sphere
 from hierfeat.data.splitting import Split
 from hierfeat.networks import Network, ThreeLayer
@@ -43,7 +44,7 @@ def _cached(draw: Callable[[Any], Batch]) -> Callable[[Any], Batch]:
 
 def _ours(*options: object) -> bool:
     """A user's option may keep state, such as a buffer, that threads would corrupt."""
-    return all(type(option).__module__.startswith("hierfeat.") for option in options)
+    return all(is_built_in(type(option).__module__) for option in options)
 
 
 @dataclass(frozen=True, kw_only=True)

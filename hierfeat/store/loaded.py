@@ -76,7 +76,7 @@ class Watch:
     folder: str = ""
     files: dict[str, str] = field(default_factory=dict)  # by path from `folder`, to the digest
     paths: set[str] = field(default_factory=set)  # of those, and of the known ones
-    aside: dict[str, ModuleType] = field(default_factory=dict)  # while other code has its turn
+    unloaded: dict[str, ModuleType] = field(default_factory=dict)  # while other code runs
 
     def add(self, path: str) -> None:
         self.paths.add(path)
@@ -87,10 +87,10 @@ class Watch:
             self.files[name] = digest if self.files.get(name, digest) == digest else UNSURE
 
     def listing(self) -> dict[str, Any]:
-        """What a record's provenance gains."""
+        """Return the entry for a record's provenance, which is empty if nothing was loaded."""
         return {LOADED: {"folder": self.folder, "files": dict(self.files)}} if self.files else {}
 
-    def step_aside(self) -> None:
+    def unload_modules(self) -> None:
         """Take its modules out of sys.modules, so that other code must load those that it needs."""
         spaces = {name: getattr(m, "__dict__", {}) for name, m in list(sys.modules.items())}
         files = {name: space.get("__file__") for name, space in spaces.items()}
@@ -98,14 +98,14 @@ class Watch:
         # A package with no file of its own holds its modules as attributes.
         parents = {name.rsplit(".", up)[0] for name in own for up in range(name.count(".") + 1)}
         own |= {name for name in parents if name in files and not files[name]}
-        self.aside = {name: sys.modules.pop(name) for name in own - {"__main__"}}
+        self.unloaded = {name: sys.modules.pop(name) for name in own - {"__main__"}}
 
 
 class _Watcher(threading.local):
     """Only `quiet` differs between threads."""
 
     quiet = False  # while we read a file ourselves
-    watches: ClassVar[list[Watch]] = [Watch({})]  # the last has its turn
+    watches: ClassVar[list[Watch]] = [Watch({})]  # the last is that of the running code
     written: ClassVar[set[str]] = set()  # a file that a cell has made is no source of the user's
 
     def saw(self, path: str, writing: bool = False) -> None:
@@ -144,7 +144,7 @@ def listen() -> None:
 
 
 def running_modules() -> dict[str, list[str]]:
-    """Those of the cell that was last watched."""
+    """Return the modules of the cell that was last watched."""
     return _WATCHER.watches[-1].known
 
 
@@ -155,11 +155,11 @@ def watch(cell: Cell) -> Watch:
     watches = _WATCHER.watches
     if cell.modules != running_modules():
         listen()
-        watches[-1].step_aside()
+        watches[-1].unload_modules()
         watches.sort(key=lambda each: each.known == cell.modules)
         if cell.modules != running_modules():
             watches.append(Watch(cell.modules, project_folder(cell)))
-        sys.modules.update(watches[-1].aside)
+        sys.modules.update(watches[-1].unloaded)
     return watches[-1]
 
 
@@ -170,7 +170,7 @@ def listed_files(provenance: Mapping[str, Any]) -> dict[str, str]:
 
 
 def current_digests(provenance: Mapping[str, Any], cell: Cell | None) -> Iterator[tuple[str, str]]:
-    """Yield the name and the present digest of each of a record's files that there is news of.
+    """Yield the name and the current digest of each of a record's files that can be checked.
 
     The project may have been moved or copied, so a file is first sought beside the cell's code.
     """

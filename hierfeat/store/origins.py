@@ -22,8 +22,8 @@ class Origin:
     config_dirs: list[str]
     store: str  # where the store then was
 
-    def followed(self, store: Store) -> "Origin":
-        """If the store lay in the working folder, that has been moved or copied along with it."""
+    def relocated(self, store: Store) -> "Origin":
+        """Update the paths, if the working folder was moved or copied with the store inside it."""
         if not Path(self.store).is_relative_to(self.directory):
             return self
         inner = Path(self.store).relative_to(self.directory).parts
@@ -43,7 +43,7 @@ class Origin:
 
 
 def origin_key(cell: Cell) -> str:
-    """The same for cells that run the same code, whichever version it is filed under."""
+    """Return a key that is equal for cells that run the same code, whatever its aliases."""
     versions = [(name, cell.aliases.get(name, x)) for _, (name, x) in code_versions(cell.config)]
     files = [(group, cell.config[group][SOURCE_KEY]) for group in with_files(cell.config)]
     return json.dumps(sorted(versions or files))
@@ -59,9 +59,8 @@ def _path(store: Store, key: str) -> Path:
 
 
 def save_origins(store: Store, cells: Iterable[Cell], config_dirs: Sequence[str]) -> None:
-    for key, cell in {
-        origin_key(cell): cell for cell in cells if cell.modules or cell.files
-    }.items():
+    by_key = {origin_key(cell): cell for cell in cells if cell.modules or cell.files}
+    for key, cell in by_key.items():
         origin = Origin(cell.modules, os.getcwd(), list(config_dirs), str(store.path))
         if origin != saved_origin(store, key):
             write_atomically(_path(store, key), json.dumps(asdict(origin)))

@@ -1,11 +1,11 @@
-"""The notes in a store's `versions/`: the version that each version of some code is filed under."""
+"""A store's `versions/`: each version of a user's code, and the version whose cells it shares."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hierfeat.cells.cell import SOURCE_KEY, flatten_into
+from hierfeat.cells.cell import SOURCE_KEY, flatten_into, is_built_in
 
 FOLDER = "versions"
 FILE = "file "  # starts the name of a file that records list as loaded
@@ -15,6 +15,8 @@ Version = tuple[str, str]  # the class, function or file, and the digest of its 
 
 @dataclass(frozen=True)
 class VersionEntry:
+    """One version of a class, function or file. Its fields are the keys of its JSON file."""
+
     name: str
     code: str
     same_as: str  # `code` itself, unless this is an alias
@@ -39,7 +41,7 @@ def code_versions(config: Mapping[str, Any]) -> Iterator[tuple[str, Version]]:
     for group in config["choices"]:
         if SOURCE_KEY in (part := config.get(group, {})):
             name, code = part["_target_"], _code(group, part[SOURCE_KEY])
-            if not name.startswith("hierfeat."):
+            if not is_built_in(name):
                 yield group, (name, code)
             elif group == "trainer":  # a built-in one, with the user's model or optimiser
                 named = (str(part.get(key)) for key in ("model", "optimizer"))
@@ -47,7 +49,7 @@ def code_versions(config: Mapping[str, Any]) -> Iterator[tuple[str, Version]]:
 
 
 def _code(group: str, digests: str) -> str:
-    """Those of data files follow that of the code. A trainer has none."""
+    """Return the code's digest, less those of data files after it. A trainer reads no files."""
     return digests if group == "trainer" else digests.partition("+")[0]
 
 
@@ -82,19 +84,21 @@ class VersionIndex:
         return entry.same_as if entry else code
 
     def of(self, name: str) -> list[VersionEntry]:
-        """The last swept comes first."""
+        """Return the versions of this code, with the most recently swept first."""
         return sorted(
             (x for x in self.by_version.values() if x.name == name), key=lambda x: -x.swept
         )
 
     def complete(self, config: dict[str, Any]) -> dict[str, Any]:
         """Give a stored config the keys that were constants in the code that it ran."""
-        for group, version in list(code_versions(config)) if self.added else ():
+        if not self.added:
+            return config
+        for group, version in list(code_versions(config)):
             config = with_keys(config, group, self.added.get(version, {}))
         return config
 
     def complete_columns(self, columns: dict[str, Any]) -> dict[str, Any]:
-        """The same for a config's columns, which name a function but not a class."""
+        """Like `complete`, for a config's columns, which name a function but not a class."""
         extra: dict[str, Any] = {}
         for (name, code), keys in self.added.items():
             for column, value in columns.items():

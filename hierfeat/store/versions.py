@@ -28,8 +28,10 @@ class Versions:
     _decided: dict[Version, VersionEntry] = field(default_factory=dict)
 
     def apply(self, cell: Cell) -> Cell:
-        """Return the cell under the version that this store files its code under."""
-        for group, (name, code) in list(code_versions(cell.config)) if cell.modules else ():
+        """Return the cell with the earlier version's digest wherever its code is an alias."""
+        if not cell.modules:
+            return cell
+        for group, (name, code) in list(code_versions(cell.config)):
             if (name, code) not in self._decided:
                 entry = self._decided[name, code] = self._decide(cell, group, name, code)
                 self.store.version_index.add(entry)
@@ -101,7 +103,7 @@ class Versions:
         yield from (code for other, code in reversed(self._records) if other == name)
 
     def _claim(self, cell: Cell, group: str, entry: VersionEntry) -> VersionEntry:
-        """Make it an alias. A key that is new was a constant, whose value is now its default."""
+        """Make the entry an alias. A new key was a constant, whose value is now its default."""
         version, part = (entry.name, entry.same_as), keys_section(group)
         before = self.store.version_index.added.get(version, {})
         keys = [record.config[part].keys() for record in self._records.get(version, [])]
@@ -118,7 +120,7 @@ class Versions:
         return replace(entry, swept=0.0, claimed=time.time(), added=added)
 
     def _claim_files(self, cell: Cell, version: Version) -> None:
-        """Do the same for the files that the version's records list as loaded."""
+        """Make aliases of the edited files that the version's records list as loaded."""
         index = self.store.version_index
         used: dict[str, dict[str, float]] = {}  # when each version of each file was last used
         present: dict[str, str] = {}
@@ -169,9 +171,10 @@ def claims_to_undo(store: Store, code: str = "") -> list[VersionEntry]:
     if code:
         chosen = [entry for entry in claims if entry.code == code]
     else:
-        chosen = sorted(claims, key=lambda x: (x.claimed, (store.path / x.path).stat().st_mtime))[
-            -1:
-        ]
+        claims_by_age = sorted(
+            claims, key=lambda x: (x.claimed, (store.path / x.path).stat().st_mtime)
+        )
+        chosen = claims_by_age[-1:]
     return [
         entry
         for entry in claims

@@ -21,17 +21,12 @@ TRANSIENT = {
     errno.ENOTCONN,
     errno.EHOSTDOWN,
 }
-PAUSES = (
-    0.05,
-    0.25,
-    1.5,
-    4,
-    9,
-)  # seconds. Their sum is well within SLURM's warning of a time limit.
+# In seconds. Their sum is well within SLURM's warning of a time limit.
+PAUSES = (0.05, 0.25, 1.5, 4, 9)
 
 
 def with_retries(action: Callable[[], Result], pauses: Sequence[float] | None = None) -> Result:
-    """Do it, and again after each of the pauses for as long as it fails in a way that may pass."""
+    """Call `action`, and retry after each of the pauses if it fails with a transient error."""
     for pause in PAUSES if pauses is None else pauses:
         try:
             return action()
@@ -71,15 +66,16 @@ class Draft:
         self._attempt(write)
 
     def publish(self) -> None:
-        tried = []
+        attempts = 0
 
         def move() -> None:
-            tried.append(True)
+            nonlocal attempts
+            attempts += 1
             try:
                 os.replace(self._temporary, self.path)
             except FileNotFoundError:
                 # The server may have carried out an attempt whose answer was lost.
-                if len(tried) == 1 or not os.path.exists(self.path):
+                if attempts == 1 or not os.path.exists(self.path):
                     raise
 
         self._attempt(move)

@@ -72,8 +72,8 @@ class OnlineSgd(CurveTrainer):
         if not isinstance(setup.network, Neuron):
             setup.require_layers(2)
             setup.require_finite_m1()
-            for key in (k for k in _FOR_A_NEURON if getattr(self, k) != getattr(OnlineSgd, k)):
-                raise InputError(f"trainer.{key} is for one neuron.\nUse network=neuron.")
+            if given := [k for k in _FOR_A_NEURON if getattr(self, k) != getattr(OnlineSgd, k)]:
+                raise InputError(f"trainer.{given[0]} is for one neuron.\nUse network=neuron.")
             return
         matched = isinstance(setup.activation, Matched)
         if (matched and setup.target.rank != 1) or not setup.target.linear:

@@ -24,7 +24,7 @@ def can_stand(cells: Iterable[Cell], gpus: list[str]) -> bool:
 
 
 class StandingJob:
-    """To those who wait for it, it is a process that ends with the launch in hand."""
+    """A long-lived job. `wait` returns when its current launch is done."""
 
     def __init__(self) -> None:
         self.returncode: int | None = 0

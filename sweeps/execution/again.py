@@ -27,7 +27,7 @@ _PROGRAM = (
 
 
 def run_again(cell: Cell, record: Record, store: Store, origin: Origin) -> Record | Failure:
-    """It has the record's threads and kind of device, as both affect the rounding."""
+    """Use the record's number of threads and kind of device, as both affect the rounding."""
     threads = record.provenance.get("threads") or threads_within(available_cores())
     device = "cpu" if record.provenance.get("device") == "cpu" else "auto"
     with tempfile.TemporaryDirectory(prefix="hierfeat-verify-") as folder:
@@ -48,7 +48,9 @@ def run_again(cell: Cell, record: Record, store: Store, origin: Origin) -> Recor
                 return outcome
             log.seek(0)
             last = log.read().strip().rpartition("\n")[2]
-    cause = f"its process ended with status {status}" + f" after printing: {last}" * bool(last)
+    cause = f"its process ended with status {status}"
+    if last:
+        cause += f" after printing: {last}"
     return Failure(cell.id, cell.config, cause, time=time.time())
 
 

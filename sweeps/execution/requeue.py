@@ -14,7 +14,7 @@ from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import Journal, append_event
 from hierfeat.sweeps.tracking.launch import Launch
 
-RETRY_SECONDS = 3600  # for a controller that is down, which is also what enforces time limits
+DEADLINE_SECONDS = 3600  # for a controller that is down, which is also what enforces time limits
 TOO_LONG = "it is longer than the time limit. Raise cluster.timeout_min"
 
 
@@ -40,7 +40,8 @@ def long_cells_last(curves: Sequence[Curve], store: Store) -> list[Curve]:
 def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number: int) -> None:
     """`path` is the journal's, and `number` the signal's."""
     store, timed_out = launch.store, _timed_out(slurm_id, number)
-    for cell in journal.running & journal.first if timed_out else ():
+    overran = journal.running & journal.first if timed_out else set()
+    for cell in overran:
         write_atomically(_overran(store) / cell, "")
         if not store.checkpoint_path(cell).exists():  # another attempt would get no further
             append_event(path, "lost", cell=cell, cause=TOO_LONG, kind="", retry=True)
@@ -65,7 +66,7 @@ def _timed_out(slurm_id: str, number: int) -> bool:
 
 
 def _requeue_with_retries(launch: Launch, slurm_id: str, reason: str) -> None:
-    deadline, pause = time.monotonic() + RETRY_SECONDS, 0.5
+    deadline, pause = time.monotonic() + DEADLINE_SECONDS, 0.5
     while not launch.halted():
         try:
             if slurm.needs_requeue(slurm_id):

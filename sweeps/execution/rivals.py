@@ -25,7 +25,8 @@ class Rival:
             stopped = journal.ended or journal.reason or self.launch.halted()
             if stopped or not journal.process or not is_alive(journal.process.is_alive(), path):
                 return
-            time.sleep(0.3 * (not journal.has_settled(cell_id)))
+            if not journal.has_settled(cell_id):
+                time.sleep(0.3)
 
 
 def rivals_of(launch: Launch) -> Iterator[Rival]:

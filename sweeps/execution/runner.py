@@ -53,7 +53,7 @@ def run_curve(
 
 
 def _keeping_all(cell: Cell, store: Store) -> Cell:
-    """What an earlier run kept is kept anew, as it must not lie beside this run's record."""
+    """Also keep whatever an earlier run kept, so that no stale file lies beside the new record."""
     others = [kind for kind in store.kept_kinds(cell.id) if kind not in cell.keep]
     return replace(cell, keep=[*cell.keep, *others]) if others else cell
 

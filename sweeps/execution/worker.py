@@ -29,7 +29,7 @@ from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-SPENT = "spent"  # a worker's word that it is about to end, and that another is to go on
+SPENT = "spent"  # a worker sends this before it exits, so that a new one takes over
 SPARE_MEMORY = 2e9  # by the cells' estimates. A pass that waits holds a small part of its peak.
 
 
@@ -67,7 +67,7 @@ def serve(
             curve = curves[curve] if isinstance(curve, int) else curve
             start(experiments.runner(curve.cells[0].config))
             sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
-            for message in _climb(curve, store, device, rivals, history):
+            for message in _run_assigned(curve, store, device, rivals, history):
                 tell(message)
             connection.send_bytes(b"")
     except StoreError as error:
@@ -97,7 +97,7 @@ class _History:
     module: str | None = None
 
     def admits(self, cell: Cell) -> bool:
-        """What one module sets at import, such as torch's dtype, is not meant for another."""
+        """A worker runs one module's cells, as an import may set such things as torch's dtype."""
         if self.module is None:
             self.module = module_of(cell)
         return self.module == module_of(cell)
@@ -123,7 +123,7 @@ class _Warnings(logging.Handler):
 
 
 def limit_threads(threads: int) -> None:
-    """The libraries read this as they are imported."""
+    """Set the threads of OpenMP and BLAS. Call it before they are imported."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
 
 
@@ -146,7 +146,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     return "cuda" if gpu is not None and settings.kind == "slurm" else settings.device
 
 
-def _climb(
+def _run_assigned(
     curve: Curve, store: Store, device: str, rivals: Sequence[Rival], history: _History
 ) -> Iterator[Message]:
     """Run the assigned cells that the curve needs, and skip the rest."""

@@ -41,8 +41,8 @@ def expand(
 ) -> tuple[list[Curve], list[tuple[Tuning, list[Cell]]]]:
     """Return the sweep's curves, and each tuned block's cells for each of its methods."""
     for name, values in (item for block in blocks for item in block.items()):
-        for span in (value for value in values if isinstance(value, Span)):
-            raise no_grid(f"{name}={span}")
+        if spans := [value for value in values if isinstance(value, Span)]:
+            raise no_grid(f"{name}={spans[0]}")
     rules = [(_stop_keys(block), _keys(Tuning, block)) for block in blocks]
     size = sum(
         _size(block) * 2**stop.refine for block, (stop, _) in zip(blocks, rules, strict=True)
@@ -52,7 +52,8 @@ def expand(
             f"the grid has {size:,} cells, and a sweep may have {MAX_CELLS:,}.\n"
             "Give fewer values, or split it into sweeps that share a store."
         )
-    for key in {key for _, tuning in rules for key in tuning.over}.difference(*blocks):
+    if unswept := {key for _, tuning in rules for key in tuning.over}.difference(*blocks):
+        key = min(unswept)
         raise InputError(f"tune.over={key} is not swept.\nGive its values, as in {key}=V1,V2.")
     points, places = [], []
     for index, (block, (stop, tuning)) in enumerate(zip(blocks, rules, strict=True)):
@@ -98,9 +99,9 @@ def _keys(option: Any, block: Block) -> Any:
 
 def _stop_keys(block: Block) -> StopKeys:
     keys: StopKeys = _keys(StopKeys, block)
-    for key in block if "stop.threshold" not in block else ():
-        if key.startswith("stop."):
-            raise InputError(f"{key} needs a threshold.\nAdd one: stop.threshold=0.3.")
+    given = [key for key in block if key.startswith("stop.")]
+    if given and "stop.threshold" not in given:
+        raise InputError(f"{given[0]} needs a threshold.\nAdd one: stop.threshold=0.3.")
     return keys
 
 
@@ -180,7 +181,8 @@ def _keys_in(n: Any, axes: Block) -> list[str]:
     if not isinstance(n, str) or "${" in n:
         return []
     names = [name for name in names_in(n) if name not in dimensions(1)]
-    for name in (name for name in names if name not in axes):
+    if unset := [name for name in names if name not in axes]:
+        name = unset[0]
         last = {key.rpartition(".")[2]: key for key in axes}
         close = difflib.get_close_matches(name.rpartition(".")[2], last, n=1)
         if not (close or "." in name or _parse_ladder(n)):

@@ -133,7 +133,9 @@ class Curve:
         """Return an error message if its finished cells lack a metric that the sweep goes by."""
         done = [cell for cell in self.cells if cell.id in results] if self.metrics else []
         done = [cell for cell in done if not results[cell.id].get(DIVERGED)]
-        for key, metric in self.metrics.items() if len(done) >= min(2, len(self.cells)) else ():
+        if len(done) < min(2, len(self.cells)):
+            return None
+        for key, metric in self.metrics.items():
             if all(number(results, cell, metric) is None for cell in done):
                 names = ", ".join(x for x in results[done[0].id] if not x.startswith(TUNED_PREFIX))
                 return f"{key}={metric} is not reported by {done[0].method}.\nUse one of {names}."

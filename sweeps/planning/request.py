@@ -14,7 +14,7 @@ from hierfeat.cells.config.overrides import (
     Span,
     parse_overrides,
     read_span,
-    refuse_hydra_habits,
+    refuse_hydra_key,
 )
 from hierfeat.cells.options.arithmetic import split_arguments
 from hierfeat.cells.options.catalogue import CHOICES, GROUPS
@@ -76,7 +76,7 @@ def _block(
     block = {k: typed.get(k) or _axis(k, value, options) for k, value in written.items()} | typed
     # A grid's own keys go first, as `d: ${oc.env:DS}` may turn out to be several values.
     for key in sorted(block, key=lambda key: key not in GRID_KEYS):
-        refuse_hydra_habits(key)
+        refuse_hydra_key(key)
         values = block[key]
         if any(isinstance(value, str | list | dict) for value in values):
             single = _single_values(block) | launch
@@ -130,7 +130,7 @@ def _split(content: dict[Any, Any], source: str) -> tuple[dict[str, Any], list[d
         )
     blocks = [flatten(block) for block in blocks]
     for block in blocks:
-        for key in filter(is_launch_key, block):
+        if key := next(filter(is_launch_key, block), None):
             raise InputError(f"{key} can't differ between blocks.\nMove it to the top of {source}.")
     return flatten(content), blocks
 

@@ -1,4 +1,4 @@
-"""A job's account of itself: a line of JSON for each event, appended by that job alone."""
+"""A job's log of events: a line of JSON for each event, appended by that job alone."""
 
 import contextlib
 import json
@@ -102,5 +102,5 @@ def append_events(path: Path, entries: Iterable[dict[str, Any]]) -> None:
 
 
 def cause_pattern(cause: str) -> str:
-    """The same for causes that differ only in their numbers."""
+    """Return a key that is equal for causes that differ only in their numbers."""
     return re.sub(r"\d+(\.\d+)?(e[-+]?\d+)?", "#", cause)

@@ -177,7 +177,7 @@ def publish(
     A folder can't be renamed onto one that has files, so only one launcher gets each number.
     """
     number = _number(after[-1]) + 1 if after else 1
-    while _is_debris(folder := store.path / "launches" / f"{number:04}"):
+    while _is_taken_by_other_files(folder := store.path / "launches" / f"{number:04}"):
         number += 1
     path, hidden = (
         folder / f"x{uuid.uuid4().hex[:11]}",
@@ -205,6 +205,6 @@ def publish(
     return Launch(path, settings)
 
 
-def _is_debris(folder: Path) -> bool:
+def _is_taken_by_other_files(folder: Path) -> bool:
     """Whether this number is taken by something that is no launch."""
     return folder.exists() and not any(folder.rglob("launch.json"))

@@ -42,9 +42,9 @@ class Plan:
 
 
 def make_plan(sweep: Sweep, on_damage: OnDamage, ended: Collection[Path] = ()) -> Plan:
-    """Launches that are known to have `ended` are not read again."""
+    """Find what is done, queued and left to run. The `ended` launches are not read."""
     paths = launch_paths(sweep.store)
-    launches = read_launches([path for path in paths if path not in ended], on_damage)
+    launches = read_launches(paths, on_damage, ended)
     # Read the jobs first and the records second, so that a cell that finishes meanwhile is seen.
     on_slurm = isinstance(sweep.cluster, SlurmCluster)
     jobs = survey(launches) if on_slurm else survey_or_guess(launches, on_damage)
@@ -109,7 +109,9 @@ def headline(sweep: Sweep, plan: Plan) -> str:
     skipped = total - len(plan.results) - queued - to_run
     bound = "up to " if any(curve.rule for curve in plan.work) else ""
     parts = [f"{len(plan.results):,} done"]
-    parts += [f"{skipped:,} skipped past the threshold"] * bool(skipped)
-    parts += [f"{queued:,} already queued or running"] * bool(queued)
-    more = " More will refine the crossings." * bool(assigned_cells(plan.work) - counted)
+    if skipped:
+        parts.append(f"{skipped:,} skipped past the threshold")
+    if queued:
+        parts.append(f"{queued:,} already queued or running")
+    more = " More will refine the crossings." if assigned_cells(plan.work) - counted else ""
     return f"{plural(total, 'cell')}: {', '.join(parts)}, {bound}{to_run:,} to run.{more}"

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,9 +68,14 @@ def reporting_damage(path: Path, on_damage: OnDamage) -> Iterator[None]:
         on_damage(StoreError(f"{path} is damaged ({error}), and is ignored."))
 
 
-def read_launches(paths: Sequence[Path], on_damage: OnDamage) -> list[Launch]:
+def read_launches(
+    paths: Sequence[Path], on_damage: OnDamage, ended: Collection[Path] = ()
+) -> list[Launch]:
+    """Launches that are known to have `ended` are not read again."""
     launches = []
     for path in paths:
+        if path in ended:
+            continue
         with reporting_damage(path / "launch.json", on_damage):
             launches.append(Launch.read(path))
     return launches
@@ -206,7 +211,7 @@ def cancel(launches: Sequence[Launch]) -> list[Job]:
             launch.halt(launch.halted() or CANCELLED)
     deadline, pause = time.monotonic() + CANCEL_SECONDS, 1.0
     while left and time.monotonic() < deadline:
-        # Again and again, as a job that was being requeued comes back.
+        # Repeat it, as a job that was being requeued comes back.
         on_slurm = [job for job in left if job.slurm_id]
         for cluster in {job.launch.settings.clusters for job in on_slurm}:
             ids = [str(job.slurm_id) for job in on_slurm if job.launch.settings.clusters == cluster]

@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.keys import LAUNCH_KEYS
-from hierfeat.cells.config.overrides import argument_table, refuse_hydra_habits
+from hierfeat.cells.config.overrides import argument_table, refuse_hydra_key
 from hierfeat.cells.experiments.calling import AXES
 from hierfeat.cells.experiments.function_cells import Function
 from hierfeat.cells.host.process import importing_from
@@ -112,8 +112,8 @@ class Composer:
                 config, taken = self._merge(point, builder)
                 applied |= {key: found or applied.get(key, False) for key, found in taken.items()}
                 configs.append(config)
-            for key in (key for key, found in applied.items() if not found):
-                raise _unknown(key, configs, builder)
+            if unknown := [key for key, found in applied.items() if not found]:
+                raise _unknown(unknown[0], configs, builder)
         return configs
 
     def _merge(
@@ -190,7 +190,7 @@ def _dotted(config: Config, prefix: str = "") -> Iterator[str]:
 
 
 def _unknown(key: str, configs: Sequence[Config], builder: CellBuilder) -> InputError:
-    refuse_hydra_habits(key)
+    refuse_hydra_key(key)
     known = {name for config in configs for name in _dotted(config)} | set(LAUNCH_KEYS)
     functions = sorted({config["function"] for config in configs if config.get("function")})
     if key.startswith("args.") and not functions:

@@ -169,7 +169,7 @@ def spell(value: Any) -> str:
     return "null" if value is None else repr(value)
 
 
-def refuse_hydra_habits(key: str) -> None:
+def refuse_hydra_key(key: str) -> None:
     """Say what to type in place of a key that other Hydra apps take."""
     group = re.split("[./]", key)[0]
     if group == "experiment":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from hierfeat.cells.cell import SOURCE_KEY, file_digest, instantiate
+from hierfeat.cells.cell import SOURCE_KEY, file_digest, instantiate, is_built_in
 from hierfeat.cells.code.modules import Modules, import_afresh, version
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
 from hierfeat.cells.options.formulas import make_option
@@ -35,7 +35,7 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
         raise InputError(f"the {group} option has no _target_.\nName its class in its YAML file.")
     values = dict(given)
     target, schema_name = values.pop("_target_"), values.pop("_schema_", None)
-    ours = target.startswith("hierfeat.")
+    ours = is_built_in(target)
     modules = {} if ours else once(require_module, f"{group}._target_", target)
     option = schema = None
     formulas: dict[str, str] = {}
@@ -43,14 +43,14 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
         kind = _import(f"{group}._schema_", schema_name)
         names = {item.name for item in fields(kind)}
         # A user's subclass of one of our options may add keys of its own.
-        for key in values.keys() - names if ours else ():
-            raise unknown_key(f"{group}.{key}", [f"{group}.{name}" for name in names])
+        if ours and (unknown := values.keys() - names):
+            raise unknown_key(f"{group}.{min(unknown)}", [f"{group}.{name}" for name in names])
         schema, formulas = make_option(kind, {k: v for k, v in values.items() if k in names}, d)
         option, values = schema, values | asdict(schema)
         omitted = [item for item in later_keys(kind).items() if item[0] not in formulas]
         values = {key: value for key, value in values.items() if (key, value) not in omitted}
     # A schema of the user's own is there so that planning needn't import their class.
-    if not schema_name or (not ours and schema_name.startswith("hierfeat.")):
+    if not schema_name or (not ours and is_built_in(schema_name)):
         try:
             kind, modules = (
                 (pkgutil.resolve_name(target), {}) if ours else once(import_afresh, target)
@@ -72,7 +72,8 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
     files = _digests(group, getattr(schema, "files", []) if reads else [])
     digests = [version(target.rpartition(".")[0], modules)] if modules else []
     code = {}
-    for key, name in option.named_code().items() if isinstance(option, Trainer) else ():
+    named = option.named_code() if isinstance(option, Trainer) else {}
+    for key, name in named.items():
         code[name], used = once(_import_named, key, name)
         modules = modules | used
         digests += [version(name.rpartition(".")[0], used)] if used else []
@@ -87,7 +88,7 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
 
 def is_library(name: str) -> bool:
     """Whether it names torch's code or ours, which is no part of a cell's ID."""
-    return name.startswith(("torch.", "hierfeat."))
+    return name.startswith("torch.") or is_built_in(name)
 
 
 def _import_named(key: str, name: str) -> tuple[Any, Modules]:

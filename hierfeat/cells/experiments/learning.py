@@ -49,8 +49,7 @@ def load_libraries(cell: Cell) -> None:
 def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
     """Instantiate a cell's classes. `options` go to the Problem."""
     for path, digest in cell.files.items():
-        if file_digest(path) != digest:
-            raise InputError(f"{path} has changed since the launch. Launch the sweep again.")
+        _check_unchanged(path, digest)
     config = cell.evaluated()
     parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
     trainer = parts.pop("trainer")
@@ -101,11 +100,18 @@ def _test(problem: Problem, fit: Fit) -> dict[str, float]:
 
 
 def _check_rows(problem: Problem, config: Mapping[str, Any]) -> None:
-    """A stored cell has only the start of its data file's digest."""
+    """Check the data file of a stored cell, which has no `Cell.files`."""
     if type(data := problem.data) is File:
         _ = data.examples  # which says if it can't be read
-        if file_digest(data.files[0])[:12] not in config["data"][SOURCE_KEY]:
-            raise InputError(f"{data.path} has changed since this run.\nPut it back.")
+        _check_unchanged(data.files[0], config["data"][SOURCE_KEY])
+
+
+def _check_unchanged(path: str, digests: str) -> None:
+    """`digests` holds the file's digest, or the start of it that is part of a cell's ID."""
+    if file_digest(path)[:12] not in digests:
+        raise InputError(
+            f"{path} has changed since this cell was planned.\nPut it back, or sweep again."
+        )
 
 
 def _plain(value: Any) -> Any:
@@ -139,7 +145,8 @@ def restore(
     formulas = [k for k, v in record.settings().items() if isinstance(v, str) and is_arithmetic(v)]
     values = {key: record.tuned[key] for key in formulas if key in record.tuned}
     problem, trainer = build(Cell(record.config, values=values))
-    for name in trainer.named_code().values() if isinstance(trainer, Trainer) else ():
+    named = trainer.named_code() if isinstance(trainer, Trainer) else {}
+    for name in named.values():
         root = name.rpartition(".")[0]
         found = {} if is_library(name) else find_modules(root)
         if root in found and found[root][1][:12] not in record.config["trainer"][SOURCE_KEY]:

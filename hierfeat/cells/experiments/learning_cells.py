@@ -45,8 +45,8 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     parts = {group: once(check_component, group, config[group], d, once) for group in GROUPS}
     names = [item.name for item in fields(CellKeys)]
     known = {*names, "n", "choices", *GROUPS}
-    for key in config.keys() - known:
-        raise unknown_key(key, known | {"store", "device", "cluster"})
+    if unknown := config.keys() - known:
+        raise unknown_key(min(unknown), known | {"store", "device", "cluster"})
     d = CellKeys(d=config["d"], seed=config["seed"]).d
     top, formulas = make_option(
         CellKeys, {name: config[name] for name in names if name in config}, d

@@ -1,1 +1,1 @@
-"""The machine and the process: cores, memory, GPUs and the commands of SLURM."""
+"""The machine and the process: cores, memory, GPUs and global settings."""

@@ -10,7 +10,7 @@ IMPORT_SEED = 2**32 - 1
 
 
 class Generator(NamedTuple):
-    """Each function is passed the module."""
+    """How to use one library's generator. Each function takes the library's module."""
 
     seed: Callable[[Any, int], Any]
     get: Callable[[Any], Any]
@@ -42,7 +42,7 @@ def _imported() -> dict[str, tuple[Generator, Any]]:
 
 
 def seed_generators(seed: int) -> None:
-    """Seed those that have been imported."""
+    """Seed the generator of each library that has been imported."""
     for generator, module in _imported().values():
         generator.seed(module, seed)
 
@@ -62,7 +62,7 @@ def generator_states() -> dict[str, Any]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed them for a while, and then let the caller's sequences go on."""
+    """Seed the generators within the block, and restore their states afterwards."""
     before = [(x, module, x.get(module)) for x, module in _imported().values()]
     seed_generators(seed)
     try:

@@ -29,12 +29,12 @@ def reuse_freed_memory() -> None:
 
 
 def collect_garbage_rarely() -> None:
-    """Plans and records are many small objects without cycles, which the collector only rereads."""
+    """Run the collector less often: plans and records are many small objects without cycles."""
     gc.set_threshold(100_000)
 
 
 def leave_signals_to_parent() -> None:
-    """Shrug off the signals that SLURM sends to a job's every process, and end with the parent.
+    """Ignore the signals that SLURM sends to a job's every process, and end with the parent.
 
     This process's own children get the usual behaviour, so that it can terminate them.
     """

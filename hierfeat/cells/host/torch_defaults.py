@@ -77,7 +77,7 @@ def _read(setting: _Setting) -> str:
 
 
 def current() -> dict[str, str]:
-    """Those that aren't as torch starts."""
+    """Return the settings that differ from torch's defaults."""
     settings = _settings(sys.modules["torch"]) if "torch" in sys.modules else {}
     values = {name: _read(setting) for name, setting in settings.items()}
     return {name: value for name, value in values.items() if value != settings[name].initial}
@@ -103,7 +103,7 @@ def apply(values: Mapping[str, str]) -> None:
 
 @contextlib.contextmanager
 def initial() -> Iterator[None]:
-    """Have torch as a new process has it, for a while."""
+    """Put torch's settings at their defaults within the block."""
     before = current()
     try:
         apply(differences({}, before))

@@ -100,9 +100,9 @@ def check_arguments(function: Callable[..., Any], values: Mapping[str, Any], pre
     """Raise InputError for an unknown key, a missing one, or a value of the wrong type."""
     parameters = parameters_of(function).values()
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        for name in values.keys() - named:
-            raise unknown_key(prefix + name, [prefix + known for known in named])
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if not takes_any and (unknown := values.keys() - named):
+        raise unknown_key(prefix + min(unknown), [prefix + known for known in named])
     for name, parameter in named.items():
         if name not in values:
             if parameter.default is parameter.empty:
@@ -154,8 +154,8 @@ def given_arguments(
     supplied: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Return the checked keywords for a call: the user's, at this d, and those that we supply."""
-    for name in given.keys() & supplied.keys():
-        raise InputError(f"{prefix}{name} is passed by hierfeat.\nRemove it.")
+    if both := given.keys() & supplied.keys():
+        raise InputError(f"{prefix}{min(both)} is passed by hierfeat.\nRemove it.")
     values = {**given, **read_words(function, given, prefix)}
     values |= evaluate_arguments(function, values, prefix, d)
     defaults = {name: getattr(parameters_of(function).get(name), "default", 0) for name in supplied}

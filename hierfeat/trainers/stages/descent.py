@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hierfeat import networks
+from hierfeat.cells.cell import is_built_in
 from hierfeat.cells.host.generators import seeded
 from hierfeat.cells.options import FRACTION, setting, whole
 from hierfeat.errors import DivergenceError, InputError
@@ -54,7 +55,7 @@ class DescentTrainer(OptimizingTrainer):
 
     def try_out(self, problem: Problem) -> Trial | None:
         code = self.named_code()
-        subclassed = not self.build.__module__.startswith("hierfeat.")
+        subclassed = not is_built_in(self.build.__module__)
         if not (code or subclassed or self.optimizer_args):
             return None
         name = f"trainer.model={code['trainer.model']}" if "trainer.model" in code else "the model"

@@ -45,7 +45,10 @@ class Stepper:
 
         loss = closure()
         for each, with_closure in zip(self.optimizers, self._with_closure, strict=True):
-            each.step(*[closure] * with_closure)  # type: ignore[arg-type]
+            if with_closure:
+                each.step(closure)  # type: ignore[arg-type]
+            else:
+                each.step()
         return loss
 
     def set_mode(self, mode: str) -> None:
@@ -99,7 +102,8 @@ class OptimizingTrainer(Trainer):
         return super().named_code() | own
 
     def stepper(self, network: "torch.nn.Module", problem: Problem) -> Stepper:
-        for key in self.optimizer_args.keys() & set(SHARED_KEYS):
+        if shared := self.optimizer_args.keys() & set(SHARED_KEYS):
+            key = min(shared)
             raise InputError(f"{ARGS}{key} has a key of its own.\nUse trainer.{key}.")
         chosen = {key: getattr(self, key) for key in SHARED_KEYS if getattr(self, key) != "auto"}
         plain = [(value, 1.0) for value in trained_parameters(network).values()]

@@ -25,8 +25,8 @@ def check_chain(setup: Setup, one_sample: bool) -> None:
         "activation=auto or relu": relu or isinstance(setup.activation, Matched),
         "trainer.batch_size=1 where a batch is used again": one_sample,
     }
-    for need in (need for need, met in needs.items() if not met):
-        raise InputError(f"trainer.simulate=chain needs {need}.\nUse that, or simulate=full.")
+    if unmet := [need for need, met in needs.items() if not met]:
+        raise InputError(f"trainer.simulate=chain needs {unmet[0]}.\nUse that, or simulate=full.")
 
 
 def run_chain(problem: Problem, chain: Chain, typical: bool, ns: Sequence[int]) -> Iterator[Fit]:
