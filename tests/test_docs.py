@@ -50,6 +50,7 @@ def test_the_readmes_function_is_the_example():
     assert blocks("README.md", "python") == [(ROOT / "examples/least_squares.py").read_text()]
 
 
+@pytest.mark.slow
 def test_the_guide_to_functions(tmp_path):
     module, script = blocks("docs/functions.md", "python")
     (tmp_path / "mine.py").write_text(module)
@@ -68,12 +69,14 @@ def test_the_guide_to_loading_a_run(tmp_path):
     assert float(again) == pytest.approx(float(recorded), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_python_example(tmp_path):
     (code,) = blocks("docs/method.md", "python")
     (tmp_path / "example.py").write_text(code)
     assert float(re.search(r"'test_mse': ([\d.]+)", shell("python example.py", tmp_path))[1]) < 0.3
 
 
+@pytest.mark.slow
 def test_the_guide_to_adding_parts_works_from_outside_the_package(tmp_path):
     guide = (ROOT / "docs/extending.md").read_text()
     for name, text in re.findall(r"^`(mine/.*?)`:\n\n```\w+\n(.*?)^```", guide, re.M | re.S):

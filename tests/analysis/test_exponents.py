@@ -11,7 +11,6 @@ from hierfeat.analysis import compare, fit
 from hierfeat.analysis.estimation.noise import _median_variance
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_of_k.py"))
-QUICK = ["largest d censored"]
 
 
 def fit_one(table, threshold=0.3):
@@ -19,10 +18,8 @@ def fit_one(table, threshold=0.3):
     return result
 
 
-@pytest.mark.parametrize(
-    "name",
-    [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in simulation["DESIGNS"]],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", simulation["DESIGNS"])
 def test_the_interval_covers_a_known_k(name):
     coverage, bias, _ = simulation["score_k"](simulation["DESIGNS"][name], sweeps=1000, seed=0)
     assert 0.90 <= coverage <= 0.99

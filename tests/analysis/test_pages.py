@@ -228,6 +228,7 @@ def test_histories_are_coloured_by_the_key_that_was_swept(histories):
         draw_histories(histories, "rate")
 
 
+@pytest.mark.slow
 def test_histories_are_saved_as_files(histories, command, tmp_path):
     options = [
         "--metric",

@@ -16,8 +16,6 @@ from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.keys import later_keys
 from hierfeat.problems.setup import CellKeys
-from hierfeat.sweeps.planning.request import named_sweeps
-from hierfeat.sweeps.sweep import sweep_cells
 from hierfeat.targets.links import parse_link
 
 COMPOSER = Composer()
@@ -61,13 +59,6 @@ def test_each_class_has_an_option_with_its_python_defaults(group):
         matches[name] = matches.get(name, False) or omitted | config == defaults
     assert all(matches.values()), matches
     assert vars(CellKeys()).items() <= (later_keys(CellKeys) | cell().config).items()
-
-
-@pytest.mark.parametrize(
-    "name", [x if x == "demo" else pytest.param(x, marks=pytest.mark.slow) for x in named_sweeps()]
-)
-def test_every_named_sweep_is_valid(name):
-    assert len(sweep_cells(name)) > 1
 
 
 def test_identity_is_the_resolved_science():

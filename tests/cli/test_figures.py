@@ -23,6 +23,7 @@ def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path)
     assert crossings in (DOCS / "results.md").read_text()
 
 
+@pytest.mark.slow
 def test_another_threshold_gives_the_predicted_ntk_another_exponent(tmp_path, monkeypatch):
     monkeypatch.setattr("hierfeat.cli.figures.save_figure", lambda *_: [])
     source = ["--from", str(DOCS / "figures/results.csv"), "-o", str(tmp_path)]

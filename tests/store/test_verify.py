@@ -55,6 +55,7 @@ def test_it_runs_the_stored_code_with_todays_data_from_any_folder(project, monke
     assert "status 3 after printing: bye" in printed
 
 
+@pytest.mark.slow
 def test_a_built_in_cell_from_a_shared_pass_with_formulas_and_a_validation_set(project, cell):
     settings = "d=4 n_test=512 target.power=2 network.m1=4*d noise=1/d validation=0.25"
     list(run_curve([cell(f"{settings} n={n}") for n in (64, 128)], Store("results"), "cpu"))

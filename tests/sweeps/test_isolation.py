@@ -57,6 +57,7 @@ def test_tf32_is_switched_off_before_each_cell_and_recorded(tmp_path):
         assert next(records).provenance["tf32"] is False
 
 
+@pytest.mark.slow
 def test_edits_to_hierfeat_itself_are_recorded_and_fit_says_when_they_are_mixed(lab, monkeypatch):
     monkeypatch.delenv("HIERFEAT_CHANGES")
     source = shutil.copytree(Path(hierfeat.__file__).parent, lab.path / "hierfeat")

@@ -143,6 +143,7 @@ def test_workers_end_with_a_killed_launcher(lab):
     lab.wait_for(lambda: gone(lab.calls()[0]["pid"]) and lab.counts() == {"lost": 1})
 
 
+@pytest.mark.slow
 def test_two_launchers_run_each_cell_once(lab):
     grid = ("sweep", *lab.SCRIPTED, "d=8", "n=10,20", "seed=range(10)", "cluster.workers=1")
     for launcher in [lab.start(*grid), lab.start(*grid)]:

@@ -42,6 +42,7 @@ def test_the_global_generators_start_from_the_cells_seed(lab, write):
     assert len({teacher, *(metrics["numpy"] for metrics in found.values())}) == 5
 
 
+@pytest.mark.slow
 def test_a_torch_that_is_imported_late_is_seeded_and_gets_its_defaults_back(lab, write):
     write(
         "mine.py",

@@ -94,11 +94,18 @@ def test_rungs_above_the_stop_cannot_move_it(values, more):
         assert rule.rungs_needed(values[:stop] + more) == stop
 
 
-@pytest.mark.parametrize("name", named_sweeps())
-def test_named_sweeps_are_valid_and_listed(name, capsys):
-    assert sweep_cells(name)
+@pytest.mark.parametrize(
+    "name", [x if x == "demo" else pytest.param(x, marks=pytest.mark.slow) for x in named_sweeps()]
+)
+def test_every_named_sweep_is_valid(name):
+    assert len(sweep_cells(name)) > 1
+
+
+def test_every_named_sweep_is_listed(capsys):
     assert main(["sweep", "--list"]) == 0
-    assert named_sweeps()[name] and named_sweeps()[name] in capsys.readouterr().out
+    listed = capsys.readouterr().out
+    for name, summary in named_sweeps().items():
+        assert summary and summary in listed, name
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def test_it_warns_of_the_grids_edge_and_of_choosing_on_the_fitted_metric(capsys)
         assert "grid's edge, its smallest value" in text
 
 
+@pytest.mark.slow
 def test_a_built_in_trainer_is_tuned_on_samples_that_count_in_n(cell):
     tune = {"over": "trainer.ridge", "by": "validation_mse"}
     small = {"trainer": "ntk", "d": 4, "n_test": 512, "target.power": 2}
@@ -62,6 +63,7 @@ def test_refining_bisects_a_sharp_transition():
     assert list(table["n"]) == [16, 256, 512, 1024, 4096, 65536]
 
 
+@pytest.mark.slow
 def test_a_formula_is_one_setting_at_every_d():
     cells = sweep_cells(None, ["d=4,8", "network.m1=4*d", "noise=0.8/d"])
     assert [cell.values for cell in cells] == [

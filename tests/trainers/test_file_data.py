@@ -209,6 +209,7 @@ def test_two_classes_give_an_error_rate(tmp_path, run, names):
     assert result["error_rate"] < 0.03
 
 
+@pytest.mark.slow
 def test_measure_stops_where_the_file_ends(saved, cli):
     x = np.random.default_rng(0).standard_normal((400, 64))
     keys = [word for word in saved(x).split() if word.startswith("data.")]
@@ -233,6 +234,7 @@ def test_a_rare_class_may_be_absent_from_the_test_rows(saved, run):
     assert run(f"{saved(y=y)} trainer=ntk")["error_rate"] < 0.05
 
 
+@pytest.mark.slow
 def test_verify_finds_the_file_from_another_folder_and_sees_an_edit(saved, cli, tmp_path):
     saved()
     assert cli("run", "target=labels", "data.path=data.npz", "trainer=ntk", "d=6", "n=50").stdout

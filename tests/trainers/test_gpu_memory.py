@@ -35,6 +35,7 @@ def test_an_infinite_width_cell_stays_within_its_estimate(cell, dtype):
     assert chosen.memory / 4 < gpu.peak < chosen.memory
 
 
+@pytest.mark.slow
 def test_a_gpu_holds_little_more_than_half_of_a_factor():
     n = 6000
     with Weighing() as gpu:

@@ -149,6 +149,7 @@ def test_it_is_linearized_at_the_weights_where_training_starts(cell):
     torch.testing.assert_close(*starts, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gigabytes", [0.016, 0.005])
 def test_a_small_budget_holds_few_gradients_and_gives_the_same(
     run, monkeypatch, threads, gigabytes
@@ -220,6 +221,7 @@ def test_a_module_that_is_no_function_of_one_input_is_warned_of(cell, caplog, na
     assert text in caplog.text
 
 
+@pytest.mark.slow
 def test_the_commands_keep_load_and_notice_an_edit(cli, tmp_path, monkeypatch):
     mine = Path(shutil.copy(own_code.__file__, tmp_path / "their_net.py"))
     keys = [*TASK.split(), "trainer.model=their_net.Net", "trainer.model_args.width=2*d"]

@@ -18,10 +18,10 @@ TRANSFER = "target.power=2 network.m2=inf trainer.n1=65536 trainer.n2=4096"
     [
         ("trainer=layerwise d=8 n=4096", 0.089),
         ("trainer=random_features d=8 n=4096", 0.167),
-        ("trainer=layerwise d=16 n=32768", 0.211),
-        ("trainer=random_features d=16 n=32768", 0.861),
-        ("trainer=layerwise d=16 n=65536", 0.162),
-        ("trainer=random_features d=16 n=65536", 0.848),
+        pytest.param("trainer=layerwise d=16 n=32768", 0.211, marks=slow),
+        pytest.param("trainer=random_features d=16 n=32768", 0.861, marks=slow),
+        pytest.param("trainer=layerwise d=16 n=65536", 0.162, marks=slow),
+        pytest.param("trainer=random_features d=16 n=65536", 0.848, marks=slow),
         *(
             (
                 f"{TRANSFER} trainer.transfer_power={p}",
@@ -43,7 +43,7 @@ def test_mean_test_error(run, overrides, expected):
     ("d", "n1", "n2", "low", "high"),
     [
         (8, 512, 512, 0.23, 0.30),
-        (8, 2048, 2048, 0.023, 0.030),
+        pytest.param(8, 2048, 2048, 0.023, 0.030, marks=slow),
         pytest.param(16, 8192, 8192, 0.10, 0.12, marks=slow),
         pytest.param(32, 2**18, 4096, 0.14, 0.17, marks=slow),
     ],

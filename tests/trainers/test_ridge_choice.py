@@ -30,6 +30,7 @@ def error(problem, trainer, n):
     return prediction_errors(model, *problem.test_set(problem.function))["test_mse"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("overrides", "key", "values"),

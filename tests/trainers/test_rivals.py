@@ -105,7 +105,7 @@ def test_spectral_finds_the_features_beyond_the_dense_limit(run):
     assert run("trainer=spectral d=36 n=32*D target.power=2")["subspace_overlap"] > 0.9
 
 
-@pytest.mark.parametrize("d", [8, 16, pytest.param(24, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("d", [8, *(pytest.param(d, marks=pytest.mark.slow) for d in (16, 24))])
 def test_refined_is_exact_from_4rd_samples_in_nine_runs_of_ten(run, d):
     errors = [
         run(f"trainer=refined d={d} n=12*D target.power={p} target.features={f} seed={seed}")[

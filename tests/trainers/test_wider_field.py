@@ -22,6 +22,7 @@ def gradient(function, at):
     return torch.autograd.grad(function(at := at.clone().requires_grad_()), at)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "method"),
     [
