@@ -245,6 +245,7 @@ def test_nothing_but_failure_or_divergence_ends_it(value, reason, tuned):
     assert len(runs) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [50, 3000, 30_000])
 @pytest.mark.parametrize("tuned", [{}, {"lr": Interval(0.01, 1)}])
 def test_the_budget_is_kept(budget, tuned):

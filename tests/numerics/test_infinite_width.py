@@ -111,17 +111,14 @@ def test_the_chosen_ridge_is_nearly_the_best_of_all(kernel, noise):
     assert error(None) < 1e-4 + 2 * min(map(error, np.logspace(-7, 5, 13)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer", "options"),
     [
         (Layerwise, {}),
         (Layerwise, {"data": Gaussian(), "target": PowerSum(power=2), "m2": 200}),
         (lambda **keys: Layerwise(feature_steps=2, transfer_power=2, **keys), {}),
-        pytest.param(
-            RandomFeatures,
-            {"activation": Pair(sigma1="relu", sigma2="relu"), "m2": 100},
-            marks=pytest.mark.slow,
-        ),
+        (RandomFeatures, {"activation": Pair(sigma1="relu", sigma2="relu"), "m2": 100}),
         (RandomFeatures, {}),
     ],
 )
@@ -182,6 +179,7 @@ def test_multiplying_by_q2_in_the_gegenbauer_basis():
     torch.testing.assert_close(gegenbauer_series(times_q2(c, 7), t, 7), product)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sigma1", "ridge"), [("smooth_abs", 0.0), ("relu", 0.01)])
 def test_random_features_predicted_error_is_that_of_runs(sigma1, ridge):
     def mean_error(trainer, seeds):

@@ -33,6 +33,7 @@ def test_least_squares_has_an_exponent_of_one(lab):
     assert not any(word in header for word in ("target", "network", "trainer", "n_test"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "metric", "grid", "exact"),
     [

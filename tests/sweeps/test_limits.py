@@ -98,6 +98,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_input_past_a_limit_is_refused_quickly_and_in_little_memory(lab, monkeypatch, name):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -48,6 +48,7 @@ def chain_overlaps(chain, start):
     return [chain.advance(start, chain.draws(rng, STEPS)) for _ in range(RUNS)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", CASES)
 def test_the_overlap_has_the_full_runs_law(cell, keys):
     problem, trainer = built(cell, f"{CHAIN} {keys}")
@@ -58,6 +59,7 @@ def test_the_overlap_has_the_full_runs_law(cell, keys):
     assert stats.ks_2samp(chain_overlaps(wrong, 0.5), full).pvalue < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [f"{CASES[1]} trainer.start=typical", CASES[3]])
 def test_a_cells_metrics_have_the_full_runs_law(cell, keys):
     def metrics(simulate, seeds):

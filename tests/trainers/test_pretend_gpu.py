@@ -54,6 +54,7 @@ def test_every_trainer_gives_the_cpus_result(run, overrides):
     assert found == pytest.approx(outcome(run, overrides, "float32", "cpu"), rel=0.01, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overrides", OTHERS)
 def test_every_other_option_gives_the_cpus_result(cell, overrides):
     def train(device):

@@ -61,6 +61,7 @@ def test_it_is_nearly_as_good_as_the_best_fixed_ridge(cell, overrides, key, valu
     assert automatic < 1.25 * min(fixed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
