@@ -192,3 +192,18 @@ def test_the_built_in_options_keep_the_first_releases_ids():
         assert ("revision" in cell.config) == (cell.config["choices"]["data"] != "sphere"), entry
         unrevised = {key: value for key, value in cell.config.items() if key != "revision"}
         assert Cell(unrevised).id == entry["id"], entry
+
+
+def test_a_stored_measurement_exports_and_fits_as_it_did(cli, tmp_path):
+    shutil.unpack_archive(DATA / "store_format_1_measured.tar.gz", tmp_path / "results")
+    rows = list(csv.DictReader(cli("export", "results").stdout.splitlines()))
+    roles = Counter(row["measure.role"] for row in rows)
+    assert roles == {"pilot args.lr": 275, "chosen args.lr": 317 - 275}
+    (found,) = fit(tmp_path / "results", "score", 2, on_note=print)
+    assert (found.k, found.k_low, found.k_high) == pytest.approx(
+        [
+            2.0004391,
+            1.9694287,
+            2.0315651,
+        ]
+    )
