@@ -64,7 +64,7 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
         cautions.append("every seed has one n only, and a curve needs one seed at several n.")
     if line is None:
         has_beta = len(points) < MINIMUM_D and not curves.binary and len(np.unique(curves.n)) > 2
-        beta = f" At one {curves.symbol}, `fit --beta` gives the exponent in n." * has_beta
+        beta = f" At one {curves.symbol}, `fit --beta` gives the exponent in n." if has_beta else ""
         cautions.append(
             f"no k: it needs {MINIMUM_D} {curves.symbol} that cross the threshold, and has "
             f"{len(usable)}.{beta}{RUN_NEXT}{'; '.join(next_cells(curves, points))}"

@@ -49,7 +49,7 @@ def add_fit_options(parser: Parser, *, required: bool) -> None:
     add("--axis", metavar="COLUMN", help="fit n* against this column, at fixed d")
     add("--predict", nargs="+", type=float, default=[], metavar="D", help="extrapolate n* to D")
     for axis in ("d", "n", "seed"):
-        more = ", or arithmetic such as 'alpha*d'" * (axis == "n")
+        more = ", or arithmetic such as 'alpha*d'" if axis == "n" else ""
         add(f"--{axis}-column", metavar="COLUMN", help=f"the column that holds {axis}{more}")
     add("--last", metavar="COLUMN", help="take each run's row with the largest value of this")
     add("--name-pattern", metavar="PATTERN", help="settings in file names, as in 'run_d{d}.csv'")
@@ -124,10 +124,10 @@ def _draw(
 ) -> list[Path]:
     from hierfeat.analysis.output.figures import make_figures
     from hierfeat.analysis.output.histories import history_figure, read_histories
-    from hierfeat.analysis.output.layout import save_figure
+    from hierfeat.analysis.output.layout import FORMATS, save_figure
     from hierfeat.analysis.output.pages import print_style, read_page, without_matplotlibrc
 
-    folder, formats = Path(options.figures), ["pdf", "png", *["svg"] * options.svg]
+    folder, formats = Path(options.figures), FORMATS if options.svg else FORMATS[:2]
     runs = read_histories(stores_of(options.source), wanted_values("--where", options.where))
     with without_matplotlibrc(), print_style(read_page(options.width, labels, options.style)):
         histories = history_figure(runs, options.colour_by)

@@ -42,7 +42,9 @@ def main(argv: list[str]) -> int:
             print(f"{label} id={record.id}\n  can't be checked: {verdict.obstacle}", flush=True)
         elif verdict.differences:
             differing += 1
-            remark = " (by your present code, as the store has no copy)" * (not verdict.same_code)
+            remark = (
+                "" if verdict.same_code else " (by your present code, as the store has no copy)"
+            )
             lines = [f"{label} id={record.id}{remark}", *verdict.differences]
             print("\n  ".join(lines), flush=True)
     checked = plural(len(chosen) - unchecked, "cell")

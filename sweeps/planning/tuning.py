@@ -42,7 +42,7 @@ class Tuning(Option):
                 "tuning needs both tune.over and tune.by.\n"
                 "Write it as in tune.over=trainer.lr tune.by=validation_mse."
             )
-        for key in {"d", "n", "seed"} & set(self.over):
+        if key := next((x for x in self.over if x in ("d", "n", "seed")), None):
             raise InputError(f"tune.over={key} would pick the luckiest run.\nTune another key.")
         if self.by and self.rising is None:
             object.__setattr__(self, "rising", bool(direction(self.by)))

@@ -88,7 +88,7 @@ def _metrics(returned: Mapping[Any, Any], cell: Cell) -> dict[str, float]:
     metrics, diverged = {}, False
     for name, value in returned.items():
         if (number := _number(value) if isinstance(name, str) else None) is None:
-            what = reprlib.repr(value) + f" as {name!r}" * (name != "value")
+            what = reprlib.repr(value) + ("" if name == "value" else f" as {name!r}")
             raise TrainingError(
                 f"{cell.trainer} returned {what}. A result is a number, or a dict of them."
             )
