@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from toy_functions import diverges, rates
+from toy_functions import diverges, other, partly, rates, recovered, saturates, tied, unchecked
 
 from hierfeat import fit, load, sweep
 from hierfeat.analysis.output.figures import make_figures
@@ -30,9 +30,6 @@ def fitted(source, metric, threshold):
 
 
 def test_a_metric_of_unknown_direction_runs_until_it_crosses(capsys):
-    def recovered(d, n):
-        return {"recovered": n >= 4 * d}
-
     table = sweep(recovered, **LADDER, stop={"metric": "recovered", "threshold": 0.5})
     assert set(table.groupby(["d", "seed"])["recovered"].sum()) == {2}
     assert "8 curves stopped where recovered rises to 0.5" in capsys.readouterr().err
@@ -57,9 +54,6 @@ def test_a_guess_never_stops_a_curve_early(metric, values, rungs):
 
 
 def test_equality_counts_as_reached():
-    def saturates(d, n):
-        return {"accuracy": min(1.0, n / (8 * d))}
-
     table = sweep(saturates, **LADDER, stop={"metric": "accuracy", "threshold": 1})
     full = table[table["accuracy"] == 1].groupby(["d", "seed"])["n"]
     assert set(full.size()) == {2}
@@ -85,9 +79,6 @@ def test_divergence_is_a_result(cli, capsys, bad):
 
 
 def test_a_metric_that_stays_finite_is_kept():
-    def partly(d, n):
-        return {"error": d / n, "condition": math.inf}
-
     (found,) = fitted(sweep(partly, **LADDER), "error", 0.5)
     assert found.k == pytest.approx(1)
 
@@ -123,9 +114,6 @@ def test_nobody_is_told_to_widen_into_rates_that_diverge(capsys, apart):
 
 
 def test_a_tie_is_broken_alike_in_the_sweep_and_the_fit():
-    def tied(d, n, lr):
-        return {"error": d / n * {1: 50, 2: 1, 3: 20}[lr], "check": 0.0}
-
     stop = {"metric": "error", "threshold": 0.5}
     table = sweep(tied, **LADDER, args={"lr": [1, 2, 3]}, tune=TUNE, stop=stop)
     (found,) = fitted("results", "error", 0.5)
@@ -137,12 +125,6 @@ def test_a_tie_is_broken_alike_in_the_sweep_and_the_fit():
 @pytest.mark.slow
 @pytest.mark.parametrize("old_format", [False, True])
 def test_a_tuning_applies_only_to_its_own_sweep(old_format):
-    def other(d, n, lr):
-        return {"error": d**2 / n * lr, "check": lr}
-
-    def unchecked(d, n, lr):
-        return {"error": d**2 / n * lr}
-
     sweep(rates, **LADDER, args={"lr": [0.1, 1, 10]}, tune=TUNE)
     for function in (other, unchecked):
         sweep(function, **LADDER, args={"lr": [0.1, 1]})

@@ -1,10 +1,10 @@
 """The table of runs is typed, so nothing that a user names or types is guessed at."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from toy_functions import capital_n, coded, fragile, rises, tuned
 
 from hierfeat import fit, interval, measure, sweep
 from hierfeat.cells.cell import Cell
@@ -31,9 +31,6 @@ def exported(capsys):
 
 
 def test_a_metric_may_be_named_like_an_axis(capsys):
-    def capital_n(d, n, seed):
-        return {"error": d / n, "N": 4 * d, "D": 1, "Seed": 7, "index": 3}
-
     (found,) = measure(capital_n, d=interval(16, 256), metric="error", threshold=0.1)
     assert found.k == pytest.approx(1)
     for source in ("results", exported(capsys)):
@@ -41,9 +38,6 @@ def test_a_metric_may_be_named_like_an_axis(capsys):
 
 
 def test_text_settings_stay_text(capsys):
-    def coded(d, n, code: str):
-        return d ** {"007": 1, "7": 2, "true": 1.5}[code] / n
-
     table = sweep(coded, **GRID, args={"code": ["007", "7", "true"]})
     for source in ("results", table, exported(capsys)):
         found = {x.group["args.code"]: x.k for x in fit(source, "value", 0.1)}
@@ -53,9 +47,6 @@ def test_text_settings_stay_text(capsys):
 
 
 def test_a_users_own_large_seed_is_no_pilot(capsys):
-    def tuned(d, n, seed, lr: float = 0.1):
-        return d / n * np.cosh(np.log(lr * 10))
-
     asked = {"d": GRID["d"], "metric": "value", "threshold": 0.1, "args": {"lr": interval(0.01, 1)}}
     (measured,) = measure(tuned, **asked)
     sweep(tuned, **GRID, seed=[20240101, FIRST_PILOT_SEED], args={"lr": 0.777})
@@ -66,11 +57,6 @@ def test_a_users_own_large_seed_is_no_pilot(capsys):
 
 
 def test_each_run_has_its_state():
-    def fragile(d, n):
-        if n == 4:
-            os._exit(9)
-        return {1: 0.5, 2: np.nan}[n]
-
     sweep(fragile, d=2, n=[1, 2, 3, 4])
     frame = read_stores([Store("results")], print).frame
     assert dict(zip(frame["n"], frame[STATE], strict=True)) == dict(
@@ -94,9 +80,6 @@ def test_values_that_python_takes_as_equal_are_told_apart():
     ("metric", "threshold"), [("spectral_gap", 0.1), ("neg_mean_squared_error", -0.1)]
 )
 def test_measure_and_fit_go_by_the_runs_and_not_the_name(metric, threshold):
-    def rises(d, n, seed):
-        return {"neg_mean_squared_error": -d / n, "spectral_gap": min(1, n / (100 * d))}
-
     (found,) = measure(rises, d=interval(16, 256), metric=metric, threshold=threshold)
     assert found.curves.rising and found.k == pytest.approx(1, abs=0.05)
     for note in Path("results/measurements").iterdir():

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from toy_functions import descent
+from toy_functions import cliff, descent
 
 from hierfeat import InputError, fit, sweep
 from hierfeat.sweeps.sweep import sweep_cells
@@ -56,9 +56,6 @@ def test_a_built_in_trainer_is_tuned_on_samples_that_count_in_n(cell):
 
 
 def test_refining_bisects_a_sharp_transition():
-    def cliff(d, n):
-        return 0.01 if n >= 700 else 1.0
-
     table = sweep(cliff, n=[16, 256, 4096, 65536, 2**20], stop={"threshold": 0.1, "refine": 2})
     assert list(table["n"]) == [16, 256, 512, 1024, 4096, 65536]
 
