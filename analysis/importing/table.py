@@ -43,7 +43,7 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
     table = table.take(rows_where(reader.labels(table, chosen), query.where))
     bookkeeping = trackers.bookkeeping(table.frame)
     states = [name for name in bookkeeping if name not in (*chosen, *uses.by)]
-    unfinished = trackers.unfinished(table.frame, states, on_note)
+    unfinished = trackers.unfinished(table.frame, states, uses.metric_inputs, on_note)
     table = table.with_columns({STATE: table.frame[STATE].mask(unfinished, FAILED)})
     failed, table = table.take(unfinished), table.take(~unfinished)
     if not len(table):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.importing.json_tables import flatten
+from hierfeat.analysis.importing.values import INFINITY, is_infinite
 from hierfeat.analysis.tables.names import SETTING_PREFIX, normal_name
 from hierfeat.messages import OnNote
 from hierfeat.store.labels import as_text
@@ -27,9 +28,21 @@ _EXPORTS = {
     "experiment_tag",
 }
 _STATES = {"state", "status"}
-_UNFINISHED = {"running", "crashed", "failed", "killed", "scheduled", "pending", "preempted"}
-_UNFINISHED |= {"error", "paused"}
-_WORD = re.compile(r"(?!(?:nan|inf|none|true|false)$)[^\W\d]", re.I)
+_DEAD = {"crashed", "failed", "killed", "error"}
+_WAITING = {"running", "scheduled", "pending", "preempted", "paused"}
+_WORD = re.compile(rf"(?!(?:nan|{INFINITY}|none|true|false)$)[^\W\d]", re.I)
+# Quoted text, and the values that Python and JSON print but `literal_eval` doesn't read.
+_TOKEN = re.compile(
+    r"""(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    rf"|(?P<infinite>{INFINITY})|(?P<missing>-?nan|null)|(?P<truth>true|false)|np\.\w+(?=\()",
+    re.I,
+)
+
+
+def _as_literal(token: re.Match[str]) -> str:
+    if token["truth"]:
+        return token[0].title()
+    return {"text": token[0], "infinite": "1e999", "missing": "None"}.get(token.lastgroup or "", "")
 
 
 def expand_dicts(table: pd.DataFrame) -> pd.DataFrame:
@@ -37,7 +50,7 @@ def expand_dicts(table: pd.DataFrame) -> pd.DataFrame:
     for name in ("config", "summary"):
         if name in table and table[name].astype(str).str.startswith("{").all():
             try:
-                texts = (re.sub(r"(?<=: )-?(nan|inf)\b", "None", str(x)) for x in table[name])
+                texts = (_TOKEN.sub(_as_literal, str(x)) for x in table[name])
                 rows = [dict(flatten(ast.literal_eval(text), f"{name}.")) for text in texts]
             except (ValueError, SyntaxError, AttributeError, RecursionError):
                 continue  # it stays a setting
@@ -73,11 +86,18 @@ def length_column(table: pd.DataFrame) -> str | None:
     return next((x for x in ("training_iteration", "summary._step") if x in table), None)
 
 
-def unfinished(table: pd.DataFrame, columns: Collection[str], on_note: OnNote) -> Mask:
-    """A run that crashed reports the last value that it logged, which is not its result."""
+def unfinished(
+    table: pd.DataFrame, columns: Collection[str], metrics: Collection[str], on_note: OnNote
+) -> Mask:
+    """A run that crashed reports the last value that it logged, which is not its result.
+
+    If one of its `metrics` is infinite, it diverged, and that is a result.
+    """
     found = np.zeros(len(table), bool)
     for name in sorted(_STATES & set(columns)):
-        rows = table[name].astype(str).map(normal_name).isin(_UNFINISHED).to_numpy() & ~found
+        state = table[name].astype(str).map(normal_name)
+        diverged = np.any([is_infinite(table[metric]) for metric in metrics], axis=0)
+        rows = (state.isin(_WAITING) | state.isin(_DEAD) & ~diverged).to_numpy() & ~found
         if rows.any():
             on_note(
                 f"runs that didn't finish were left out: {rows.sum()}. "

@@ -13,10 +13,13 @@ import pandas as pd
 from hierfeat.analysis.tables.spelling import marked_text, restore
 from hierfeat.errors import InputError
 from hierfeat.store.labels import Label, as_label, label_order
-from hierfeat.store.table import Floats, Integers
+from hierfeat.store.table import Floats, Integers, Mask
 
 _MISSING = {"", "na", "n/a", "n.a.", "<na>", "null", "none", "nan", "missing", "-", "--", "–", "—"}
-_MISSING |= {"?", ".", "#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#nv", "\\n", "∞", "-∞"}
+_MISSING |= {"?", ".", "#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#nv", "\\n"}
+# The last is the largest float, which MLflow stores in place of infinity.
+INFINITY = r"∞|inf(?:inity)?|1\.#inf0*|1[.,]797693134862\d*e\+?308"
+_INFINITE = re.compile(rf"\+?(-?)(?:{INFINITY})", re.I)
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,024 is 1024 or 1.024
 _SPACER = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'’](?=\d{3}(?!\d))")
@@ -37,7 +40,14 @@ def _tidy(cell: Any) -> str:
     text = str(cell).strip().replace("−", "-").removeprefix("'")
     if text.startswith('="') and text.endswith('"'):  # how spreadsheets keep digits as text
         text = text[2:-1]
+    if infinite := _INFINITE.fullmatch(text):
+        return infinite[1] + "inf"
     return _SPACER.sub("", text)
+
+
+def is_infinite(column: pd.Series) -> Mask:
+    codes, texts = _distinct(column)
+    return np.isin(texts, ("inf", "-inf"))[codes]
 
 
 def _marks_shown(texts: Iterable[str]) -> set[str]:
@@ -91,6 +101,19 @@ def _where(column: pd.Series, codes: Integers, code: int) -> str:
     return f"{column.index.name} {column.index[first]} has {cell!r} in column {column.name!r}"
 
 
+def _unclamped(numbers: Floats) -> Floats:
+    return np.where(np.abs(numbers) >= 1.797693134862e308, np.copysign(np.inf, numbers), numbers)
+
+
+def is_numeric(cell: Any) -> bool:
+    """Whether a cell is a number or a missing one, under either decimal mark."""
+    try:
+        _number(_tidy(cell), ".")
+    except ValueError:
+        return False
+    return True
+
+
 def parse_numbers(column: pd.Series, mark: str | None, *, stated: bool, count: bool) -> Floats:
     """Parse a column, with NaN for missing cells.
 
@@ -99,11 +122,11 @@ def parse_numbers(column: pd.Series, mark: str | None, *, stated: bool, count: b
     column may be one of True and False.
     """
     if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(dtype=float, na_value=math.nan)
+        return _unclamped(column.to_numpy(dtype=float, na_value=math.nan))
     if mark == "." and not count:  # the usual metric, whose cells all differ, in one fast pass
         cells = column.to_numpy(dtype=object, na_value="")
         with contextlib.suppress(ValueError, TypeError):
-            return np.where(cells == "", "nan", cells).astype(float)
+            return _unclamped(np.where(cells == "", "nan", cells).astype(float))
     codes, texts = _distinct(column)
     texts = texts if count else _truths_as_digits(texts)
     doubtful = {
