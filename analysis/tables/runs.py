@@ -8,6 +8,7 @@ from hierfeat.analysis.tables.names import bare_name
 from hierfeat.cells.cell import REVISION
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
+from hierfeat.store.measurements import was_split_as_pilot
 from hierfeat.store.table import Mask, RunTable
 
 CELL = ["group", "d", "n", "seed"]
@@ -21,6 +22,9 @@ def outdated(table: RunTable, n: pd.Series) -> Mask:
     revision at its n or a larger one. That of a user's function holds at every n.
     """
     codes = grouping.combine(*(table.coded(x)[0] for x in table.settings if x != REVISION))
+    if "data.path" in table.settings:  # one correction was to some seeds alone
+        corrected = table.frame["seed"].map(was_split_as_pilot) & table.frame["data.path"].notna()
+        codes = grouping.combine(codes, np.asarray(corrected, np.intp))
     revision = np.nan_to_num(table.numbers(REVISION))
     of_function = table.frame["function"].notna() if "function" in table.settings else False
     order = np.lexsort((-revision, np.where(of_function, 0, -n.to_numpy())))

@@ -1,7 +1,8 @@
-# The rows of a file. At a d below its width, their top d principal components.
+# The rows of a file. The target and d are its own, unless you give them.
 _target_: hierfeat.data.File
 _schema_: hierfeat.data.File
 path: null  # An .npz file with x and y, or a table
-label: y  # The column or array of the labels
+label: auto  # The labels' column or array. auto finds y, target, label or class.
+ignore: null  # Columns that are not inputs, such as [name,date]
 scaling: columns  # Each column to variance 1, or one scale for all
 decimal: auto  # A table's decimal mark

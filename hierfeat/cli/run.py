@@ -164,6 +164,12 @@ def main(argv: list[str]) -> int:
         composer = Composer([options.config_dir] if options.config_dir else [])
         _check_arguments(options, arguments, composer)
         overrides = [w if _is_hydra_key(w) else _for_hydra(w, options, composer) for w in overrides]
+        if options.cfg or options.info is not False:  # Hydra doesn't know what a data file brings
+            given = parse_overrides(
+                [w for w in options.overrides if not _is_hydra_key(w)], composer.options
+            )
+            implied = composer.implied({key: x[0] for key, x in given.items()}, CellBuilder())
+            overrides += [f"{key}={value}" for key, value in implied.items()]
     # Hydra reads sys.argv, where it wants the overrides together. It lets errors through only with
     # HYDRA_FULL_ERROR set.
     sys.argv = ["hierfeat run", *overrides, *flags]

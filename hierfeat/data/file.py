@@ -7,32 +7,45 @@ from pathlib import Path
 
 import numpy as np
 
-from hierfeat.cells.options import LINE, NULL, one_of, setting
+from hierfeat.cells.options import LINE, NULL, Rule, one_of, setting
 from hierfeat.data.base import Data
-from hierfeat.data.examples import Examples, read_examples
+from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError
 from hierfeat.messages import note
+from hierfeat.store.labels import as_list
+from hierfeat.store.measurements import was_split_as_pilot
 
 LEAST_ROWS = 20
 MOST_CLASSES = 20  # a label with so few whole values may be meant as classes
 MARKS = {"auto": None, "point": ".", "comma": ","}
+NAMES = Rule(
+    "a column's name, or a list of names",
+    lambda value: all(map(LINE.accepts, as_list(value))),
+    lambda value: tuple(sorted(set(map(str, as_list(value))))) or None,
+)
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, label: str, decimal: str, version: tuple[int, int]) -> Examples:
-    examples = read_examples(path, label, MARKS[decimal])
-    if label != File.label and not examples.has_labels:  # or they would pass for an input
-        raise InputError(str(examples.y))
-    if len(examples.x) < LEAST_ROWS:
-        raise InputError(f"{path} has {len(examples.x)} rows.\nGive {LEAST_ROWS} or more.")
+def _readings(*file_and_keys: object) -> dict[str, Examples]:
+    """What has been read from one version of a file, by `data.label`."""
+    return {}
+
+
+def _read(path: Path, label: str, decimal: str, ignore: tuple[str, ...]) -> Examples:
+    from hierfeat.data.reading import read_examples  # which imports pandas
+
+    examples = read_examples(path, label, MARKS[decimal], ignore)
+    if examples.distinct < LEAST_ROWS:
+        kind = "distinct inputs" if examples.has_copies else "rows"
+        raise InputError(f"{path} has {examples.distinct} {kind}.\nGive {LEAST_ROWS} or more.")
     return examples
 
 
 @lru_cache(maxsize=2)
 def _inputs(examples: Examples, d: int, scaling: str) -> np.ndarray:
     """Every row, under a centre, scale and projection that no test row has any part in."""
-    rows = never_tested(len(examples.x))
+    rows = never_tested(examples)
     x = examples.x - examples.x[rows].mean(0)
     x[:, np.ptp(examples.x[rows], axis=0) == 0] = 0
     if scaling == "columns":
@@ -47,23 +60,33 @@ def _inputs(examples: Examples, d: int, scaling: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _labels(examples: Examples) -> np.ndarray:
+def _labels(examples: Examples, guessed: bool) -> np.ndarray:
     if isinstance(y := examples.y, InputError):
         raise InputError(str(y))
-    known = y[never_tested(len(y))]
+    known = y[never_tested(examples)]
     if not np.ptp(known):
         raise InputError("all the file's training labels are the same.\nCheck data.label.")
     if 2 < (count := len(np.unique(y))) <= MOST_CLASSES and (y % 1 == 0).all():
+        if guessed:
+            raise InputError(
+                f"{examples.label} takes {count} whole values, which may be classes.\n"
+                f"Give two classes, or data.label={examples.label} to fit them as numbers."
+            )
         note(f"the labels take {count} whole values. They are fitted as numbers, not as classes.")
     return (y - known.mean()) / known.std()
 
 
 @dataclass(frozen=True, kw_only=True)
 class File(Data):
-    """The rows of a file. At a d below its width, their top d principal components."""
+    """The rows of a file. The target and d are its own, unless you give them."""
 
     path: str | None = setting(None, LINE | NULL, "An .npz file with x and y, or a table")
-    label: str = setting("y", LINE, "The column or array of the labels")
+    label: str = setting(
+        "auto", LINE, "The labels' column or array. auto finds y, target, label or class."
+    )
+    ignore: tuple[str, ...] | None = setting(
+        None, NAMES | NULL, "Columns that are not inputs, such as [name,date]", formerly=None
+    )
     scaling: str = setting(
         "columns", one_of("columns", "common"), "Each column to variance 1, or one scale for all"
     )
@@ -82,7 +105,21 @@ class File(Data):
             status = os.stat(path)
         except OSError as error:
             raise InputError(f"{path} can't be read: {error.strerror}.\nCheck data.path.") from None
-        return _read(path, str(self.label), self.decimal, (status.st_ino, status.st_ctime_ns))
+        label, keys = str(self.label), (self.decimal, self.ignore or ())
+        readings = _readings(path, status.st_ino, status.st_ctime_ns, keys)
+        if label not in readings:
+            examples = _read(path, label, *keys)
+            readings[label] = readings.setdefault(examples.label, examples)
+        return readings[label]
+
+    @property
+    def width(self) -> int:
+        """The number of inputs in a row."""
+        return int(self.examples.x.shape[1])
+
+    def revision(self, seed: int) -> int:
+        """Revision 0 split copies, kept identifiers, and took more seeds for `measure`'s pilots."""
+        return int(self.examples.revised or self.examples.has_copies or was_split_as_pilot(seed))
 
     def inputs(self, d: int) -> np.ndarray:
         """All the rows in dimension d. The coordinates' mean variance in training is 1."""
@@ -90,7 +127,7 @@ class File(Data):
         return _inputs(self.examples, d, self.scaling)
 
     def check(self, d: int) -> None:
-        if d > (width := self.examples.x.shape[1]):
+        if d > (width := self.width):
             cure = f"Use d={width} or less." if width >= 3 else "Give at least 3."
             raise InputError(
                 f"d={d} is more than the {width} inputs in a row of {self.path}.\n{cure}"
@@ -99,7 +136,7 @@ class File(Data):
     @property
     def labels(self) -> np.ndarray:
         """With mean 0 and variance 1 over the training rows."""
-        return _labels(self.examples)
+        return _labels(self.examples, self.label == "auto" and self.examples.label != "y")
 
     @cached_property
     def classes(self) -> tuple[float, float] | None:
@@ -108,9 +145,9 @@ class File(Data):
 
     def draw(self, rng: np.random.Generator, count: int, d: int) -> np.ndarray:
         """Training rows at random, for averages over the inputs. Samples come from a `Split`."""
-        return self.inputs(d)[rng.choice(never_tested(len(self.examples.x)), count)]
+        return self.inputs(d)[rng.choice(never_tested(self.examples), count)]
 
     def covariance_root(self, d: int) -> np.ndarray:
-        x = self.inputs(d)[never_tested(len(self.examples.x))]
+        x = self.inputs(d)[never_tested(self.examples)]
         values, vectors = np.linalg.eigh(x.T @ x / len(x))
         return vectors * np.sqrt(values.clip(0)) @ vectors.T

@@ -132,7 +132,7 @@ class Problem(CellKeys):
         if not isinstance(self.data, File):
             return None
         share = 0.0 if self.validation == "auto" else float(self.validation)
-        return Split.of(len(self.data.examples.x), self.n_test, share, self.seed)
+        return Split.of(self.data.examples, self.n_test, share, self.seed)
 
     @property
     def has_features(self) -> bool:

@@ -29,6 +29,11 @@ def is_pilot(seed: int, marked: bool | None) -> bool:
     return 0 <= seed - FIRST_PILOT_SEED < MOST_PILOTS if marked is None else marked
 
 
+def was_split_as_pilot(seed: float) -> bool:
+    """Whether revision 0 wrongly tested this seed on a pilot's rows of a data file."""
+    return FIRST_PILOT_SEED + MOST_PILOTS <= seed < 2 * FIRST_PILOT_SEED
+
+
 @dataclass(frozen=True)
 class StoredMeasurement:
     settings: dict[str, Any]  # the group's `config_columns`, less d, n, seed, revision and `over`

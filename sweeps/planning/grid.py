@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from hierfeat.cells.cell import TUNED_PREFIX, Cell, config_columns
+from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.overrides import Span, no_grid
 from hierfeat.cells.options import catalogue, whole
@@ -154,7 +155,7 @@ def _size(block: Block) -> int:
 def _points(block: Block, composer: Composer, refine: int) -> Iterator[tuple[dict[str, Any], bool]]:
     """Yield each combination of values, and whether it is a spare rung."""
     axes = {k: v for k, v in block.items() if k != "n" and not k.startswith(("stop.", "tune."))}
-    default_d = cache(composer.default_d)
+    builder = CellBuilder()
     counts: dict[str, list[tuple[Any, bool]]] = {}
     used = {name: n for n in block.get("n", ()) for name in _keys_in(n, axes)}
     for values in itertools.product(*axes.values()):
@@ -162,7 +163,7 @@ def _points(block: Block, composer: Composer, refine: int) -> Iterator[tuple[dic
         if "n" not in block:
             yield point, False
             continue
-        d = point["d"] if "d" in point else default_d(str(point.get("function") or ""))
+        d = point["d"] if "d" in point else composer.default_d(point, builder)
         if (place := repr([d, *(point[key] for key in used)])) not in counts:
             keys = {key: _number(key, point[key], n, d) for key, n in used.items()}
             ladder = [

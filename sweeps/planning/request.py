@@ -26,7 +26,7 @@ from hierfeat.sweeps.planning.sweep_file import read_sweep_file
 
 NAMED_SWEEPS = Path(__file__).parents[1] / "named"
 GRID_KEYS = ("d", "n", "seed", *CHOICES)
-LIST_KEYS = ("keep", "tune.over")  # their values make one list, and no axis of the grid
+LIST_KEYS = ("keep", "tune.over", "data.ignore")  # their values make one list, and no axis
 
 Block = dict[str, list[Any]]  # each key's values; the block is their product
 
@@ -88,7 +88,8 @@ def _block(
         if key in ("d", "seed"):
             block[key] = list(map(unquote, block[key]))
         if key in LIST_KEYS:
-            lists = (item if isinstance(item, list) else [item] for item in block[key] if item)
+            items = [item for item in block[key] if item or type(item) is int]  # a column may be 0
+            lists = (item if isinstance(item, list) else [item] for item in items)
             block[key] = [[word for words in lists for word in words]]
     # Choosing another option on the command line also sets aside the keys that only the file's has.
     for key in written.keys() - typed.keys():

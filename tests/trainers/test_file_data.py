@@ -11,6 +11,7 @@ from pretend_gpu import PretendGpu
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.experiments.learning import build
 from hierfeat.data import File
+from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.store.measurements import FIRST_PILOT_SEED
@@ -183,17 +184,22 @@ def with_cell(column, value):
     ("text", "message"),
     [
         (with_cell("b", "high"), "line 5 has 'high' in column 'b'"),
-        (with_cell("b", ""), "line 5 has no finite value in column 'b'"),
-        (with_cell("y", "NA"), "line 5 has no finite value in column 'y'"),
+        (TABLE.assign(b=[1, None, None, None] * 10).to_csv(), "30 of 40, from line 3, most in 'b'"),
+        (TABLE.assign(b=TABLE.b.map("{} kg".format)).to_csv(), "data.ignore=b"),
+        (TABLE.assign(target=1).to_csv(), "could be target or y"),
+        (TABLE.drop(columns="y").assign(label=[0, 1, 2, 3] * 10).to_csv(), "may be classes"),
+        (TABLE.assign(y=["M", "R"] * 20).to_csv(index=False, header=False), "has no header"),
+        (TABLE.assign(y=["N", "Y"] * 20).to_csv(index=False, header=False), "has no header"),
+        (pd.concat([TABLE.head(5)] * 8).to_csv(index=False), "has 5 distinct inputs"),
         (with_cell("y", "big"), "line 5 has 'big' in column 'y'"),
         (TABLE.assign(y=["cat", "dog", "Dog", "cat"] * 10).to_csv(), "3 classes: Dog, cat, dog"),
-        (TABLE.assign(y=["cat", "NA"] * 20).to_csv(), "line 3 has no finite value"),
+        (TABLE.assign(y=[1, None, None, None] * 10).to_csv(), "most rows of .* have no y"),
         (TABLE.assign(y=1).to_csv(), "labels are the same"),
         (TABLE.drop(columns="y").to_csv(index=False), "no labels named y, only a, b, c"),
         (TABLE.to_csv(index=False, header=False), "has no header"),
         (TABLE.head(5).to_csv(), "has 5 rows"),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_a_table_that_would_need_a_guess_is_refused(tmp_path, cell, text, message):
     (path := tmp_path / "table.csv").write_text(text)
@@ -230,7 +236,7 @@ def test_a_misspelt_label_is_no_input_under_a_built_in_target(tmp_path, cell):
 
 def test_a_rare_class_may_be_absent_from_the_test_rows(saved, run):
     y = np.zeros(ROWS)
-    y[never_tested(ROWS)[:40]] = 1
+    y[never_tested(Examples(X, y, "y"))[:40]] = 1
     assert run(f"{saved(y=y)} trainer=ntk")["error_rate"] < 0.05
 
 

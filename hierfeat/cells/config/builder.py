@@ -18,6 +18,9 @@ class CellBuilder:
     def function(self, name: str) -> Function:
         return self._once(Function.find, name)
 
+    def file_defaults(self, config: dict[str, Any]) -> dict[str, Any]:
+        return dict(experiments.planner(config).file_defaults(config, self._once))
+
     def build(self, config: dict[str, Any]) -> Cell:
         """`config` is Hydra's as plain values, with the chosen options' names under `choices`."""
         config = {key: value for key, value in config.items() if key not in LAUNCH_KEYS}

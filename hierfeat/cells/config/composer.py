@@ -28,6 +28,7 @@ from hierfeat.messages import log
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 Config = dict[str, Any]
+FILE = "hierfeat.data.File"
 
 
 def config_error(error: Exception) -> InputError:
@@ -120,15 +121,38 @@ class Composer:
         self, point: Mapping[str, Any], builder: CellBuilder
     ) -> tuple[Config, dict[str, bool]]:
         """Return a point's config, and whether that has each of the point's plain keys."""
+        return self._merge_given({**self.implied(point, builder), **point}, builder)
+
+    def _merge_given(
+        self, point: Mapping[str, Any], builder: CellBuilder
+    ) -> tuple[Config, dict[str, bool]]:
         function = builder.function(str(point["function"])) if point.get("function") else None
         config = self._base(point, function)
         plain = ((key, value) for key, value in point.items() if key not in GROUPS)
         return config, {key: _assign(config, key, value, function) for key, value in plain}
 
-    def default_d(self, function: Any = None) -> Any:
+    def implied(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
+        """Return the target and d that a data file brings, where nothing else chooses them."""
+        if point.get("function"):
+            return {}
+        base = self._compose({group: point[group] for group in GROUPS if group in point})
+        data = base["data"] if isinstance(base["data"], dict) else {}
+        if FILE not in (data.get("_target_"), data.get("_schema_")):
+            return {}
+        # A key such as target.power chooses the usual target, and a user's option may set either.
+        usual, given = self._compose({}), {key.partition(".")[0] for key in point}
+        keys = [key for key in ("target", "d") if key not in given and base[key] == usual[key]]
+        if not keys:
+            return {}
+        config = _resolve(self._merge_given(point, builder)[0]) | {"d": usual["d"]}
+        with importing_from(list(map(str, self.config_dirs))):
+            brought = builder.file_defaults(config)
+        return {key: brought[key] for key in keys if key in brought}
+
+    def default_d(self, point: Mapping[str, Any], builder: CellBuilder) -> Any:
         """Return the d of a point that gives none."""
         with importing_from(list(map(str, self.config_dirs))):
-            return self._base({}, Function.find(function) if function else None)["d"]
+            return self._merge(point, builder)[0]["d"]
 
     def defaults(self, cell: Cell, group: str) -> Config:
         """Return the default of each key in one of a cell's groups, or of its function."""

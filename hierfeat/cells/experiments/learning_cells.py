@@ -37,6 +37,15 @@ DRAW_FLOPS = 100  # for each coordinate of a sample, which even a GPU's job draw
 _PLAIN = dict(zip(GROUPS, (Target, Data, Activation, ThreeLayer, Trainer), strict=True))
 
 
+def file_defaults(config: dict[str, Any], once: Once) -> dict[str, Any]:
+    """The target and d that a config's data file brings."""
+    data = once(check_component, "data", config["data"], config["d"], once).option
+    if not isinstance(data, File):
+        return {}
+    data.check(3)
+    return {"target": "labels", "d": data.width}
+
+
 def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     config.pop("function", None)
     if config.pop("args", None):
@@ -76,6 +85,9 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     problem = Problem(**vars(top) | {"validation": share}, **options, code=parts["trainer"].code)
     if isinstance(setup.data, File):
         _check_file(problem, setup.data, n, held, once)
+        if setup.data.label == "auto":  # it is the same cell as with the label's name
+            named = parts["data"].config | {"label": setup.data.examples.label}
+            parts["data"] = replace(parts["data"], config=named)
     setup.target.check(top.d, setup.data)
     try:
         trainer.check(setup)
@@ -90,7 +102,8 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     keys = vars(top) | {"validation": share} | formulas
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
-    if revision := trainer.revision(setup):
+    of_file = setup.data.revision(top.seed) if isinstance(setup.data, File) else 0
+    if revision := trainer.revision(setup) + of_file:
         keys[REVISION] = revision
     validated = reported("validation") if held or trainer.validates else ()
     absent = left_out(problem)
@@ -125,10 +138,8 @@ def _check_file(problem: Problem, data: File, n: int, held: int, once: Once) -> 
             f"n={n + held} is more than the {rows} rows that {data.path} has, once the test rows "
             "are set aside.\nLower n, or n_test."
         )
-    if problem.d < (width := data.examples.x.shape[1]):
+    if problem.d < (width := data.width):
         once(note, f"below d={width}, the inputs are the top principal components of {data.path}.")
-    if problem.has_features and isinstance(data.examples.y, np.ndarray):
-        once(note, f"the labels in {data.path} are not used. For those, give target=labels.")
 
 
 def option_class(group: str, choice: str) -> Any:

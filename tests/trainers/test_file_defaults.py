@@ -1,0 +1,169 @@
+"""What a data file gives with no key but its path."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hierfeat.analysis.tables.runs import outdated
+from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.experiments.learning import build
+from hierfeat.data import File
+from hierfeat.data.examples import Examples
+from hierfeat.data.splitting import Split, never_tested
+from hierfeat.errors import InputError
+from hierfeat.messages import NOTE
+from hierfeat.numerics.streams import random_stream
+from hierfeat.store.measurements import FIRST_PILOT_SEED
+from hierfeat.store.table import RunTable
+from hierfeat.sweeps.planning.definition import read_sweep
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.standard_normal((400, 4)).round(3), columns=list("abce"))
+Y, COIN = (X.a * X.b).round(3), RNG.integers(0, 2, 400)
+GAPPY = np.cumsum(RNG.integers(1, 3, 400))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "rows.csv"
+
+
+@pytest.fixture
+def saved(path):
+    def save(table):
+        table.to_csv(path, index=False)
+        return f"data=file trainer=ntk data.path={path} n=300"
+
+    return save
+
+
+@pytest.fixture
+def read(saved, path, caplog):
+    caplog.set_level(NOTE, "hierfeat")
+
+    def examples(table, **keys):
+        saved(table)
+        return File(path=str(path), **keys).examples
+
+    return examples
+
+
+@pytest.mark.parametrize("name", ["y", "target", "Label", "class"])
+def test_the_labels_and_d_are_the_files_own(saved, cell, run, name):
+    keys = saved(X.assign(**{name: Y}))
+    assert cell(keys).id == cell(f"{keys} target=labels d=4 data.label={name.lower()}").id
+    assert np.array_equal(build(cell(keys))[0].data.examples.y, Y)
+    assert run(keys)["test_mse"] < 0.2
+
+
+def test_a_target_or_a_d_that_is_given_stays(saved, cell):
+    keys = saved(X.assign(target=Y))
+    given = ["d=3", "target=single_index", "target.r=1"]
+    found = [(x.config["choices"]["target"], x.d) for x in (cell(f"{keys} {k}") for k in given)]
+    assert found == [("labels", 3), ("single_index", 4), ("power_sum", 4)]
+
+
+def test_labels_that_are_not_evident_are_asked_for(saved, cell):
+    with pytest.raises(InputError, match=r"data\.label=NAME"):
+        cell(saved(X.assign(price=Y)))
+
+
+def test_a_sweeps_ladder_follows_the_files_d(saved, path, tmp_path):
+    saved(X.assign(f=COIN, g=X.a**2, y=Y))
+    keys = ["data=file", f"data.path={path}", "data.ignore=f,g", "n=ladder(4*d,16*d,2)"]
+    cells = read_sweep(None, [*keys, "trainer=ntk", f"store={tmp_path / 'store'}"], [], False).cells
+    assert sorted((x.d, x.n) for x in cells.values()) == [(4, 16), (4, 64)]
+
+
+def test_a_users_option_that_is_based_on_file_has_the_same_defaults(saved, path, tmp_path):
+    saved(X.assign(y=Y))
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/mine.yaml").write_text(f"defaults: [file, _self_]\npath: {path}\n")
+    (found,) = Composer([tmp_path]).cells([{"data": "mine", "trainer": "ntk", "n": 50}])
+    assert (found.config["choices"]["target"], found.d) == ("labels", 4)
+
+
+@pytest.mark.parametrize(
+    "table", [pd.concat([X.assign(y=COIN)] * 3), X.assign(Id=GAPPY, y=np.sort(COIN))]
+)
+def test_neither_copies_nor_an_identifier_give_random_labels_away(saved, cell, run, table):
+    keys = saved(table).replace("n=300", f"n={len(table) * 3 // 4}")
+    assert 0.35 < run(keys)["error_rate"] < 0.65
+    assert cell(keys).config["revision"] == 1 + cell(saved(X.assign(y=Y))).config.get("revision", 0)
+
+
+@pytest.mark.parametrize("seed", [0, FIRST_PILOT_SEED])
+@pytest.mark.parametrize("n_test", [16, 1000])
+def test_equal_inputs_have_one_use(seed, n_test):
+    x = np.random.default_rng(1).integers(-2, 3, (900, 3)) * RNG.choice([-1.0, 1.0], (900, 3))
+    examples = Examples(x, x[:, 0], "y")
+    split = Split.of(examples, n_test, 0.2, seed)
+    parts = [set(map(tuple, x[rows])) for rows in (split.test, split.validation, split.training)]
+    assert sum(map(len, parts)) == len(set().union(*parts))
+    assert 0 < len(split.test) <= n_test
+    tested = set(map(tuple, x[Split.of(examples, n_test, 0.2, 0).test]))
+    assert not tested & {*map(tuple, x[never_tested(examples)]), *parts[1], *parts[2]}
+
+
+def test_a_file_without_copies_is_split_as_stored_cells_were():
+    split = Split.of(Examples(X.to_numpy(), Y, "y"), 50, 0.1, 7)
+    order = random_stream(0, "a file's rows").permutation(400)
+    rest = random_stream(7, "a file's order").permutation(order[50:])
+    assert [list(rows) for rows in vars(split).values()] == [
+        list(rows) for rows in (order[:50], rest[:35], rest[35:])
+    ]
+
+
+def test_a_large_seed_has_the_same_test_rows_and_outdates_no_other_seed(saved, cell):
+    keys = saved(X.assign(y=Y)) + " trainer.ridge=0.1"
+    usual, large = (cell(f"{keys} seed={seed}") for seed in (0, 1234567))
+    assert list(build(usual)[0].split.test) == list(build(large)[0].split.test)
+    assert "revision" not in usual.config
+    assert (usual.config["data"]["label"], "ignore" in usual.config["data"]) == ("y", False)
+    assert large.config["revision"] == 1
+    runs = pd.DataFrame({"seed": [0, 1234567, 1234567], "revision": [None, None, 1], "n": 300})
+    table = RunTable(runs.assign(**{"data.path": "a.csv"}), ["data.path", "revision"], [], True)
+    assert list(outdated(table, runs.n)) == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("account", GAPPY),
+        ("account", RNG.permutation(400)),
+        ("PassengerId", RNG.permutation(GAPPY)),
+        ("patient_id", GAPPY // 8),
+        ("name", [f"p{i}" for i in GAPPY]),
+        ("uuid", [f"{i}f" for i in GAPPY]),
+        ("remarks", None),
+    ],
+)
+def test_a_column_that_is_no_input_is_left_out_with_a_note(read, caplog, name, values):
+    assert np.array_equal(read(X.assign(**{name: values}, y=Y)).x, X)
+    assert f"column {name!r}" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["price", "acid", "glycemic index"])
+def test_whole_numbers_that_all_differ_may_be_an_input(read, name):
+    examples = read(X.assign(**{name: RNG.permutation(GAPPY)}, y=Y))
+    assert (examples.x.shape[1], examples.revised) == (5, False)
+
+
+def test_ignored_columns(read):
+    assert np.array_equal(read(X.assign(y=Y), ignore=["E", "a"]).x, X[["b", "c"]])
+    with pytest.raises(InputError, match="no column f, only a, b"):
+        read(X.assign(y=Y), ignore="f")
+
+
+def test_text_is_one_hot(read):
+    examples = read(X.assign(roof=np.where(COIN, "tiled", "none"), y=Y))
+    assert np.array_equal(examples.x, np.column_stack([X, 1 - COIN, COIN]))
+
+
+def test_rows_with_gaps_are_left_out_and_counted(read, caplog):
+    table = X.assign(kind="oak", y=np.where(COIN, "cat", "dog")).astype(object)
+    table.loc[7, "e"], table.loc[8, "kind"], table.loc[9, "y"] = "?", "", "NA"
+    examples, kept = read(table), X.index.drop([7, 8, 9])
+    assert np.array_equal(examples.x[:, :4], X.loc[kept])
+    assert np.array_equal(examples.y, 1 - COIN[kept])
+    assert "3 of 400, from line 9" in caplog.text
