@@ -64,6 +64,22 @@ def max_array_size(cluster: str = "") -> int:
     return max(1, min(map(int, limits), default=1000))
 
 
+def memory_settings() -> tuple[str, str, str]:
+    """Return the site's config, a line for each partition, and lines of `PARTITION NODE_MB`.
+
+    They are empty where SLURM can't be asked, as in a dry run on a laptop.
+    """
+    try:
+        on = _on(chosen_cluster())
+        return (
+            _run("scontrol", *on, "show", "config"),
+            _run("scontrol", *on, "--all", "--oneliner", "show", "partition"),
+            _run("sinfo", *on, "--all", "--noheader", "--exact", "--format=%R %m"),
+        )
+    except SlurmError:
+        return "", "", ""
+
+
 def own_id() -> str:
     if "SLURM_ARRAY_TASK_ID" in os.environ:
         return "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)
@@ -121,7 +137,7 @@ def _retry(*command: str) -> str:
 
 def _run(*command: str) -> str:
     # A user's SQUEUE_STATES or SCANCEL_PARTITION would hide jobs from us.
-    hiding = ("SQUEUE_", "SCANCEL_", "SCONTROL_")
+    hiding = ("SQUEUE_", "SCANCEL_", "SCONTROL_", "SINFO_")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(hiding)}
     try:
         result = subprocess.run(

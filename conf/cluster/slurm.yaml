@@ -9,7 +9,7 @@ mem_per_gpu: null  # sbatch's --mem-per-gpu
 sbatch: {}  # Any other option, such as {mail-type: FAIL}
 setup: []  # Shell lines to run first, such as [module load cuda]
 timeout_min: 60  # A job's time limit, in minutes
-mem_gb: null  # Its memory. auto takes it from the cells' estimates.
+mem_gb: null  # Its memory. auto is the cells' estimate, and null is that or the site's default if more.
 cpus: auto  # Its CPUs. auto is 4 for each GPU, and null without one.
 gpus: null  # Its GPUs
 pack_min: 10.0  # Curves share a job up to about this many minutes. 0 gives each its own.

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from hierfeat.cells.cell import Cell
@@ -18,15 +19,15 @@ from hierfeat.store.records import Store
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.planning.cluster import SlurmCluster
-from hierfeat.sweeps.planning.packing import GB, pack
-from hierfeat.sweeps.slurm import SlurmError, chosen_cluster
+from hierfeat.sweeps.planning.packing import GB, Pack, pack
+from hierfeat.sweeps.planning.site_memory import Partition, leaves_memory_to_us, read_partitions
+from hierfeat.sweeps.slurm import SlurmError, chosen_cluster, memory_settings
 from hierfeat.sweeps.tracking.display import plural
 from hierfeat.sweeps.tracking.launch import CANCELLED, Launch, launch_paths, publish
 from hierfeat.sweeps.tracking.plan import Plan, make_plan
 from hierfeat.sweeps.tracking.survey import cancel
 
 LONGEST_WAIT_SECONDS = 60
-MODEST_MEMORY = 2 * GB  # what a job can expect without asking
 
 
 @dataclass
@@ -49,8 +50,18 @@ class Slurm(Backend):
                     f"{mem_gb}.\nRaise it, or use cluster.mem_gb=auto."
                 )
 
+    @cached_property
+    def _partitions(self) -> list[Partition]:
+        if not leaves_memory_to_us(self.cluster):
+            return []
+        return read_partitions(self.cluster, *memory_settings())
+
+    def _pack(self, plan: Plan, max_jobs: int) -> list[Pack]:
+        has_estimates = any(curve.memory for curve in plan.work)
+        return pack(plan.work, self.cluster, max_jobs, self._partitions if has_estimates else ())
+
     def describe(self, plan: Plan) -> list[str]:
-        lines, packs = [], pack(plan.work, self.cluster, self.cluster.max_jobs)
+        lines, packs = [], self._pack(plan, self.cluster.max_jobs)
         for resources, count in Counter(item.resources for item in packs).items():
             ds = {c.d for item in packs if item.resources == resources for c in item.curves}
             asked = "".join(f" {key}={value}" for key, value in vars(resources).items() if value)
@@ -62,16 +73,15 @@ class Slurm(Backend):
         from hierfeat.sweeps.backends.submit import SubmitLimitError, check_submission, submit
 
         sweep, cluster = self.sweep, self.cluster
-        wanted = room = len(pack(plan.work, cluster, cluster.max_jobs))
+        wanted = room = len(self._pack(plan, cluster.max_jobs))
         check_submission(sweep.store)
         chosen_cluster()
-        _warn_of_memory(plan, cluster)
         new_folders = [p for p in (sweep.store.path, *sweep.store.path.parents) if not p.exists()]
         sweep.prepare_store()
         command = job_command(sweep.store)
         pause = 2
         while plan.work:
-            packs = pack(plan.work, cluster, room)
+            packs = self._pack(plan, room)
             # Jobs that had to be made longer get as many more attempts.
             attempts = (cluster.max_requeues + 1) * math.ceil(wanted / room)
             settings = replace(
@@ -116,15 +126,6 @@ class Slurm(Backend):
 
 def _job_name(store: Store) -> str:
     return "hierfeat-" + hashlib.sha256(bytes(store.path.resolve())).hexdigest()[:8]
-
-
-def _warn_of_memory(plan: Plan, cluster: SlurmCluster) -> None:
-    largest = max(curve.memory for curve in plan.work)
-    if largest > MODEST_MEMORY and cluster.mem_gb is None and not cluster.memory_options():
-        log.warning(
-            f"some cells need about {largest / GB:.0f} GB, and the jobs ask for no memory. "
-            "If the site's default is less, add cluster.mem_gb=auto."
-        )
 
 
 def _withdraw(launch: Launch) -> None:

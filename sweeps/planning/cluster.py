@@ -87,7 +87,11 @@ class SlurmCluster(Option):
     sbatch: dict[str, Any] = setting({}, TABLE, "Any other option, such as {mail-type: FAIL}")
     setup: list[str] = setting([], _LINES, "Shell lines to run first, such as [module load cuda]")
     timeout_min: Any = setting(60, _PER_D, "A job's time limit, in minutes")
-    mem_gb: Any = setting(None, _PER_D, "Its memory. auto takes it from the cells' estimates.")
+    mem_gb: Any = setting(
+        None,
+        _PER_D,
+        "Its memory. auto is the cells' estimate, and null is that or the site's default if more.",
+    )
     cpus: Any = setting("auto", _PER_D, "Its CPUs. auto is 4 for each GPU, and null without one.")
     gpus: Any = setting(None, _PER_D, "Its GPUs")
     pack_min: float = setting(

@@ -9,6 +9,7 @@ from hierfeat.cells.cell import Cell
 from hierfeat.cells.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.planning.site_memory import Partition
 
 GB = 2**30
 CORE_FLOPS = 5e10
@@ -49,25 +50,54 @@ def running_order(curves: Sequence[Curve]) -> list[Curve]:
     return [*easiest.values(), *(c for c in by_cost if c is not easiest[c.trainer])]
 
 
-def resources_for(curve: Curve, cluster: SlurmCluster) -> Resources:
-    if cluster.mem_gb != "auto":
+def resources_for(
+    curve: Curve, cluster: SlurmCluster, partitions: Sequence[Partition] = ()
+) -> Resources:
+    """With `partitions`, a job asks for memory where their default is known to be too little."""
+    timeout_min, cpus, gpus = (cluster.at(key, curve.d) for key in ("timeout_min", "cpus", "gpus"))
+    cards = cluster.gpus_at(curve.d)  # each has a worker
+    if partitions:
+        per_gpu = int(cluster.options().get("cpus-per-gpu", 0))
+        mem_gb = _beyond_default(curve, partitions, cpus or per_gpu * cards, cards)
+    elif cluster.mem_gb != "auto":
         mem_gb = cluster.at("mem_gb", curve.d)
     elif cluster.memory_options():
         mem_gb = None
     else:
-        cards = cluster.gpus_at(curve.d)  # each has a worker
-        needed = (curve.memory + GPU_WORKER_MEMORY) * cards or curve.memory + BASE_MEMORY
-        # A power of two, so that curves of about one size can share a job.
-        mem_gb = 2 ** max(1, math.ceil(math.log2(1.25 * needed / GB)))
-    timeout_min, cpus, gpus = (cluster.at(key, curve.d) for key in ("timeout_min", "cpus", "gpus"))
+        mem_gb = _rounded((curve.memory + GPU_WORKER_MEMORY) * cards or curve.memory + BASE_MEMORY)
     return Resources(timeout_min, mem_gb, cpus, gpus)
 
 
-def pack(curves: Sequence[Curve], cluster: SlurmCluster, max_jobs: int) -> list[Pack]:
+def _rounded(needed: float) -> int:
+    """GB with a margin. It is a power of two, so that curves of about one size can share a job."""
+    return 1 << max(1, math.ceil(math.log2(1.25 * needed / GB)))
+
+
+def _beyond_default(
+    curve: Curve, partitions: Sequence[Partition], cpus: int, cards: int
+) -> int | None:
+    needed = GPU_WORKER_MEMORY * cards or curve.memory + BASE_MEMORY  # a GPU holds the arrays
+    defaults = [partition.allowance(cpus, cards) for partition in partitions]
+    if not curve.memory or needed <= min(defaults):
+        return None
+    wanted = max(
+        [_rounded(needed) * GB, *(GB * math.ceil(x / GB) for x in defaults if x < math.inf)]
+    )
+    # sbatch refuses more than a node has, and a curve may stop before its largest cell.
+    mem_gb = int(min(wanted, max(partition.largest for partition in partitions)) // GB)
+    return mem_gb if mem_gb * GB > min(defaults) else None
+
+
+def pack(
+    curves: Sequence[Curve],
+    cluster: SlurmCluster,
+    max_jobs: int,
+    partitions: Sequence[Partition] = (),
+) -> list[Pack]:
     """Return at most `max_jobs` packs. Those with the same resources are adjacent."""
     classes: dict[Resources, list[Curve]] = {}
     for curve in sorted(curves, key=lambda curve: curve.d):
-        classes.setdefault(resources_for(curve, cluster), []).append(curve)
+        classes.setdefault(resources_for(curve, cluster, partitions), []).append(curve)
     while len(classes) > max_jobs:
         first, second = list(classes)[:2]
         both = classes.pop(first) + classes.pop(second)
