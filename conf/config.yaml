@@ -17,7 +17,7 @@ n_test: 16384  # The number of test samples
 dtype: float32  # The precision of training
 validation: 0.0  # The share of n to hold out for validation_mse. auto is 0.1, or the trainer's own.
 n: 4096  # Every sample that the method sees, such as 4096, 1e5, 4*d**2 or 12*D
-device: auto  # auto takes a GPU if there is one
+device: auto  # auto takes a GPU for cells that can use one
 store: results  # The folder of results
 keep: []  # What to store beside each record, such as [weights,history]
 function: null  # MODULE.NAME of a function to run in place of the groups

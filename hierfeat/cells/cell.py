@@ -47,6 +47,7 @@ class Cell:
     # leaves out, as that was a constant in the version that it is filed under.
     aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
     implied: list[list[str]] = field(default_factory=list, kw_only=True)
+    cpu_only: bool = field(default=False, kw_only=True)  # its code can't use a GPU
     serial: float = 0.0  # the part of `flops` that neither a GPU nor more cores speed up
 
     @cached_property

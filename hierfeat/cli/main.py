@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from hierfeat.cells.host.gpus import only_plans
 from hierfeat.cells.host.process import exit_soon
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log, showing_messages
@@ -49,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command not in COMMANDS:
         log.error(f"there is no command {command!r}.\nUse one of {', '.join(COMMANDS)}.")
         return 2
+    before = only_plans.set(command in ("sweep", "measure"))
     try:
         with running(["hierfeat", command, *arguments]):
             status: int = importlib.import_module(f"hierfeat.cli.{command}").main(arguments)
@@ -67,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.info("interrupted")
         return 130
+    finally:
+        only_plans.reset(before)
 
 
 def console() -> None:

@@ -27,6 +27,7 @@ from hierfeat.cells.config.overrides import (
     quote_arithmetic,
     spell,
 )
+from hierfeat.cells.host.gpus import VISIBLE
 from hierfeat.cells.host.machine import (
     available_cores,
     check_device,
@@ -138,6 +139,8 @@ def _check_arguments(options: argparse.Namespace, arguments: list[str], composer
     for store in overrides.pop("store", []):
         RunKeys(store=store)
     devices = overrides.pop("device", [])
+    if devices == ["cpu"]:
+        os.environ[VISIBLE] = ""
     points = itertools.product(*overrides.values())
     cells = composer.cells(dict(zip(overrides, point, strict=True)) for point in points)
     if not options.cfg and not any("hydra/launcher" in argument for argument in arguments):

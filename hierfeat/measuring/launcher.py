@@ -55,7 +55,7 @@ class Launcher:
             local = Local(self.sweep, self.on_damage, cluster)
             self.workers, threads = local.pool_for(samples, sys.maxsize)
             self.sweep = replace(self.sweep, cluster=replace(cluster, threads=threads))
-            self._standing = StandingJob() if can_stand(samples, local.gpus()) else None
+            self._standing = StandingJob() if can_stand(samples, local.gpus(samples)) else None
         self._check = self._backend(self.sweep).check
 
     def close(self) -> None:

@@ -63,20 +63,26 @@ class Constant:
 
 
 class ReadAhead:
-    """Calls `draw(index)` on several threads, for the indices asked for and those that follow."""
+    """Calls `draw(index)` on several threads, for the indices asked for and those that follow.
+
+    With no threads, it draws just those asked for, on the calling thread.
+    """
 
     def __init__(self, draw: Callable[[int], Sequence[np.ndarray]], threads: int) -> None:
         self.draw, self.threads = draw, threads
-        self._pool = ThreadPoolExecutor(threads)  # its threads end when it is collected
+        self._pool = ThreadPoolExecutor(threads or 1)  # its threads end when it is collected
         self._drawn: dict[int, Future[Sequence[np.ndarray]]] = {}
 
     def __call__(self, indices: range) -> list[np.ndarray]:
         """Return each of `draw`'s arrays, joined over the indices."""
+        blocks = self._ahead(indices) if self.threads else map(self.draw, indices)
+        return [np.concatenate(part) for part in zip(*blocks, strict=True)]
+
+    def _ahead(self, indices: range) -> list[Sequence[np.ndarray]]:
         # Most cells want one block, and no more.
         ahead = max(len(indices), self.threads) if indices.stop > 1 else 0
         self._drawn = {
             index: self._drawn.get(index) or self._pool.submit(self.draw, index)
             for index in range(indices.start, indices.stop + ahead)
         }
-        parts = zip(*(self._drawn[index].result() for index in indices), strict=True)
-        return [np.concatenate(part) for part in parts]
+        return [self._drawn[index].result() for index in indices]

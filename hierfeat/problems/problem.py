@@ -148,13 +148,17 @@ class Problem(CellKeys):
 
     def unlabelled(self) -> Tensor:
         """Inputs for averages over the known input distribution. They don't count towards n."""
-        return self.tensor(self.data.draw(self.rng("unlabelled"), BLOCK, self.d))
+        return self.tensor(self._inputs(self.rng("unlabelled")))
+
+    def _inputs(self, rng: np.random.Generator) -> np.ndarray:
+        x = self.data.draw(rng, BLOCK, self.d)
+        return x if _ours(self.data) else np.asarray(x).copy("K")  # it may be a reused buffer
 
     def _stream(self, name: str, function: TargetFunction, noise: float) -> SampleStream:
         # Drawn on the CPU and labelled in float64: the same data for any device and dtype.
         def draw(index: int) -> list[np.ndarray]:
             rng = self.rng(name, index)
-            drawn = self._rows(name, index) if self.split else [self.data.draw(rng, BLOCK, self.d)]
+            drawn = self._rows(name, index) if self.split else [self._inputs(rng)]
             return [*drawn, noise * rng.standard_normal(BLOCK)] if noise else drawn
 
         def label(arrays: list[np.ndarray]) -> Batch:
@@ -171,7 +175,7 @@ class Problem(CellKeys):
             return SampleStream(
                 blocks, concurrent=_ours(self.activation), size=size, stateless=stateless
             )
-        ahead = ReadAhead(draw, torch.get_num_threads())
+        ahead = ReadAhead(draw, torch.get_num_threads() if _ours(self.data) else 0)
         return SampleStream(
             lambda index: label(ahead(range(index, index + 1))),
             lambda indices: label(ahead(indices)),

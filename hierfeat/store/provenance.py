@@ -56,11 +56,16 @@ def versions() -> dict[str, str]:
 
 
 def _uses_tf32(torch: Any) -> bool:
-    matmul = torch.backends.cuda.matmul
-    # Since torch 2.9, reading the older switch is an error once the newer one has been set.
-    return (
-        matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
-    )
+    """Whether it is allowed in matrix products, or in cuDNN's convolutions and recurrent layers."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # Since torch 2.9, reading an older switch is an error once a newer one has been set.
+    if hasattr(matmul, "fp32_precision"):
+        in_products = matmul.fp32_precision == "tf32"
+        # Where `cudnn.rnn` is the submodule of that name, it may lack the switch.
+        in_layers = any(getattr(x, "fp32_precision", "") == "tf32" for x in (cudnn.conv, cudnn.rnn))
+    else:
+        in_products, in_layers = matmul.allow_tf32, cudnn.allow_tf32
+    return bool(in_products or (in_layers and torch.cuda.is_initialized()))
 
 
 def provenance(device: str, threads: int = 0) -> dict[str, Any]:

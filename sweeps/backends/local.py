@@ -1,16 +1,17 @@
 """Run a sweep as one job on this machine."""
 
-import math
 import os
 import subprocess
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host import machine
+from hierfeat.cells.host.gpus import torch_has_gpu_support
 from hierfeat.errors import StoreError
+from hierfeat.messages import log
 from hierfeat.sweeps.backends.base import Backend
 from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.backends.standing import StandingJob
@@ -19,8 +20,10 @@ from hierfeat.sweeps.planning.packing import running_order
 from hierfeat.sweeps.tracking.display import plural
 from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.journal import read_journal
-from hierfeat.sweeps.tracking.launch import Launch, publish
+from hierfeat.sweeps.tracking.launch import Launch, Settings, publish
 from hierfeat.sweeps.tracking.plan import Plan, make_plan
+
+_warn_once = cache(log.warning)
 
 
 @dataclass
@@ -28,17 +31,36 @@ class Local(Backend):
     cluster: LocalCluster
     standing: StandingJob | None = None  # it takes the launch, where no new process should
 
-    def gpus(self) -> list[str]:
-        return [] if self.sweep.device == "cpu" else machine.visible_gpus()
+    def device(self, cells: Iterable[Cell]) -> str:
+        """The sweep's device, where `auto` is the CPU unless some of the cells can use a GPU."""
+        needless = self.sweep.device == "auto" and all(cell.cpu_only for cell in cells)
+        return "cpu" if needless else self.sweep.device
+
+    def gpus(self, cells: Iterable[Cell]) -> list[str]:
+        return [] if self.device(cells) == "cpu" else self._visible
+
+    @cached_property
+    def _visible(self) -> list[str]:
+        return machine.visible_gpus()
 
     def check(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
-            machine.check_memory(cell, self._memory)
+            on_gpu = self.gpus([cell])
+            machine.check_memory(cell, self._gpu_memory if on_gpu else self._memory)
+            passed_over = self.sweep.device == "auto" and self._visible and not on_gpu
+            if passed_over and cell.method_key == "trainer" and not torch_has_gpu_support():
+                _warn_once("this build of torch can't use a GPU, so cells run on the CPU.")
 
     @cached_property
     def _memory(self) -> float:
-        """The most for one cell. A GPU's memory is known only to the worker that has it."""
-        return math.inf if self.gpus() else machine.process_memory()
+        return machine.process_memory()
+
+    @cached_property
+    def _gpu_memory(self) -> float:
+        return machine.largest_gpu_memory() or self._memory
+
+    def settings(self, plan: Plan) -> Settings:
+        return replace(super().settings(plan), device=self.device(self.sweep.cells.values()))
 
     def pool_size(self) -> tuple[int, int]:
         """Return the number of workers, and of threads in each.
@@ -55,7 +77,7 @@ class Local(Backend):
             largest = max(cell.memory for cell in cells)
             fitting = int(machine.available_memory() // (largest + machine.BASE_MEMORY))
             workers = max(1, min(cores // (threads or 1), fitting))
-            if gpus := len(self.gpus()):
+            if gpus := len(self.gpus(cells)):
                 workers = machine.gpu_workers(cells, gpus, cores // (threads or 1))
         workers = min(workers, curves)
         return workers, threads or machine.threads_within(cores // workers)
@@ -81,12 +103,12 @@ class Local(Backend):
 
 
 def _spawn(command: Sequence[str], detach: bool, launch: Launch) -> Attached:
-    with launch.log_path(None).open("ab") as log:
+    with launch.log_path(None).open("ab") as output:
         return subprocess.Popen(
             [*command, str(launch.path), "0", *([] if detach else [str(os.getpid())])],
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log if detach else None,  # on a full disk, only this can carry the news
+            stdout=output,
+            stderr=output if detach else None,  # on a full disk, only this can carry the news
             start_new_session=detach,
         )
 

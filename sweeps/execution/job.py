@@ -4,7 +4,6 @@ It does no arithmetic itself, so it answers a signal at once, however long a cel
 """
 
 import contextlib
-import math
 import os
 import signal
 import sys
@@ -13,7 +12,13 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from hierfeat.cells.host.machine import available_cores, available_memory, gpu_workers, visible_gpus
+from hierfeat.cells.host.machine import (
+    available_cores,
+    available_memory,
+    free_gpu_memory,
+    gpu_workers,
+    visible_gpus,
+)
 from hierfeat.cells.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.errors import StoreError
 from hierfeat.sweeps import slurm
@@ -148,7 +153,8 @@ def _capacity(launch: Launch, index: int) -> tuple[list[str | None], int, float]
     threads = settings.threads or max(1, cores // workers)
     if not gpus:
         return [None] * workers, threads, available_memory()
-    return [gpus[slot % len(gpus)] for slot in range(workers)], threads, math.inf
+    memory = sum(free_gpu_memory()) or available_memory()
+    return [gpus[slot % len(gpus)] for slot in range(workers)], threads, memory
 
 
 def _halt_if_hopeless(launch: Launch) -> bool:

@@ -139,7 +139,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     limit_threads(threads)
     seed_generators(secrets.randbits(32))  # or the forks of one job would all draw alike
     settings = launch.settings
-    if gpu is not None or settings.kind == "slurm":
+    if gpu is not None or settings.kind == "slurm" or settings.device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""
     extend_import_path(settings.config_dirs)
     # A job that has asked for a GPU must use it, or say why it can't.

@@ -10,7 +10,7 @@ from hierfeat.cells.cell import Cell
 from hierfeat.cells.code.modules import save_modules
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.config.keys import LAUNCH_KEYS, NAME
-from hierfeat.cells.host import machine
+from hierfeat.cells.host import gpus, machine
 from hierfeat.store.commands import save_command
 from hierfeat.store.origins import save_origins
 from hierfeat.store.records import Store
@@ -73,6 +73,8 @@ def empty_sweep(
     store, device = ((defaults | given)[key] for key in ("store", "device"))
     if isinstance(cluster, LocalCluster) or device != "cuda":
         machine.check_device(device)
+    if device == "cuda":  # for a module that needs the GPU as it is imported
+        gpus.only_plans.set(False)
     folders = [os.path.abspath(os.path.expanduser(folder)) for folder in config_dirs]
     versions = Versions(Store(store), same_code, composer.defaults)
     return Sweep([], versions.store, device, cluster, folders, versions, [])

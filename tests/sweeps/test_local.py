@@ -121,6 +121,8 @@ def test_a_looser_rule_in_the_queue_does_not_rob_a_stricter_one(lab):
 @pytest.mark.slow
 def test_a_detached_sweep_spreads_over_gpus_and_is_cancelled_alone(lab, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
+    with (lab.path / "plugin/scripted.py").open("a") as file:
+        file.write("def unused():\n    import cupy\n")  # a GPU's code, whatever torch's build
     grid = ("sweep", *lab.SCRIPTED, "seed=0,1,2", "trainer.wait_at=all", "cluster.threads=1")
     assert "hierfeat cancel results" in lab.run(*grid, "--detach").stderr
     lab.wait_for(lambda: len(lab.calls()) == 2 and lab.counts() == {"running": 2, "pending": 1})

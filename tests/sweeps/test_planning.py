@@ -223,6 +223,7 @@ def test_the_pool_shares_the_cores(cores, gpus, cluster, expected, monkeypatch):
     monkeypatch.setattr("hierfeat.cells.host.machine.available_cores", lambda: cores)
     monkeypatch.setattr("hierfeat.cells.host.machine.available_memory", lambda: 1e12)
     monkeypatch.setattr("hierfeat.cells.host.machine._ask_gpus", lambda field: [])
+    monkeypatch.setattr("hierfeat.cells.host.gpus.torch_has_gpu_support", lambda: True)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert Local(read_sweep(None, ["seed=range(16)"], []), print, cluster).pool_size() == expected
@@ -279,10 +280,12 @@ def test_curves_of_unknown_cost_get_a_job_each():
     ],
 )
 def test_small_cells_share_a_gpu_that_allows_it(overrides, mode, expected, monkeypatch):
-    answers = {"compute_mode": [mode] * 2, "memory.total": ["40960"] * 2}
+    answers = {"compute_mode": [mode] * 2, "memory.free": ["40960"] * 2}
+    answers |= {"index": ["0", "1"], "uuid": ["GPU-a", "GPU-b"]}
     monkeypatch.setattr("hierfeat.cells.host.machine._ask_gpus", answers.get)
     monkeypatch.setattr("hierfeat.cells.host.machine.available_cores", lambda: 16)
     monkeypatch.setattr("hierfeat.cells.host.machine.available_memory", lambda: 1e12)
+    monkeypatch.setattr("hierfeat.cells.host.gpus.torch_has_gpu_support", lambda: True)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     sweep = read_sweep(None, ["seed=range(16)", *overrides], [])

@@ -108,7 +108,7 @@ def test_the_shells_amd_gpu_does_not_pass_for_a_jobs(monkeypatch):
 
 
 def test_a_shard_gets_one_worker(monkeypatch):
-    answers = {"compute_mode": ["Default"], "memory.total": ["40960"]}
+    answers = {"compute_mode": ["Default"], "memory.free": ["40960"], "index": ["0"], "uuid": ["a"]}
     monkeypatch.setattr(machine, "_ask_gpus", answers.get)
     monkeypatch.setattr(machine, "available_memory", lambda: 1e12)
     assert machine.gpu_workers([CELL], 1, 4) == 4

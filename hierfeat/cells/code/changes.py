@@ -31,6 +31,7 @@ _ABSENT = object()
 class Changes:
     own: set[str]  # all of the user's modules that are loaded
     imports: set[str]  # the modules that the function needs, where they may be the user's
+    libraries: set[str]  # the other top-level modules that it reaches
     submodules: set[str]  # those that it reaches through a package, as after `import a.b.c`
     unchanged: set[Place]
     changed: dict[Place, Any]
@@ -117,11 +118,14 @@ class _Reach:
             yield from ((module, name) for name in names if self.uses(module, name, held))
 
     @property
-    def may_use_torch(self) -> bool:
+    def libraries(self) -> set[str]:
         modules = self.seen.named | self.seen.held | self.statements
         tops = {name.partition(".")[0] for name in modules - self.own}
-        tops -= {name.partition(".")[0] for name in self.own} | {"__main__"}
-        return bool(tops - _WITHOUT_TORCH or self.names & _ANY_MODULE)
+        return tops - {name.partition(".")[0] for name in self.own} - {"__main__"}
+
+    @property
+    def may_use_torch(self) -> bool:
+        return bool(self.libraries - _WITHOUT_TORCH or self.names & _ANY_MODULE)
 
 
 def changes_for(function: Any) -> Changes:
@@ -144,6 +148,7 @@ def changes_for(function: Any) -> Changes:
     return Changes(
         own=reach.own,
         imports=needed | statements,
+        libraries=reach.libraries - {""},
         submodules=reach.submodules,
         unchanged=reach.places - changed,
         changed={place: _value(place, sys.modules) for place in sorted(changed)},

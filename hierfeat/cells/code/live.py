@@ -88,6 +88,7 @@ def _module_source(function: Any, changes: Changes, references: References) -> s
         f"from {restoring.__name__} import restore",
         "if False:  # by these, hierfeat finds the modules whose files count in a cell's ID",
         *(f"    import {name}" for name in ["hierfeat", *sorted(changes.imports)]),
+        f"# To choose a device: the pickle will import {', '.join(sorted(changes.libraries))}",
         "SOURCES = {",
     ]
     for filename, source in sources.items():

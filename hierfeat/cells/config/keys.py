@@ -25,7 +25,7 @@ class RunKeys(Option):
         whole() | FORMULA,
         "Every sample that the method sees, such as 4096, 1e5, 4*d**2 or 12*D",
     )
-    device: str = setting("auto", one_of(*DEVICES), "auto takes a GPU if there is one")
+    device: str = setting("auto", one_of(*DEVICES), "auto takes a GPU for cells that can use one")
     store: str = setting("results", NAME, "The folder of results")
     keep: list[str] = setting(
         [], _KEEP, "What to store beside each record, such as [weights,history]"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hierfeat.cells.code.modules import Modules, find_modules
+from hierfeat.cells.host.gpus import hidden_from_planning
 from hierfeat.errors import InputError
 
 Result = TypeVar("Result")
@@ -19,7 +20,8 @@ class Once:
 
     def __call__(self, check: Callable[..., Result], *arguments: Any) -> Result:
         if (key := (check, repr(arguments))) not in self._results:
-            self._results[key] = check(*arguments)
+            with hidden_from_planning():
+                self._results[key] = check(*arguments)
         result: Result = self._results[key]
         return result
 

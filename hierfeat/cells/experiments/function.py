@@ -7,14 +7,14 @@ import reprlib
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from hierfeat.cells.cell import KEPT, Cell
 from hierfeat.cells.code.command_line import no_command_line
 from hierfeat.cells.experiments.calling import Caller
 from hierfeat.cells.experiments.neighbours import own_settings, seeded_import
-from hierfeat.cells.host.machine import peak_memory, visible_gpus
+from hierfeat.cells.host.gpus import device_for_function
+from hierfeat.cells.host.machine import peak_memory
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.store.provenance import provenance
 from hierfeat.store.records import DIVERGED, Record, Store
@@ -29,8 +29,7 @@ def start_worker(threads: int) -> None:
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Call the function for each cell in turn, and yield its record."""
     caller = _load(cells[0].trainer)
-    if device == "auto":
-        device = "cuda" if _has_gpu() else "cpu"
+    device = device_for_function(device, not cells[0].cpu_only, "device" in caller.supplied)
     for cell in cells:
         supplied: dict[str, Any] = {"d": cell.d, "n": cell.n, "seed": cell.seed, "device": device}
         if "checkpoint_path" in caller.supplied:
@@ -68,11 +67,6 @@ def _load(name: str) -> Caller:
         with no_command_line(), seeded_import():
             importlib.import_module(module)
     return Caller(getattr(sys.modules[module], attribute))
-
-
-@cache
-def _has_gpu() -> bool:
-    return bool(visible_gpus())
 
 
 def _number(value: Any) -> float | None:

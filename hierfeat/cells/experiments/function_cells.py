@@ -11,6 +11,7 @@ from hierfeat.cells.code.importing import PARSER_CURE, import_as_a_worker
 from hierfeat.cells.code.modules import Modules, version
 from hierfeat.cells.experiments.calling import SUPPLIED, Caller
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
+from hierfeat.cells.host.gpus import can_use_gpu
 from hierfeat.cells.options import DOTTED, TABLE, whole
 from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.formulas import mentions_d
@@ -59,6 +60,10 @@ class Function(Caller):
             "_target_": self.name,
             SOURCE_KEY: version(self.name.rpartition(".")[0], self.modules),
         }
+
+    @cached_property
+    def cpu_only(self) -> bool:
+        return not can_use_gpu(self.modules, "device" in self.named)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -130,4 +135,6 @@ def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:
     config |= {"function": function.config, "choices": {"function": function.name}}
     if function.reads_unnamed_axes:  # it was once run without them
         config[REVISION] = 1
-    return Cell(config, modules=function.modules, values=values, keep=keep)
+    return Cell(
+        config, modules=function.modules, values=values, keep=keep, cpu_only=function.cpu_only
+    )

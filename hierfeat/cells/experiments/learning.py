@@ -14,8 +14,10 @@ from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, file_digest, instant
 from hierfeat.cells.code.modules import find_modules
 from hierfeat.cells.experiments.components import is_library
 from hierfeat.cells.host.generators import seeded
+from hierfeat.cells.host.gpus import start_device
 from hierfeat.cells.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
 from hierfeat.cells.host.process import reuse_freed_memory
+from hierfeat.cells.host.torch_defaults import switch_off_tf32
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.formulas import is_arithmetic
 from hierfeat.data import File
@@ -68,8 +70,8 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     if isinstance(trainer, Trainer):
         trainer.import_code(problem)
+    switch_off_tf32()
     started = time.perf_counter()
-    torch.set_float32_matmul_precision("highest")
     for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
         if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:
             raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
@@ -89,8 +91,7 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             provenance=provenance(name, torch.get_num_threads()),
         )
         started = time.perf_counter()
-        # TF32 keeps 10 bits. An import or another cell's code may have switched it on.
-        torch.set_float32_matmul_precision("highest")
+        switch_off_tf32()  # the last cell's code may have switched it on
 
 
 def _test(problem: Problem, fit: Fit) -> dict[str, float]:
@@ -123,17 +124,16 @@ _gpus, _warn_once = cache(visible_gpus), cache(log.warning)
 
 def _resolve_device(device: str, cell: Cell) -> str:
     if device == "auto":
-        device = "cuda" if not is_job_without_gpus() and torch.cuda.is_available() else "cpu"
-        if device == "cpu" and _gpus():
+        found = not is_job_without_gpus() and torch.cuda.is_available()
+        if not found and _gpus():
             _warn_once("torch finds none of this machine's GPUs, so cells run on the CPU.")
+        device = "cuda" if found and not cell.cpu_only else "cpu"
     if device != "cuda":
         check_device(device)
-    elif not torch.cuda.is_available():
-        raise InputError(
-            f"torch {torch.__version__} can't use the GPU that this cell was given. Install a "
-            "build that suits the driver, or use device=cpu."
-        )
-    elif cell.memory > (memory := torch.cuda.get_device_properties(0).total_memory):
+        return device
+    start_device(torch)
+    torch.cuda.reset_peak_memory_stats()
+    if cell.memory > (memory := torch.cuda.get_device_properties(0).total_memory):
         raise TrainingError(f"the cell needs more than this GPU's {memory / 1e9:.0f} GB.")
     return device
 

@@ -11,9 +11,10 @@ import numpy as np
 import yaml
 
 from hierfeat.activations import Activation
-from hierfeat.cells.cell import REVISION, Cell
+from hierfeat.cells.cell import REVISION, Cell, is_built_in
 from hierfeat.cells.experiments.checks import Once
 from hierfeat.cells.experiments.components import check_component
+from hierfeat.cells.host.gpus import can_use_gpu
 from hierfeat.cells.options import catalogue
 from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.catalogue import GROUPS
@@ -27,6 +28,7 @@ from hierfeat.metrics import left_out, reported
 from hierfeat.networks import ThreeLayer
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Problem
+from hierfeat.problems.own_data import DataTrial, try_data
 from hierfeat.problems.setup import CellKeys, Setup, Trial
 from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
@@ -67,11 +69,9 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     }
     trainer, schema = options.pop("trainer"), parts["trainer"].schema
     asked = evaluate_count("n", config["n"], d)
-    share = top.validation
+    share, predicted = top.validation, bool(trainer.look and trainer.look.predicted)
     if share == "auto":
-        share = (
-            0.0 if trainer.validates or (trainer.look and trainer.look.predicted) else VALIDATION
-        )
+        share = 0.0 if trainer.validates or predicted else VALIDATION
     if share and getattr(trainer, "simulate", None) == "chain":
         raise InputError(
             "trainer.simulate=chain has no model to validate.\nTune it with `hierfeat measure`."
@@ -88,6 +88,9 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         if setup.data.label == "auto":  # it is the same cell as with the label's name
             named = parts["data"].config | {"label": setup.data.examples.label}
             parts["data"] = replace(parts["data"], config=named)
+    drawn = once(_try_data, setup.data, d, parts["data"].config)
+    if is_built_in(parts["target"].config["_target_"]):
+        drawn.check()
     setup.target.check(top.d, setup.data)
     try:
         trainer.check(setup)
@@ -103,13 +106,15 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
     of_file = setup.data.revision(top.seed) if isinstance(setup.data, File) else 0
-    if revision := trainer.revision(setup) + of_file:
+    # The samples of a `draw` that reuses its buffer were once overwritten.
+    if revision := trainer.revision(setup) + of_file + drawn.reuses_buffer:
         keys[REVISION] = revision
     validated = reported("validation") if held or trainer.validates else ()
     absent = left_out(problem)
     if setup.trial and setup.trial.parameters and not setup.trial.hidden:
         absent |= set(reported("hidden"))
     metrics = [*schema.reports(), *validated] if schema and schema.metrics else []
+    modules = {name: file for group in used for name, file in parts[group].modules.items()}
     return Cell(
         config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
         | {group: parts[group].config for group in used},
@@ -118,10 +123,16 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         serial=float(min(cost.flops, cost.serial + DRAW_FLOPS * n * d)),
         metrics=[name for name in metrics if name not in absent],
         files={path: sha for group in used for path, sha in parts[group].files.items()},
-        modules={name: file for group in used for name, file in parts[group].modules.items()},
+        modules=modules,
         values=values | {key: value for g in used for key, value in parts[g].values.items()},
         keep=keep,
+        cpu_only=predicted or 0 < cost.flops <= cost.serial or not once(can_use_gpu, modules, True),
     )
+
+
+def _try_data(data: Data, d: int, config: Mapping[str, Any]) -> DataTrial:
+    """The config tells calls apart, as a user's class may leave its keys out of its repr."""
+    return try_data(data, d)
 
 
 def _try_out(trainer: Trainer, problem: Problem) -> Trial | None:

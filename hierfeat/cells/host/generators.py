@@ -18,6 +18,20 @@ class Generator(NamedTuple):
     comparable: Callable[[Any], Any]  # of what `get` gives
 
 
+def _torch_states(torch: Any) -> list[Any]:
+    """The CPU's, then each GPU's. Asking for those would start CUDA, so it must be running."""
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [torch.get_rng_state(), *on_gpus]
+
+
+def _set_torch_states(torch: Any, states: list[Any]) -> None:
+    torch.set_rng_state(states[0])
+    if on_gpus := states[1:]:
+        torch.cuda.set_rng_state_all(on_gpus)
+    elif torch.backends.cuda.is_built():  # CUDA would have started from the caller's last seed
+        torch.cuda.manual_seed_all(torch.initial_seed())
+
+
 GENERATORS = {
     "random": Generator(
         lambda m, seed: m.seed(seed), lambda m: m.getstate(), lambda m, x: m.setstate(x), tuple
@@ -30,9 +44,9 @@ GENERATORS = {
     ),
     "torch": Generator(
         lambda m, seed: m.manual_seed(seed),
-        lambda m: m.get_rng_state(),
-        lambda m, x: m.set_rng_state(x),
-        lambda state: state.numpy().tobytes(),
+        _torch_states,
+        _set_torch_states,
+        lambda states: [state.numpy().tobytes() for state in states],
     ),
 }
 

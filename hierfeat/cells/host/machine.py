@@ -94,9 +94,26 @@ def gpu_workers(cells: Collection[Cell], gpus: int, cores: int) -> int:
     largest = max((cell.memory if cell.flops else math.inf for cell in cells), default=math.inf)
     if largest > SMALL_CELL or set(_ask_gpus("compute_mode")) != {"Default"}:
         return gpus  # the other modes admit one process at most
-    sizes = [int(size) * 2**20 for size in _ask_gpus("memory.total") if size.isdecimal()]
-    room = min(available_memory() / gpus, min(sizes, default=0)) // (largest + GPU_WORKER_MEMORY)
+    free = min(free_gpu_memory(), default=0)
+    room = min(available_memory() / gpus, free) // (largest + GPU_WORKER_MEMORY)
     return gpus * max(1, min(MOST_SHARING, cores // gpus, int(room)))
+
+
+def free_gpu_memory() -> list[float]:
+    """Return the free bytes of each visible card, or of every card where the names don't match."""
+    visible = set(visible_gpus())
+    cards = list(zip(*map(_ask_gpus, ("index", "uuid", "memory.free")), strict=False))
+    ours = [free for index, uuid, free in cards if visible & {index, uuid}]
+    return _bytes(ours or [free for _, _, free in cards])
+
+
+def largest_gpu_memory() -> float | None:
+    """Return the bytes of the largest card, if known. CUDA may number them in another order."""
+    return max(_bytes(_ask_gpus("memory.total")), default=None)
+
+
+def _bytes(answers: list[str]) -> list[float]:
+    return [int(mebibytes) * 2**20 for mebibytes in answers if mebibytes.isdecimal()]
 
 
 def _ask_gpus(field: str) -> list[str]:
@@ -104,7 +121,7 @@ def _ask_gpus(field: str) -> list[str]:
         return []
     query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
     result = subprocess.run(query, capture_output=True, text=True)
-    return result.stdout.split() if result.returncode == 0 else []
+    return [] if result.returncode else [line.strip() for line in result.stdout.splitlines()]
 
 
 def check_device(device: str) -> None:

@@ -101,6 +101,17 @@ def apply(values: Mapping[str, str]) -> None:
             setting.set(getattr(torch, text[6:]) if is_dtype else ast.literal_eval(text))
 
 
+def switch_off_tf32() -> None:
+    """TF32 keeps 10 bits, and is torch's default for convolutions and recurrent layers on a GPU."""
+    torch = importlib.import_module("torch")
+    cudnn = torch.backends.cudnn
+    torch.set_float32_matmul_precision("highest")
+    cudnn.allow_tf32 = False
+    # From torch 2.9 there are finer switches too. It refuses to read them if the two disagree.
+    if hasattr(torch.backends, "fp32_precision"):
+        cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+
+
 @contextlib.contextmanager
 def initial() -> Iterator[None]:
     """Put torch's settings at their defaults within the block."""
