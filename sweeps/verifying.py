@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 
 from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.cells.code.restoring import is_in_a_former_format
+from hierfeat.store.measurements import is_pilot
 from hierfeat.store.origins import Origin, origin_key, saved_origin, with_files
 from hierfeat.store.records import ALIASES, Failure, OnDamage, Record, Store
 from hierfeat.store.version_index import code_versions, with_keys
@@ -67,7 +68,8 @@ def _cell_of(store: Store, record: Record) -> Cell:
     columns = config_columns(config)
     formulas = [key for key in record.tuned if isinstance(columns.get(key), str)]
     values = {x: record.tuned[x] for x in (*formulas, "validation_samples") if x in record.tuned}
-    return Cell(config, values=values, aliases=aliases)
+    pilot = is_pilot(config["seed"], record.pilot)
+    return Cell(config, values=values, aliases=aliases, pilot=pilot)
 
 
 def _launched(store: Store, record: Record, on_damage: OnDamage) -> Iterator[Origin]:

@@ -1,6 +1,7 @@
 """One column of a data file as numbers, with NaN for its gaps."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,13 @@ import pandas as pd
 from hierfeat.analysis.importing.values import is_missing, is_numeric, parse_labels, parse_numbers
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
+from hierfeat.store.labels import Label
+from hierfeat.store.table import Integers
 
 FEW_VALUES = 20  # a column with fewer distinct values is no identifier
 MOST_CATEGORIES = 1000
 _IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)( .*)?|index|idx|row ?(id|names?|number)?|serial")
-_QUANTITY = re.compile(r"\W*\d")  # such as $5, 5 kg or a date
+_QUANTITY = re.compile(r"\W*\d|.*\d[.,]\d")  # such as $5, 5 kg, USD 5.20 or a date
 _LEAVE_EMPTY = "Correct it, or leave the cell empty."
 
 
@@ -49,8 +52,8 @@ class ColumnReader:
 
     def labels(self, column: pd.Series) -> np.ndarray:
         """Numbers, or 0 and 1 for two classes that are named by text."""
-        cure = "Give two classes, or a number for each row."
-        codes, values = parse_labels(column, self.mark)
+        cure = "Give two classes or a number for each row, or name other labels with data.label."
+        codes, values = self._values(column)
         classes = [x for x in values if not is_missing(x)]
         texts = [x for x in classes if isinstance(x, str) and not is_numeric(x)]
         if len(texts) == len(classes) == 2:
@@ -66,8 +69,13 @@ class ColumnReader:
     def _numbers(self, column: pd.Series) -> np.ndarray:
         return parse_numbers(column, self.mark, stated=self.stated, count=False)
 
+    def _values(self, column: pd.Series) -> tuple[Integers, list[Label]]:
+        """An accent may be part of its letter or follow it, and the value is the same."""
+        composed = column.map(lambda x: unicodedata.normalize("NFC", x) if type(x) is str else x)
+        return parse_labels(composed, self.mark)
+
     def _categories(self, column: pd.Series, no_number: InputError) -> np.ndarray | None:
-        codes, values = parse_labels(column, self.mark)
+        codes, values = self._values(column)
         # Among words, `none` is one more: a roof may be flat, tiled or none.
         gaps = np.array([is_missing(x) and not (x and str(x).lower() == "none") for x in values])
         count, name = int((~gaps).sum()), str(column.name)
@@ -86,6 +94,14 @@ class ColumnReader:
 
     def _note_identifier(self, column: pd.Series) -> None:
         self.on_note(f"column {column.name!r} only identifies the rows, so it is left out.")
+
+
+def identifiers(x: np.ndarray) -> list[int]:
+    """The places of an array's columns that only identify its rows."""
+    differing = np.diff(np.sort(x[:FEW_VALUES], axis=0), axis=0).all(0)  # a quick first test
+    return [
+        int(i) for i in np.flatnonzero(differing) if _identifies("", x[np.isfinite(x[:, i]), i])
+    ]
 
 
 def _is_named_identifier(name: str) -> bool:

@@ -12,7 +12,6 @@ from hierfeat.data.base import Data
 from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError
-from hierfeat.messages import note
 from hierfeat.store.labels import as_list
 from hierfeat.store.measurements import was_split_as_pilot
 
@@ -66,13 +65,11 @@ def _labels(examples: Examples, guessed: bool) -> np.ndarray:
     known = y[never_tested(examples)]
     if not np.ptp(known):
         raise InputError("all the file's training labels are the same.\nCheck data.label.")
-    if 2 < (count := len(np.unique(y))) <= MOST_CLASSES and (y % 1 == 0).all():
-        if guessed:
-            raise InputError(
-                f"{examples.label} takes {count} whole values, which may be classes.\n"
-                f"Give two classes, or data.label={examples.label} to fit them as numbers."
-            )
-        note(f"the labels take {count} whole values. They are fitted as numbers, not as classes.")
+    if guessed and 2 < (count := len(np.unique(y))) <= MOST_CLASSES and (y % 1 == 0).all():
+        raise InputError(
+            f"{examples.label} takes {count} whole values, which may be classes.\n"
+            f"Give two classes, or data.label={examples.label} to fit them as numbers."
+        )
     return (y - known.mean()) / known.std()
 
 
@@ -136,7 +133,7 @@ class File(Data):
     @property
     def labels(self) -> np.ndarray:
         """With mean 0 and variance 1 over the training rows."""
-        return _labels(self.examples, self.label == "auto" and self.examples.label != "y")
+        return _labels(self.examples, self.label == "auto")
 
     @cached_property
     def classes(self) -> tuple[float, float] | None:

@@ -11,7 +11,7 @@ from hierfeat.analysis.importing.files import read_file
 from hierfeat.analysis.importing.guessing import summary_rows
 from hierfeat.analysis.importing.values import decimal_mark, is_numeric
 from hierfeat.analysis.tables.names import normal_name
-from hierfeat.data.columns import ColumnReader
+from hierfeat.data.columns import ColumnReader, identifiers
 from hierfeat.data.examples import Examples
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote, note
@@ -72,8 +72,11 @@ def _read_arrays(path: Path, label: str, on_note: OnNote) -> Examples:
     else:
         column = pd.Series(y.ravel().astype(float if y.dtype.kind in "biuf" else str), rows)
         labels = _labels(path, column.rename(label), ColumnReader(".", True, on_note))
-    inputs = [("x", x.reshape(len(x), -1).astype(float))]
-    return _complete_rows(rows, inputs, labels, label, False, on_note)
+    x = x.reshape(len(x), -1).astype(float)
+    if places := identifiers(x):
+        on_note(f"x[:, {places}] only identifies the rows, so it is left out.")
+        x = np.delete(x, places, axis=1)
+    return _complete_rows(rows, [("x", x)], labels, label, bool(places), on_note)
 
 
 def _read_table(
@@ -94,7 +97,14 @@ def _read_table(
         )
     columns = _without(columns, ignore)
     names = [str(column.name) for column in columns]
-    label, place = _find_label(path, names, label)
+    guessed, (label, place) = label == "auto", _find_label(path, names, label)
+    if guessed and label == "y" and place is not None and _places(names, "x"):
+        raise InputError(
+            f"{path} has columns x and y, so y may be a coordinate.\n"
+            "Name the labels: data.label=NAME."
+        )
+    if guessed and label != "y":
+        on_note(f"the labels are column {label!r}.")
     reader = ColumnReader(decimal or decimal_mark(columns), bool(decimal), on_note)
     labels = (
         _no_labels(path, label, names)

@@ -11,7 +11,6 @@ import numpy as np
 
 from hierfeat.data.examples import Examples
 from hierfeat.numerics.streams import random_stream
-from hierfeat.store.measurements import is_pilot
 
 TEST_SHARE = 5  # at most one distinct input in this many is tested on
 
@@ -43,14 +42,14 @@ class Split:
 
     @staticmethod
     @lru_cache(maxsize=4)
-    def of(examples: Examples, n_test: int, validation: float, seed: int) -> "Split":
+    def of(examples: Examples, n_test: int, validation: float, seed: int, pilot: bool) -> "Split":
         """`validation` is the share of the distinct inputs that aren't tested on."""
         inputs = _shuffled(examples)
         filling = int(np.searchsorted(np.bincount(examples.groups)[inputs].cumsum(), n_test)) + 1
         size = min(filling, examples.distinct // TEST_SHARE)
         test, rest = np.split(inputs, [size])
         rest = random_stream(seed, "a file's order").permutation(rest)
-        if is_pilot(seed, None):  # `measure` tunes by their results, so they get other rows
+        if pilot:  # `measure` tunes by their results, so they get other rows
             test, rest = np.split(rest, [size])
         parts = [_rows(examples, x) for x in np.split(rest, [math.ceil(validation * len(rest))])]
         if examples.has_copies:  # they are side by side, and the first n rows must be a fair sample

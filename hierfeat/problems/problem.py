@@ -56,6 +56,7 @@ class Problem(CellKeys):
     activation: Activation = field(default_factory=Pair)
     network: Network = field(default_factory=ThreeLayer)
     device: str = "cpu"
+    pilot: bool = False  # `Cell.pilot`
     checkpoint_path: Callable[[int], Path] | None = None  # where the cell with this n keeps one
     code: Mapping[str, Any] = field(default_factory=dict)  # by MODULE.NAME, as planning found it
 
@@ -132,7 +133,7 @@ class Problem(CellKeys):
         if not isinstance(self.data, File):
             return None
         share = 0.0 if self.validation == "auto" else float(self.validation)
-        return Split.of(self.data.examples, self.n_test, share, self.seed)
+        return Split.of(self.data.examples, self.n_test, share, self.seed, self.pilot)
 
     @property
     def has_features(self) -> bool:

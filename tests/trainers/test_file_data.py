@@ -1,6 +1,7 @@
 """Inputs and labels from a file."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -80,11 +81,11 @@ def rows(x):
 
 def test_no_row_has_two_uses_under_any_seed(saved, cell):
     keys, tests = f"{saved()} trainer=ntk dtype=float64 validation=0.25 n=100", []
-    for seed in (0, 1, FIRST_PILOT_SEED):
-        problem, _ = build(cell(f"{keys} seed={seed}"))
+    for seed, pilot in [(0, False), (FIRST_PILOT_SEED, False), (FIRST_PILOT_SEED, True)]:
+        problem, _ = build(replace(cell(f"{keys} seed={seed}"), pilot=pilot))
         tests.append(rows(problem.test_set(problem.function)[0]))
         size = problem.training().size
-        assert size == (600 if seed < 2 else 450)
+        assert size == (450 if pilot else 600)
         parts = [problem.first_stage().take(size - 9), problem.second_stage().take(9)]
         assert rows(problem.training().take(size)[0]) == rows(torch.cat([x for x, _ in parts]))
         parts.append(problem.validation_set().take(size // 3))
@@ -186,6 +187,9 @@ def with_cell(column, value):
         (with_cell("b", "high"), "line 5 has 'high' in column 'b'"),
         (TABLE.assign(b=[1, None, None, None] * 10).to_csv(), "30 of 40, from line 3, most in 'b'"),
         (TABLE.assign(b=TABLE.b.map("{} kg".format)).to_csv(), "data.ignore=b"),
+        (TABLE.assign(b=TABLE.b.map("USD {}".format)).to_csv(), "data.ignore=b"),
+        (TABLE.assign(x=TABLE.a**2, price=TABLE.b).to_csv(), "y may be a coordinate"),
+        (TABLE.assign(y=[0, 1, 2, 3] * 10).to_csv(), "data.label=y to fit them as numbers"),
         (TABLE.assign(target=1).to_csv(), "could be target or y"),
         (TABLE.drop(columns="y").assign(label=[0, 1, 2, 3] * 10).to_csv(), "may be classes"),
         (TABLE.assign(y=["M", "R"] * 20).to_csv(index=False, header=False), "has no header"),
@@ -199,7 +203,7 @@ def with_cell(column, value):
         (TABLE.to_csv(index=False, header=False), "has no header"),
         (TABLE.head(5).to_csv(), "has 5 rows"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_table_that_would_need_a_guess_is_refused(tmp_path, cell, text, message):
     (path := tmp_path / "table.csv").write_text(text)

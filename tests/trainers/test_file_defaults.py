@@ -1,12 +1,14 @@
 """What a data file gives with no key but its path."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hierfeat.analysis.tables.runs import outdated
 from hierfeat.cells.config.composer import Composer
-from hierfeat.cells.experiments.learning import build
+from hierfeat.cells.experiments.learning import build, restore, run_cells
 from hierfeat.data import File
 from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import Split, never_tested
@@ -14,6 +16,7 @@ from hierfeat.errors import InputError
 from hierfeat.messages import NOTE
 from hierfeat.numerics.streams import random_stream
 from hierfeat.store.measurements import FIRST_PILOT_SEED
+from hierfeat.store.records import PILOT, Store
 from hierfeat.store.table import RunTable
 from hierfeat.sweeps.planning.definition import read_sweep
 
@@ -63,6 +66,12 @@ def test_a_target_or_a_d_that_is_given_stays(saved, cell):
     assert found == [("labels", 3), ("single_index", 4), ("power_sum", 4)]
 
 
+def test_the_config_that_is_shown_is_the_one_that_runs(saved, cli):
+    shown = cli("run", *saved(X.assign(target=Y)).split(), "--cfg", "job").stdout
+    assert "\nd: 4\n" in f"\n{shown}"
+    assert "hierfeat.targets.Labels" in shown
+
+
 def test_labels_that_are_not_evident_are_asked_for(saved, cell):
     with pytest.raises(InputError, match=r"data\.label=NAME"):
         cell(saved(X.assign(price=Y)))
@@ -92,21 +101,21 @@ def test_neither_copies_nor_an_identifier_give_random_labels_away(saved, cell, r
     assert cell(keys).config["revision"] == 1 + cell(saved(X.assign(y=Y))).config.get("revision", 0)
 
 
-@pytest.mark.parametrize("seed", [0, FIRST_PILOT_SEED])
+@pytest.mark.parametrize("pilot", [False, True])
 @pytest.mark.parametrize("n_test", [16, 1000])
-def test_equal_inputs_have_one_use(seed, n_test):
+def test_equal_inputs_have_one_use(pilot, n_test):
     x = np.random.default_rng(1).integers(-2, 3, (900, 3)) * RNG.choice([-1.0, 1.0], (900, 3))
     examples = Examples(x, x[:, 0], "y")
-    split = Split.of(examples, n_test, 0.2, seed)
+    split = Split.of(examples, n_test, 0.2, 1, pilot)
     parts = [set(map(tuple, x[rows])) for rows in (split.test, split.validation, split.training)]
     assert sum(map(len, parts)) == len(set().union(*parts))
     assert 0 < len(split.test) <= n_test
-    tested = set(map(tuple, x[Split.of(examples, n_test, 0.2, 0).test]))
+    tested = set(map(tuple, x[Split.of(examples, n_test, 0.2, 0, False).test]))
     assert not tested & {*map(tuple, x[never_tested(examples)]), *parts[1], *parts[2]}
 
 
 def test_a_file_without_copies_is_split_as_stored_cells_were():
-    split = Split.of(Examples(X.to_numpy(), Y, "y"), 50, 0.1, 7)
+    split = Split.of(Examples(X.to_numpy(), Y, "y"), 50, 0.1, 7, False)
     order = random_stream(0, "a file's rows").permutation(400)
     rest = random_stream(7, "a file's order").permutation(order[50:])
     assert [list(rows) for rows in vars(split).values()] == [
@@ -124,6 +133,36 @@ def test_a_large_seed_has_the_same_test_rows_and_outdates_no_other_seed(saved, c
     runs = pd.DataFrame({"seed": [0, 1234567, 1234567], "revision": [None, None, 1], "n": 300})
     table = RunTable(runs.assign(**{"data.path": "a.csv"}), ["data.path", "revision"], [], True)
     assert list(outdated(table, runs.n)) == [False, True, False]
+
+
+@pytest.mark.parametrize("pilot", [False, True])
+def test_a_stored_model_is_tested_again_on_the_same_rows(saved, cell, tmp_path, pilot):
+    keys = saved(X.assign(y=Y)).replace("ntk", "end_to_end").replace("n=300", "n=100")
+    planned = cell(f"{keys} seed={FIRST_PILOT_SEED} trainer.max_steps=5 network.m1=8 network.m2=8")
+    store = Store(tmp_path / "store")
+    (record,) = run_cells([replace(planned, pilot=pilot, keep=["weights"])], store, "cpu")
+    record = replace(record, provenance=record.provenance | {PILOT: pilot})
+    store.write(record)
+    with np.load(store.kept_path(record.id, "weights")) as weights:
+        assert restore(record, dict(weights))[1]() == pytest.approx(record.metrics)
+
+
+def test_whole_labels_are_fitted_as_numbers_once_they_are_named(saved, run):
+    assert run(saved(X.assign(y=X.a.round())) + " data.label=y")["test_mse"] < 0.3
+
+
+def test_an_identifier_in_an_array_is_left_out(tmp_path):
+    np.savez(path := tmp_path / "rows.npz", x=np.insert(X.to_numpy(), 1, GAPPY, axis=1), y=Y)
+    examples = File(path=str(path)).examples
+    assert np.array_equal(examples.x, X)
+    assert examples.revised
+
+
+def test_two_spellings_of_an_accent_are_one_value(read):
+    kinds = RNG.choice(["caf\u00e9", "cafe\u0301", "tea"], 400)
+    examples = read(X.assign(kind=kinds, y=kinds))
+    assert np.array_equal(examples.x[:, 4:], np.column_stack([kinds != "tea", kinds == "tea"]))
+    assert np.array_equal(examples.y, kinds == "tea")
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ from hierfeat.numerics.devices import scipy_pool
 from hierfeat.numerics.streams import Map, in_blocks
 from hierfeat.problems import Fit, Problem
 from hierfeat.store import kept
+from hierfeat.store.measurements import is_pilot
 from hierfeat.store.provenance import provenance, versions
 from hierfeat.store.records import Record, Store
 from hierfeat.trainers.base import Trainer
@@ -56,7 +57,7 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
     parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
     trainer = parts.pop("trainer")
     top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", REVISION)}
-    return Problem(**top, **parts, **options), trainer
+    return Problem(**top, **parts, **options, pilot=cell.pilot), trainer
 
 
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
@@ -144,7 +145,8 @@ def restore(
     """Return the model that these weights describe, and a function that tests it again."""
     formulas = [k for k, v in record.settings().items() if isinstance(v, str) and is_arithmetic(v)]
     values = {key: record.tuned[key] for key in formulas if key in record.tuned}
-    problem, trainer = build(Cell(record.config, values=values))
+    pilot = is_pilot(record.config["seed"], record.pilot)
+    problem, trainer = build(Cell(record.config, values=values, pilot=pilot))
     named = trainer.named_code() if isinstance(trainer, Trainer) else {}
     for name in named.values():
         root = name.rpartition(".")[0]

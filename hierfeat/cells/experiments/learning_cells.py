@@ -30,6 +30,7 @@ from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Problem
 from hierfeat.problems.own_data import DataTrial, try_data
 from hierfeat.problems.setup import CellKeys, Setup, Trial
+from hierfeat.store.measurements import is_pilot
 from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
 
@@ -141,7 +142,8 @@ def _try_out(trainer: Trainer, problem: Problem) -> Trial | None:
 
 def _check_file(problem: Problem, data: File, n: int, held: int, once: Once) -> None:
     data.check(problem.d)
-    split = problem.split
+    # A cell is marked as a pilot after it is planned, and then has fewer rows to train on.
+    split = replace(problem, pilot=is_pilot(problem.seed, None)).split
     assert split
     if n > len(split.training) or held > len(split.validation):
         rows = len(split.training) + len(split.validation)
