@@ -19,6 +19,7 @@ from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.records import PILOT, Store
 from hierfeat.store.table import RunTable
 from hierfeat.sweeps.planning.definition import read_sweep
+from hierfeat.sweeps.verifying import verify
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.standard_normal((400, 4)).round(3), columns=list("abce"))
@@ -66,6 +67,7 @@ def test_a_target_or_a_d_that_is_given_stays(saved, cell):
     assert found == [("labels", 3), ("single_index", 4), ("power_sum", 4)]
 
 
+@pytest.mark.slow
 def test_the_config_that_is_shown_is_the_one_that_runs(saved, cli):
     shown = cli("run", *saved(X.assign(target=Y)).split(), "--cfg", "job").stdout
     assert "\nd: 4\n" in f"\n{shown}"
@@ -135,6 +137,7 @@ def test_a_large_seed_has_the_same_test_rows_and_outdates_no_other_seed(saved, c
     assert list(outdated(table, runs.n)) == [False, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pilot", [False, True])
 def test_a_stored_model_is_tested_again_on_the_same_rows(saved, cell, tmp_path, pilot):
     keys = saved(X.assign(y=Y)).replace("ntk", "end_to_end").replace("n=300", "n=100")
@@ -145,6 +148,9 @@ def test_a_stored_model_is_tested_again_on_the_same_rows(saved, cell, tmp_path, 
     store.write(record)
     with np.load(store.kept_path(record.id, "weights")) as weights:
         assert restore(record, dict(weights))[1]() == pytest.approx(record.metrics)
+    verdict = verify(store, record, print)
+    assert not verdict.obstacle
+    assert not verdict.differences
 
 
 def test_whole_labels_are_fitted_as_numbers_once_they_are_named(saved, run):
