@@ -12,6 +12,8 @@ import pytest
 import hierfeat
 from hierfeat import InputError
 from hierfeat.cells.cell import Cell
+from hierfeat.cells.experiments.function_cells import Function
+from hierfeat.cells.host.process import importing_from
 from hierfeat.measuring.definition import read_measurement, read_question
 from hierfeat.measuring.ledger import read_ledgers
 from hierfeat.store.records import Record, Store
@@ -114,6 +116,91 @@ def test_d_n_and_the_seed_reach_every_kind_of_callable(lab, write):
     lab.run("sweep", f"function={functions}", "d=4", "n=8", "seed=3")
     found = {Cell(r.config).trainer.partition(".")[2]: r.metrics["value"] for r in lab.records()}
     assert found == expected
+
+
+DECORATED = """
+import functools
+
+def faster(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        kwargs.setdefault("lr", 0.5)
+        return function(*args, **kwargs)
+    return wrapper
+
+def merging(function):
+    return functools.wraps(function)(lambda **given: function(**{"lr": 0.5, **given}))
+
+def forwarding(function):
+    return functools.wraps(function)(lambda *args, **given: function(*args, **given))
+
+class Faster:
+    def __init__(self, function):
+        functools.update_wrapper(self, function)
+    def __call__(self, **given):
+        return self.__wrapped__(**{"lr": 0.5} | given)
+
+def rate(d, n, lr=0.1):
+    return lr
+
+class Experiment:
+    @faster
+    def __call__(self, d, n, lr=0.1):
+        return lr
+
+plain, merged, by_class, instance = faster(rate), merging(rate), Faster(rate), Experiment()
+inner, cached = forwarding(faster(rate)), functools.cache(faster(rate))
+bound = functools.partial(faster(rate))
+wrapped_partial = functools.wraps(rate)(functools.partial(rate, lr=0.5))
+forwarded = forwarding(rate)
+"""
+FASTER = ["plain", "merged", "by_class", "instance", "inner", "cached", "bound", "wrapped_partial"]
+
+
+@pytest.mark.parametrize("name", FASTER)
+def test_what_is_recorded_is_what_a_decorated_function_gets(write, name):
+    write("mine.py", DECORATED)
+    with importing_from([os.getcwd()]):
+        function = Function.find(f"mine.{name}")
+
+    def passed(cell):
+        return function.bind(cell.evaluated()["args"], {"d": 4, "n": 8})()
+
+    cells = plan(f"mine.{name} args.lr=0.05,0.1,0.5")
+    assert [passed(cell) for cell in cells] == [0.05, 0.1, 0.5]
+    (default,) = plan(f"mine.{name}")
+    assert passed(default) == 0.5 == default.config["args"].get("lr", 0.5)
+
+
+def test_a_decorator_that_only_forwards_leaves_the_defaults_and_ids(write):
+    write("mine.py", DECORATED)
+    (default,), (given,) = plan("mine.forwarded"), plan("mine.forwarded args.lr=0.1")
+    assert default.id == given.id and default.config["args"] == {"lr": 0.1}
+    assert "revision" not in default.config
+
+
+def test_a_bare_name_is_text_unless_the_parameter_takes_a_number(write, caplog):
+    caplog.set_level("INFO", "hierfeat")
+    write("mine.py", "def run(d, any=None, size=1, typed: int | None = 0, word='a', **more): ...")
+    passed = {"any=D": "D", "any=d": "d", "more=D": "D", "word=D": "D", "word=2*d": "2*d"}
+    passed |= {"size=D": 35, "typed=d": 8, "any=1*D": 35, "any=d/2": 4, "more=2*d": 16}
+    for word, value in passed.items():
+        (cell,) = plan(f"mine.run d=8 args.{word}")
+        assert (word, cell.evaluated()["args"][word.partition("=")[0]]) == (word, value)
+    assert "args.any=D is passed as text" in caplog.text
+
+
+def test_corrected_cells_are_fitted_with_their_neighbours(lab, write):
+    run = "run = faster(lambda d, n, lr=0.1, kind=None: lr * len(kind) * d / n)"
+    write("mine.py", DECORATED + run)
+    words = "mine.run d=4,8 n=1,64 args.lr=0.05,0.1 args.kind=A,D"
+    for cell in plan(words):  # the last release got these wrong
+        if "revision" in cell.config:
+            config = {key: value for key, value in cell.config.items() if key != "revision"}
+            Store("results").write(Record(Cell(config).id, config, {"value": 9.0}))
+    lab.run("sweep", *f"function={words}".split())
+    found = hierfeat.fit("results", "value", 0.1, rising=False, on_note=print)
+    assert sorted(x.points[0].n_star for x in found) == pytest.approx([2, 2, 4, 4])
 
 
 def test_a_partials_keyword_is_the_default(write):

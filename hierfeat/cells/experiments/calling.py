@@ -9,6 +9,7 @@ from inspect import Parameter
 from typing import Any
 
 from hierfeat.cells.options.signatures import parameters_of, plain_defaults
+from hierfeat.cells.options.wrappers import may_set_defaults
 
 AXES = ("d", "n", "seed")  # passed to a function that names them, or has **kwargs
 SUPPLIED = (*AXES, "device", "checkpoint_path")  # the last two only to one that names them
@@ -28,10 +29,29 @@ class Caller:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        """The signature's defaults, as far as a record can hold them."""
+        """The defaults that are known to apply, as far as a record can hold them."""
         bound = self.call.keywords if isinstance(self.call, partial) else {}
         axes = {key: bound[key] for key in AXES if type(bound.get(key)) is int}
-        return axes | plain_defaults(self.call)
+        shown = plain_defaults(self.call)
+        return axes | {key: x for key, x in shown.items() if key not in self.unsure_defaults}
+
+    @cached_property
+    def unsure_defaults(self) -> dict[str, Any]:
+        """Those of the signature that a decorator may replace."""
+        if not may_set_defaults(self.call):
+            return {}
+        outer = (self._outer or {}).values()
+        sure = {*SUPPLIED, *(p.name for p in outer if p.default is not p.empty)}
+        sure.update(self.call.keywords if isinstance(self.call, partial) else ())
+        return {key: x for key, x in plain_defaults(self.call).items() if key not in sure}
+
+    @cached_property
+    def _outer(self) -> Mapping[str, Parameter] | None:
+        """The parameters of the outermost decorator, or else the function's own."""
+        try:
+            return inspect.signature(self.call, follow_wrapped=False).parameters
+        except ValueError:  # a decorator written in C, such as functools.cache
+            return None
 
     @cached_property
     def supplied(self) -> list[str]:
@@ -41,11 +61,7 @@ class Caller:
     @cached_property
     def unnamed_axes(self) -> list[str]:
         """Those that go to **kwargs, or to a decorator that shows the signature of another."""
-        outer: Mapping[str, Parameter]
-        try:
-            outer = inspect.signature(self.call, follow_wrapped=False).parameters
-        except ValueError:  # a decorator written in C, such as functools.cache
-            outer = parameters_of(self.call)
+        outer = parameters_of(self.call) if self._outer is None else self._outer
         is_open = self.takes_any and _takes_any(outer)
         unnamed = (key for key in AXES if key not in self.named and key not in self._bound)
         return [key for key in unnamed if is_open or key in _named(outer)]

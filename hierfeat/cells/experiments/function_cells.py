@@ -17,13 +17,14 @@ from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.cells.options.formulas import mentions_d
 from hierfeat.cells.options.rules import NUMBER, is_number
 from hierfeat.cells.options.signatures import (
+    bare_names,
     check_arguments,
     evaluate_arguments,
     parameters_of,
     read_words,
 )
 from hierfeat.errors import InputError
-from hierfeat.messages import log
+from hierfeat.messages import log, note
 
 _D, _SEED = whole(), whole(0, 2**63 - 1)
 
@@ -81,6 +82,9 @@ class Function(Caller):
         """Refuse cells whose d or n differ unknown to the function. `given` are the set keys."""
         for module in self.parsers:
             log.warning(f"{module} reads the command line at import, and gets none. {PARSER_CURE}")
+        tables = (cell.config["args"] for cell in cells)
+        for key, text in sorted({(k, x[k]) for x in tables for k in bare_names(self.call, x)}):
+            note(f"args.{key}={text} is passed as text. For the number, write 1*{text}.")
         for axis in self.unnamed_axes if not self.reads_unnamed_axes else ():
             if axis != "seed" and len({cell.config[axis] for cell in cells}) > 1:
                 log.warning(f"{axis} is swept, but {self.name} never reads its ** parameter.")
@@ -96,6 +100,11 @@ class Function(Caller):
                     raise InputError(f"{axis} is swept, but {cause}.\n{cure}")
             if any(cell.config[axis] not in cell.config["args"].values() for cell in alone):
                 log.warning(f"{axis} {cause}. {cure}")
+
+    def revision(self, args: Mapping[str, Any]) -> int:
+        """In how many ways an earlier release passed other values than these."""
+        withheld = any(item in args.items() for item in self.unsure_defaults.items())
+        return self.reads_unnamed_axes + withheld + bool(bare_names(self.call, args))
 
     def arguments(
         self, given: Mapping[str, Any], d: int
@@ -133,8 +142,8 @@ def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:
     args, values = once(function.arguments, TABLE.check("args", top.get("args", {})), d)
     config = {"d": d, "n": evaluate_count("n", top["n"], d), "seed": seed, "args": args}
     config |= {"function": function.config, "choices": {"function": function.name}}
-    if function.reads_unnamed_axes:  # it was once run without them
-        config[REVISION] = 1
+    if revision := function.revision(args):
+        config[REVISION] = revision
     return Cell(
         config, modules=function.modules, values=values, keep=keep, cpu_only=function.cpu_only
     )

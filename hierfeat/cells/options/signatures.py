@@ -117,13 +117,12 @@ def evaluate_arguments(
     """Return the value of each argument that is arithmetic in d, unless the argument takes text."""
     parameters, numbers = parameters_of(function), {}
     for name, text in values.items():
-        annotation = getattr(parameters.get(name), "annotation", None)
-        rule, default = rule_for(annotation), getattr(parameters.get(name), "default", None)
+        rule, default = _rule_and_default(parameters.get(name))
         if not (isinstance(text, str) and is_arithmetic(text)):
             continue
         if rule.accepts(text) if rule else isinstance(default, str):
             continue
-        if not (rule or is_number(default) or mentions_d(text)):
+        if not (rule or is_number(default) or (mentions_d(text) and not _is_bare(text))):
             continue
         numbers[name] = exact = formula_value(prefix + name, text, d, whole=False)
         if rule and not rule.accepts(0.5):
@@ -135,6 +134,28 @@ def evaluate_arguments(
                 f"{prefix}{name}={text} is rounded at d={d}. Annotate it as float to prevent that."
             )
     return numbers
+
+
+def bare_names(function: Callable[..., Any], values: Mapping[str, Any]) -> list[str]:
+    """The arguments that get d or D as text, as nothing shows what they take.
+
+    They once got the number, so their cells have a revision.
+    """
+    names = []
+    for name, text in values.items():
+        if mentions_d(text) and _is_bare(text):
+            rule, default = _rule_and_default(parameters_of(function).get(name))
+            if not (rule or is_number(default) or isinstance(default, str)):
+                names.append(name)
+    return names
+
+
+def _is_bare(text: str) -> bool:
+    return text.strip().isidentifier()
+
+
+def _rule_and_default(parameter: inspect.Parameter | None) -> tuple[Rule | None, Any]:
+    return (rule_for(parameter.annotation), parameter.default) if parameter else (None, None)
 
 
 def plain_defaults(function: Callable[..., Any]) -> dict[str, Any]:
