@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hierfeat.environment import hide
+
 OnNote = Callable[[str], None]
 
 NOTE = 25  # a level between progress and warnings: something that the reader should know
@@ -17,7 +19,7 @@ log.addHandler(logging.NullHandler())
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        text = record.getMessage()
+        text = hide(record.getMessage())
         if record.levelno >= logging.ERROR:
             text = "error: " + text.replace("\n", "\n       ")
         elif record.levelno >= NOTE:

@@ -18,6 +18,7 @@ from hierfeat.analysis.output.pages import (
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
 from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.environment import hider
 from hierfeat.store.labels import as_text
 from hierfeat.store.records import Failure, Record, Store
 
@@ -118,7 +119,12 @@ def render_report(
 ) -> str:
     """Return the page. A table has no stores, failures, records, commands or sources."""
     text = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    return jinja2.Template(text, autoescape=True, trim_blocks=True).render(
+    hidden = hider()  # an earlier release may have stored a secret
+
+    def finalize(value: Any) -> Any:
+        return hidden(value) if type(value) is str else value
+
+    return jinja2.Template(text, autoescape=True, trim_blocks=True, finalize=finalize).render(
         title=title,
         notes=notes,
         results=summary and _results(summary, page),

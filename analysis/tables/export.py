@@ -8,6 +8,7 @@ from typing import TextIO
 import pandas as pd
 
 from hierfeat.analysis.tables.spelling import defuse, spell
+from hierfeat.environment import hider
 from hierfeat.store.table import AXES, ID, RunTable
 
 # Keys of a DataFrame's `attrs`: that its text is text, and the tunings of its sweep.
@@ -35,5 +36,6 @@ def as_frame(table: RunTable) -> pd.DataFrame:
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(defuse, header))
-    defused = cache(defuse)  # most cells repeat
+    hidden = hider()  # an earlier release may have stored a secret
+    defused = cache(lambda text: defuse(hidden(text)))  # most cells repeat
     writer.writerows(map(defused, row) for row in rows)

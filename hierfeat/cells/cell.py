@@ -11,6 +11,7 @@ from typing import Any
 
 from hierfeat.cells.options import catalogue
 from hierfeat.cells.options.keys import later_keys
+from hierfeat.environment import reveal
 
 # Raising this gives every cell a new ID. For a correction to some cells, see `Trainer.revision`.
 NUMERICS_VERSION = 1
@@ -89,8 +90,8 @@ class Cell:
         return f"{self.method_key}={self.trainer}"
 
     def evaluated(self) -> dict[str, Any]:
-        """Return a copy of the config with each formula replaced by its value."""
-        config = json.loads(json.dumps(self.config))
+        """Return a copy of the config with the value of each formula and secret."""
+        config: dict[str, Any] = reveal(json.loads(json.dumps(self.config)))
         for key, value in self.values.items():
             group, _, name = key.rpartition(".")
             if name in (part := config.get(group, {}) if group else config):

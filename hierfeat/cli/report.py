@@ -30,6 +30,7 @@ def main(argv: list[str]) -> int:
     )
     add_fit_options(parser, required=False)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.html")
+    parser.add_argument("--code", action="store_true", help="add the text of your modules")
     options = parser.parse_args(argv)
     sources = [Path(source).expanduser().resolve() for source in options.source]
     if (output := options.output.expanduser()).resolve() in sources:
@@ -79,7 +80,7 @@ def main(argv: list[str]) -> int:
             page=page,
             histories=history_figure(runs, options.colour_by),
             commands=stored_commands(stores, remember),
-            sources=stored_sources(stores, cell_ids, remember),
+            sources=stored_sources(stores, cell_ids, remember, with_text=options.code),
         )
     try:
         output.parent.mkdir(parents=True, exist_ok=True)

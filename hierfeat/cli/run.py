@@ -37,6 +37,7 @@ from hierfeat.cells.host.machine import (
 )
 from hierfeat.cells.host.process import extend_import_path
 from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.environment import secret_variable
 from hierfeat.errors import InputError, StoreError, TrainingError
 from hierfeat.messages import log, note
 from hierfeat.store.commands import save_command
@@ -136,6 +137,11 @@ def _check_arguments(options: argparse.Namespace, arguments: list[str], composer
         raise InputError(f"these values make {count:,} cells.\nUse `hierfeat sweep`.")
     if any(key.partition(".")[0] == "cluster" for key in overrides):
         raise InputError("cluster has no effect on `hierfeat run`.\nUse `hierfeat sweep`.")
+    is_multirun = options.multirun or "hydra.mode=MULTIRUN" in arguments
+    if is_multirun and (name := secret_variable(os.fsencode(" ".join(arguments)))):
+        raise InputError(
+            f"Hydra would write the secret in {name} to a file.\nGive it as '${{oc.env:{name}}}'."
+        )
     for store in overrides.pop("store", []):
         RunKeys(store=store)
     devices = overrides.pop("device", [])

@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import TracebackType
 
+from hierfeat.environment import hide
 from hierfeat.errors import InputError, StoreError
 from hierfeat.messages import log
 from hierfeat.store.records import OnDamage, Store
@@ -53,7 +54,7 @@ class Entry:
 
     def write(self) -> None:
         content = asdict(self) | {"path": str(self.path), "format": FORMAT_VERSION}
-        write_atomically(self.path, json.dumps(content), sync=False)
+        write_atomically(self.path, json.dumps(hide(content)), sync=False)
 
     @property
     def alive(self) -> bool:
@@ -92,7 +93,7 @@ class Heartbeat:
     def __init__(self, store: Store, command: str) -> None:
         token = os.environ.pop(_TOKEN_VARIABLE, None)  # which its jobs mustn't inherit
         self._store, self._leaving = store, threading.Event()
-        self._entry = Entry(_path(store, token), Process.current(), command, bool(token))
+        self._entry = Entry(_path(store, token), Process.current(), hide(command), bool(token))
 
     def __enter__(self) -> "Heartbeat":
         self._store.create()

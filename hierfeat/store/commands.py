@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
+from hierfeat.environment import hide
 from hierfeat.errors import StoreError
 from hierfeat.store.records import OnDamage, Store
 from hierfeat.store.writing import write_atomically
@@ -21,7 +22,7 @@ _TYPED: ContextVar[str | None] = ContextVar("command", default=None)
 @contextlib.contextmanager
 def running(words: Sequence[str]) -> Iterator[None]:
     """Say what the user typed, for as long as it runs."""
-    token = _TYPED.set(shlex.join(words))
+    token = _TYPED.set(shlex.join(map(hide, words)))
     try:
         yield
     finally:
@@ -37,7 +38,7 @@ def _from_python() -> str:
 
 def save_command(store: Store) -> None:
     """Note the running command, unless it has been run before."""
-    command = _TYPED.get() or _from_python()
+    command = hide(_TYPED.get()) or _from_python()
     digest = hashlib.sha256(json.dumps(command).encode()).hexdigest()[:16]
     if not (path := store.path / FOLDER / f"{digest}.json").exists():
         with contextlib.suppress(StoreError):  # no sweep should fail for want of it

@@ -9,6 +9,7 @@ from typing import Any
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host.machine import peak_memory
+from hierfeat.environment import hide
 from hierfeat.errors import DivergenceError, StoreError
 from hierfeat.store.loaded import Watch, watch
 from hierfeat.store.measurements import FIRST_PILOT_SEED
@@ -43,10 +44,10 @@ def run_curve(
             raise
         except (Exception, SystemExit) as error:
             records = None
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            cause = f"{type(error).__name__}: {' '.join(hide(str(error)).split())}"
             if isinstance(error, SystemExit):
-                cause = f"SystemExit: the code called exit({error.code!r})"
-            trace = traceback.format_exc()
+                cause = hide(f"SystemExit: the code called exit({error.code!r})")
+            trace = hide(traceback.format_exc())
             outcome = Failure(cell.id, cell.config, cause, trace, time.time(), pilot=cell.pilot)
             store.write(outcome)
         yield outcome
@@ -77,5 +78,5 @@ def _diverged(cell: Cell, store: Store, device: str, error: Exception, seconds: 
         tuned=cell.values,
         seconds=seconds,
         memory_mb=peak_memory() / 1e6,
-        provenance=provenance(device) | {"divergence": str(error)},
+        provenance=provenance(device) | {"divergence": hide(str(error))},
     )

@@ -20,6 +20,7 @@ from hierfeat.cells.code.modules import use_saved_modules
 from hierfeat.cells.experiments.neighbours import lasting_imports
 from hierfeat.cells.host.generators import seed_generators
 from hierfeat.cells.host.process import extend_import_path, leave_signals_to_parent
+from hierfeat.environment import hide_in_output
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
 from hierfeat.store.records import DIVERGED, Failure, Record, Store
@@ -135,6 +136,7 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     gc.freeze()
     gc.set_threshold(700)  # Python's default, as a user's code may leave large arrays in cycles
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+    hide_in_output()
     faulthandler.enable()  # a crash in C then leaves a traceback in the log
     limit_threads(threads)
     seed_generators(secrets.randbits(32))  # or the forks of one job would all draw alike

@@ -1,5 +1,6 @@
 """Fill in a sweep's interpolations, such as ${oc.env:SCRATCH} or ${target.power}."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
+from hierfeat.environment import secret_variable
 from hierfeat.errors import InputError
 
 
@@ -19,6 +21,16 @@ def resolve(key: str, value: Any, single: Mapping[str, Any], *, per_cell: bool =
         return [resolve(key, item, single, per_cell=per_cell) for item in value]
     if isinstance(value, dict):
         return {k: resolve(key, item, single, per_cell=per_cell) for k, item in value.items()}
+    found = _resolve_one(key, value, single, per_cell)
+    if key.startswith("cluster.") and (name := secret_variable(os.fsencode(str(found)))):
+        raise InputError(
+            f"{key} holds the secret in {name}, which would be written to the jobs' scripts.\n"
+            f"Jobs inherit the environment. In cluster.setup, leave ${{{name}}} to their shell."
+        )
+    return found
+
+
+def _resolve_one(key: str, value: Any, single: Mapping[str, Any], per_cell: bool) -> Any:
     if value == "???":
         raise InputError(f"{key} is ???, which asks for a value.\nGive {key}=VALUE.")
     # In a line for the shell, ${HOME} is the shell's.

@@ -29,17 +29,17 @@ def _modules(store: Store, cell_ids: set[str], on_damage: OnDamage) -> list[tupl
 
 
 def stored_sources(
-    stores: Sequence[Store], cell_ids: set[str], on_damage: OnDamage
+    stores: Sequence[Store], cell_ids: set[str], on_damage: OnDamage, *, with_text: bool
 ) -> list[tuple[str, str, str]]:
-    """The name, digest and text of each version of each file that these cells ran."""
-    sources = {}
+    """The name, digest and any text of each version of each file that these cells ran."""
+    sources: dict[tuple[str, str], str] = {}
     for store in stores:
         for name, digest in _modules(store, cell_ids, on_damage):
-            try:
-                content = store.module_path(digest).read_bytes() if name.endswith(".py") else b""
-            except OSError:
-                on_damage(StoreError(f"{store.path} no longer has its copy of {name}."))
-                continue
-            if text := content.decode("utf-8", "replace").strip("\n"):
-                sources[name, digest[:12]] = text
+            sources.setdefault((name, digest[:12]), "")
+            if with_text and name.endswith(".py"):
+                try:
+                    text = store.module_path(digest).read_text("utf-8", "replace")
+                    sources[name, digest[:12]] = text.strip("\n")
+                except OSError:
+                    on_damage(StoreError(f"{store.path} no longer has its copy of {name}."))
     return [(*key, text) for key, text in sources.items()]

@@ -259,6 +259,9 @@ def test_the_report_has_the_commands_and_each_version_of_the_code(command, tmp_p
     Path("results/commands/damaged.json").write_text("{")
     assert command("report", "results", "--threshold", 0.3, "-o", "r.html")[0] == 0
     page = Path("r.html").read_text()
+    assert len(re.findall(r"<p>reported.py, version \w{12}</p>", page)) == 2 and "SCALE" not in page
+    assert command("report", "results", "--threshold", 0.3, "--code", "-o", "r.html")[0] == 0
+    page = Path("r.html").read_text()
     assert "<script>" not in page and "never run" not in page and "damaged.json is" in page
     first, second = re.search(r"<pre>(hierfeat sweep.*?)</pre>", page, re.S)[1].splitlines()
     line = "hierfeat sweep function=reported.run d=4 'n=ladder(8,32,2)' cluster.workers=1"

@@ -28,6 +28,7 @@ from hierfeat.cells.code.references import (
     global_names,
     used_globals,
 )
+from hierfeat.environment import hider
 from hierfeat.errors import InputError, one_line
 
 _CODE = ("argcount", "posonlyargcount", "kwonlyargcount", "code", "consts", "names", "varnames")
@@ -50,7 +51,7 @@ class Digest:
         self.definitions: set[Place] = set()  # of such functions and classes
         self.held: set[str] = set()  # the modules that are themselves among the values
         self.named: set[str] = set()  # the modules that values are taken from by name
-        self._hash = hashlib.sha256()
+        self._hash, self._hide = hashlib.sha256(), hider()
         self._seen: dict[int, tuple[int, Any]] = {}  # it holds the value, so that its id stays
         self._variable = ""  # the nearest one that holds the present value
 
@@ -60,6 +61,7 @@ class Digest:
 
     def _add(self, value: Any) -> None:
         if (kind := type(value)) in ATOMS:
+            value = self._hide(value) if kind is str else value
             data = value if kind is bytes else (hex if kind is int else ascii)(value).encode()
             self._hash.update(f"{kind.__name__} {len(data)} ".encode())
             self._hash.update(data)

@@ -17,6 +17,7 @@ from hierfeat.cells.code.modules import Modules, find_modules, import_afresh
 from hierfeat.cells.host import torch_defaults
 from hierfeat.cells.host.process import importing_from
 from hierfeat.cells.host.process_settings import ProcessSettings
+from hierfeat.environment import secrets
 from hierfeat.errors import InputError, one_line
 from hierfeat.store.loaded import is_installed
 
@@ -35,10 +36,12 @@ def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, l
     # An installed library runs only once, so what it sets in torch has to stay.
     settings = replace(ProcessSettings.now(), torch=None)
     multiprocessing.set_start_method(None, force=True)
+    secrets()  # the import may remove one from the environment
     with no_command_line() as readers:
         try:
             found, modules = import_afresh(name)
         except (Exception, SystemExit) as error:
+            secrets()
             settings.restore()
             cause = f"{what} can't be imported"
             if parsers := sorted(readers & find_modules(name.rpartition(".")[0]).keys()):
@@ -46,6 +49,7 @@ def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, l
                 cure = PARSER_CURE
             raise InputError(f"{cause}: {one_line(error)}.\n{cure}") from None
         finally:
+            secrets()  # or load some from a file
             settings.restore()
     return found, modules, sorted(readers & modules.keys())
 

@@ -16,9 +16,10 @@ from hierfeat.cells.code import restoring
 from hierfeat.cells.code.changes import Changes, changes_for
 from hierfeat.cells.code.digest import Digest
 from hierfeat.cells.code.importing import folders
-from hierfeat.cells.code.modules import IDENTITY
+from hierfeat.cells.code.modules import IDENTITY, find_modules, written_code
 from hierfeat.cells.code.pickling import Pickler
-from hierfeat.cells.code.references import References
+from hierfeat.cells.code.references import References, nested_code
+from hierfeat.environment import hide, secret_variable, settings_read_by
 from hierfeat.errors import InputError, one_line
 from hierfeat.messages import log, note
 
@@ -58,7 +59,11 @@ def _identity(function: Any, changes: Changes, references: References) -> str:
     for place, value in changes.changed.items():
         digest.add_variable(".".join(place), value)
     torch = sorted(changes.torch.items())
-    return digest.of((restoring.PYTHON, _name(function), function, changes.deleted, torch))
+    identity = digest.of((restoring.PYTHON, _name(function), function, changes.deleted, torch))
+    copied = (part for each in digest.functions for part in nested_code(each.__code__))
+    code = [f"{' '.join(part.co_names)} {part.co_consts!r}" for part in copied]
+    code += written_code(find_modules("", *changes.imports))
+    return digest.of(settings) if (settings := settings_read_by(code)) else identity
 
 
 def _pickle(function: Any, changes: Changes, references: References) -> tuple[str, dict[str, str]]:
@@ -76,7 +81,12 @@ def _pickle(function: Any, changes: Changes, references: References) -> tuple[st
             f"the function uses {file.tell() / 1e6:.0f} MB of values, too much to store with it.\n"
             "Save them to a file, and load that inside the function."
         )
-    return base64.b64encode(file.getvalue()).decode(), pickler.sources
+    if name := secret_variable(file.getvalue()):  # such as in bytes, or in the code itself
+        raise InputError(
+            f"the function holds the secret in {name}, which would be stored with it.\n"
+            f"Read os.environ[{name!r}] inside the function."
+        )
+    return base64.b64encode(file.getvalue()).decode(), hide(pickler.sources)
 
 
 def _module_source(function: Any, changes: Changes, references: References) -> str:

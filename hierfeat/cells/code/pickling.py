@@ -17,6 +17,7 @@ import cloudpickle
 from hierfeat.cells.code import restoring
 from hierfeat.cells.code.importing import is_library
 from hierfeat.cells.code.references import CACHED, References, used_globals
+from hierfeat.environment import hider
 
 _DISPATCHING = restoring.make_dispatching().__code__
 
@@ -27,6 +28,13 @@ class Pickler(cloudpickle.Pickler):
         self.references = references
         self.sources: dict[str, str] = {}  # by the file name that the copied code is given
         self._cells: dict[int, CellType] = {}
+        self._hide = hider()
+
+    def persistent_id(self, value: Any) -> str | None:
+        """Text that holds a secret is stored with a mark in its place."""
+        if type(value) is str and (hidden := self._hide(value)) != value:
+            return hidden
+        return None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType):

@@ -6,6 +6,7 @@ Stores hold such modules, so these names and signatures must stay.
 import base64
 import functools
 import importlib
+import io
 import linecache
 import pickle
 import sys
@@ -13,8 +14,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hierfeat.cells.host import torch_defaults
+from hierfeat.environment import reveal
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, hidden: str) -> Any:
+        return reveal(hidden)
 
 
 def restore(payload: str, sources: Mapping[str, str], torch: Mapping[str, str], python: str) -> Any:
@@ -23,7 +30,8 @@ def restore(payload: str, sources: Mapping[str, str], torch: Mapping[str, str], 
         raise ImportError(f"the function was pickled by Python {python}, and this is {PYTHON}")
     for filename, source in sources.items():  # for tracebacks
         linecache.cache[filename] = len(source), None, source.splitlines(True), filename
-    function, changed, deleted, submodules = pickle.loads(base64.b64decode(payload))
+    data = base64.b64decode(payload)
+    function, changed, deleted, submodules = _Unpickler(io.BytesIO(data)).load()
     for name in submodules:
         importlib.import_module(name)
     for (module, name), value in changed.items():

@@ -23,6 +23,7 @@ from hierfeat.cells.host.process import importing_from
 from hierfeat.cells.options import catalogue
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.keys import unknown_key
+from hierfeat.environment import hide
 from hierfeat.errors import InputError
 from hierfeat.messages import log
 
@@ -158,9 +159,9 @@ class Composer:
         """Return the default of each key in one of a cell's groups, or of its function."""
         if group != "function":
             listed = self._compose({group: cell.config["choices"][group]})[group]
-            return dict(cell.config[group] | listed)  # a key that its file lacks can't be set
+            return dict(cell.config[group] | hide(listed))  # a key that it lacks can't be set
         with importing_from(list(map(str, self.config_dirs))):
-            return Function.find(cell.trainer).defaults
+            return dict(hide(Function.find(cell.trainer).defaults))
 
     def _base(self, point: Mapping[str, Any], function: Function | None) -> Config:
         """Return a point's config before its plain values are merged in."""

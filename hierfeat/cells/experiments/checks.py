@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from hierfeat.cells.code.modules import Modules, find_modules
 from hierfeat.cells.host.gpus import hidden_from_planning
+from hierfeat.environment import hide
 from hierfeat.errors import InputError
 
 Result = TypeVar("Result")
@@ -39,8 +40,9 @@ def require_module(key: str, name: str) -> Modules:
 
 
 def as_json(values: Any, what: str) -> Any:
+    """Return values as a cell's config holds them, which is without secrets."""
     try:
-        return json.loads(json.dumps(values, allow_nan=False))
+        return hide(json.loads(json.dumps(values, allow_nan=False)))
     except (TypeError, ValueError):
         raise InputError(
             f"{what} holds a value that JSON can't, such as inf or nan.\nGive it as text."

@@ -10,7 +10,12 @@ from hierfeat.cells.code.modules import Modules, import_afresh, version
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
 from hierfeat.cells.options.formulas import make_option
 from hierfeat.cells.options.keys import later_keys, unknown_key
-from hierfeat.cells.options.signatures import check_arguments, evaluate_arguments, read_words
+from hierfeat.cells.options.signatures import (
+    bare_names,
+    check_arguments,
+    evaluate_arguments,
+    read_words,
+)
 from hierfeat.data import File
 from hierfeat.errors import InputError, one_line
 from hierfeat.messages import log
@@ -28,6 +33,7 @@ class Component:
     modules: Modules
     values: dict[str, float]  # of its keys that are formulas in d
     code: dict[str, Any] = field(default_factory=dict)  # what its keys name, by MODULE.NAME
+    revised: bool = False  # see `bare_names`
 
 
 def check_component(group: str, given: Any, d: int, once: Once) -> Component:
@@ -39,6 +45,7 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
     modules = {} if ours else once(require_module, f"{group}._target_", target)
     option = schema = None
     formulas: dict[str, str] = {}
+    texts: list[str] = []
     if schema_name:
         kind = _import(f"{group}._schema_", schema_name)
         names = {item.name for item in fields(kind)}
@@ -56,6 +63,7 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
                 (pkgutil.resolve_name(target), {}) if ours else once(import_afresh, target)
             )
             values |= read_words(kind, values, f"{group}.")
+            texts += bare_names(kind, values)
             numbers = evaluate_arguments(kind, values, f"{group}.", d)
             formulas |= {key: values[key] for key in numbers}
             values |= numbers
@@ -76,14 +84,14 @@ def check_component(group: str, given: Any, d: int, once: Once) -> Component:
     for key, name in named.items():
         code[name], used = once(_import_named, key, name)
         modules = modules | used
+        texts += bare_names(code[name], values.get(f"{key.partition('.')[2]}_args", {}))
         digests += [version(name.rpartition(".")[0], used)] if used else []
     digests += [digest[:12] for digest in files.values()]
     config = {"_target_": target} | values | formulas
     config |= {SOURCE_KEY: "+".join(digests)} if digests else {}
     numbers = {f"{group}.{key}": values[key] for key in formulas}
-    return Component(
-        option, schema, as_json(config, f"the {group} option"), files, modules, numbers, code
-    )
+    config = as_json(config, f"the {group} option") | {"_target_": target}
+    return Component(option, schema, config, files, modules, numbers, code, bool(texts))
 
 
 def is_library(name: str) -> bool:

@@ -107,8 +107,9 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
     of_file = setup.data.revision(top.seed) if isinstance(setup.data, File) else 0
+    of_names = any(parts[group].revised for group in used)
     # The samples of a `draw` that reuses its buffer were once overwritten.
-    if revision := trainer.revision(setup) + of_file + drawn.reuses_buffer:
+    if revision := trainer.revision(setup) + of_file + of_names + drawn.reuses_buffer:
         keys[REVISION] = revision
     validated = reported("validation") if held or trainer.validates else ()
     absent = left_out(problem)
