@@ -17,8 +17,7 @@ from hierfeat.cells.cell import TUNED_PREFIX
 from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
-from hierfeat.store.candidates import Candidate, candidate_name, choose
-from hierfeat.store.goal import direction
+from hierfeat.store.candidates import Candidate, candidate_name, choose, prefers_higher
 from hierfeat.store.labels import as_label, as_list
 from hierfeat.store.measurements import TUNED
 from hierfeat.store.roles import roles_in
@@ -76,7 +75,7 @@ def find_tunings(table: RunTable, query: Query, uses: Uses, on_note: OnNote) -> 
     if by := query.tune_by:
         by = by if TUNED_PREFIX + by in names else find_column(names, by, "--tune-by")
         if (rising := query.tune_rising) is None:
-            rising = bool(direction(by))
+            rising = prefers_higher(by, "Give --tune-direction rising or --tune-direction falling.")
             on_note(f"the run with the {'highest' if rising else 'lowest'} {by} is taken.")
         over = [find_column(names, name, "--tune-over") for name in query.tune_over]
         if both := kept_apart.intersection(over):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hierfeat.cells.options.rules import is_number
+from hierfeat.errors import InputError
+from hierfeat.store.goal import direction
 
 Diverging = Callable[[str, float], Collection[float]]  # a key and a d, to the values that diverged
 
@@ -42,6 +44,13 @@ def choose(candidates: Sequence[Candidate], rising: bool) -> Choice:
     best = min(edges, key=lambda index: (len(edges[index]), _order(candidates[index])))
     # Where a candidate is missing, the grid may well hold the best value.
     return Choice(best, candidates[best].name, {} if missing else edges[best], missing)
+
+
+def prefers_higher(metric: str, cure: str) -> bool:
+    """The direction of a metric that chooses. A wrong guess would take the worst runs."""
+    if (rising := direction(metric)) is None:
+        raise InputError(f"the name {metric} doesn't say whether higher is better.\n{cure}")
+    return rising
 
 
 def _edges(candidate: Candidate, grid: Sequence[Candidate]) -> dict[str, tuple[int, float]]:

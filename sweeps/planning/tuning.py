@@ -9,8 +9,7 @@ from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.cells.options import BOOLEAN, NULL, TEXT, Option, Rule, setting
 from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
-from hierfeat.store.candidates import Choice, choose, doubts
-from hierfeat.store.goal import direction
+from hierfeat.store.candidates import Choice, choose, doubts, prefers_higher
 from hierfeat.store.records import Store
 from hierfeat.store.tunings import StoredTuning, grid_of
 from hierfeat.sweeps.planning.ladder import Results, as_candidate, number
@@ -45,7 +44,8 @@ class Tuning(Option):
         if key := next((x for x in self.over if x in ("d", "n", "seed")), None):
             raise InputError(f"tune.over={key} would pick the luckiest run.\nTune another key.")
         if self.by and self.rising is None:
-            object.__setattr__(self, "rising", bool(direction(self.by)))
+            cure = "Add tune.rising=true if it is, and tune.rising=false if not."
+            object.__setattr__(self, "rising", prefers_higher(self.by, cure))
 
     def family(self, cell: Cell) -> str:
         """The same for cells that differ only in n and the tuned keys."""

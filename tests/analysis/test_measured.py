@@ -100,7 +100,9 @@ def test_a_tuned_key_that_the_user_names_keeps_its_values(store):
         assert {curves.settings["args.lr"] for curves in groups} == rates
     groups = read_curves(store, "error", on_note=print, axis="args.lr")
     assert {curves.d[0] for curves in groups} == rates
-    assert exponents(store, tune_over=["args.lr"], tune_by="seconds") == {"mine.run": 1}
+    assert exponents(store, tune_over=["args.lr"], tune_by="seconds", tune_rising=False) == {
+        "mine.run": 1
+    }
     (family,) = fit_laws(store, "error", 0.1, "c*args.lr**k", on_note=print)
     assert len(family.usable) == 3
     assert len(exponents(store, where={"args.lr": min(rates)})) == 1

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 from toy_functions import diverges, other, partly, rates, recovered, saturates, tied, unchecked
 
-from hierfeat import fit, load, sweep
+from hierfeat import InputError, fit, load, sweep
 from hierfeat.analysis.output.figures import make_figures
 from hierfeat.sweeps.planning.stopping import StopKeys
 
 LADDER = {"d": [8, 16, 32, 64], "n": "ladder(d,d**3,21)", "seed": [0, 1]}
-TUNE = {"over": "args.lr", "by": "check"}
+TUNE = {"over": "args.lr", "by": "check", "rising": False}
 
 
 @pytest.fixture(autouse=True)
@@ -111,6 +111,21 @@ def test_nobody_is_told_to_widen_into_rates_that_diverge(capsys, apart):
     (found,) = (each for each in fitted("results", "error", 0.1) if "args.lr" not in each.group)
     assert found.k == pytest.approx(1)
     assert "Widen" not in capsys.readouterr().err + " ".join(found.warnings)
+
+
+def test_a_tuning_never_guesses_which_way_is_best():
+    with pytest.raises(InputError, match=r"tune\.rising"):
+        sweep(rates, **LADDER, args={"lr": [0.1, 1]}, tune={"over": "args.lr", "by": "check"})
+    table = pd.DataFrame(
+        {"d": d, "n": n, "seed": 0, "lr": k, "error": d**k / n, "reward": -(d**k) / n}
+        for k in (1, 2)
+        for d in (4, 8, 16)
+        for n in 2 ** np.arange(12)
+    )
+    asked = {"tune_over": ["lr"], "tune_by": "reward", "on_note": print}
+    with pytest.raises(InputError, match="--tune-direction"):
+        fit(table, "error", 0.5, **asked)
+    assert fit(table, "error", 0.5, tune_rising=True, **asked)[0].k == pytest.approx(1)
 
 
 def test_a_tie_is_broken_alike_in_the_sweep_and_the_fit():
