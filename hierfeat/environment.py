@@ -38,6 +38,11 @@ _MACHINE = re.compile(
     r"(SLURM|PBS|LSB|CUDA|OMP|MKL|OPENBLAS|HIERFEAT|XDG|LC|SSH)_.*|PYTHON.*"
     r"|HOME|USER|PATH|PWD|TMPDIR|TMP|TEMP|HOSTNAME|SHELL|TERM|LANG|DISPLAY|_"
 )
+# Code that sets a variable may give it a new port or name each time, which is no setting.
+_SET_BY_CODE = re.compile(
+    r"""environ\[["'](\w+)["']\]\s*=[^=]|environ\.setdefault\(\s*["'](\w+)["'],\s*[^"'\s]"""
+)
+_INHERITED = dict(os.environ)
 
 # All that this process has seen, as a module may set or remove a variable while it is imported.
 _marks: dict[str, str] = {}
@@ -160,8 +165,10 @@ def settings_read_by(code: Iterable[str]) -> list[str]:
     text = "\n".join(code)
     if not re.search(r"\b(environ|getenv|expandvars)\b", text):
         return []
-    names = sorted(os.environ.keys() & set(re.findall(r"""(?:["']|\$\{?)(\w+)""", text)))
-    values = {name: hide(os.environ[name]) for name in names if not _MACHINE.fullmatch(name)}
+    own = {assigned or default for assigned, default in _SET_BY_CODE.findall(text)}
+    names = sorted(set(re.findall(r"""(?:["']|\$\{?)(\w+)""", text)))
+    found = {name: (_INHERITED if name in own else os.environ).get(name) for name in names}
+    values = {k: hide(x) for k, x in found.items() if x is not None and not _MACHINE.fullmatch(k)}
     settings = {k: x for k, x in values.items() if not re.fullmatch(r"<env:\w+>", x)}
     return [f"${name} {_digest(value)}" for name, value in settings.items()]
 

@@ -190,6 +190,14 @@ def test_a_bare_name_is_text_unless_the_parameter_takes_a_number(write, caplog):
     assert "args.any=D is passed as text" in caplog.text
 
 
+@pytest.mark.slow
+def test_a_bare_name_for_a_users_model_is_text_too(write):
+    write("mine.py", "import torch\ndef net(d, kind=None): return torch.nn.Linear(d, len(kind))")
+    words = "trainer=end_to_end trainer.model=mine.net trainer.model_args.kind=A,D d=4 n=8"
+    first, second = sweep_cells(None, words.split())
+    assert second.config.get("revision", 0) == first.config.get("revision", 0) + 1
+
+
 def test_corrected_cells_are_fitted_with_their_neighbours(lab, write):
     run = "run = faster(lambda d, n, lr=0.1, kind=None: lr * len(kind) * d / n)"
     write("mine.py", DECORATED + run)

@@ -198,6 +198,28 @@ def test_a_new_setting_makes_new_cells_and_a_new_secret_none(
         assert [old == new for old, new in zip(*seen, strict=True)] == [same, same], reader
 
 
+LOADING = """
+import os, uuid
+
+for line in open(".env").read().split():
+    os.environ.setdefault(*line.split("="))
+os.environ["RUN"] = uuid.uuid4().hex[:8]
+os.environ.setdefault("PORT", uuid.uuid4().hex[:4])
+
+def run(key=os.environ["TRACKER_API_KEY"]):
+    return float(os.environ["NOISE"]), os.environ["RUN"]
+"""
+
+
+def test_what_an_import_loads_counts_and_what_it_makes_up_doesnt(write):
+    write("mine.py", LOADING)
+    seen = []
+    for key, noise in [(RANDOM, 1), (RANDOM[::-1], 1), (RANDOM, 2)]:
+        write(".env", f"TRACKER_API_KEY={key}\nNOISE={noise}")
+        seen.append(planned())
+    assert seen[0] == seen[1] != seen[2] and RANDOM not in repr(seen)
+
+
 def test_variables_that_the_code_doesnt_name_or_that_describe_the_machine_are_no_settings(
     write, monkeypatch
 ):

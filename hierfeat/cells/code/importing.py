@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hierfeat.cells.code.command_line import no_command_line
-from hierfeat.cells.code.modules import Modules, find_modules, import_afresh
+from hierfeat.cells.code.modules import Modules, find_modules, import_afresh, version
 from hierfeat.cells.host import torch_defaults
 from hierfeat.cells.host.process import importing_from
 from hierfeat.cells.host.process_settings import ProcessSettings
@@ -28,8 +28,15 @@ PARSER_CURE = (
 _PROBE = "_hierfeat_probe"
 
 
-def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, list[str]]:
-    """Return `module.attribute`, its modules, and those of them that read the command line.
+class Imported(NamedTuple):
+    value: Any
+    modules: Modules
+    version: str  # with the settings that the import loaded, such as from a .env file
+    parsers: list[str]  # those of the modules that read the command line
+
+
+def import_as_a_worker(name: str, what: str, cure: str) -> Imported:
+    """Import `module.attribute`.
 
     The launcher's folder and environment are left as they were.
     """
@@ -40,6 +47,7 @@ def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, l
     with no_command_line() as readers:
         try:
             found, modules = import_afresh(name)
+            code = version(name.rpartition(".")[0], modules)
         except (Exception, SystemExit) as error:
             secrets()
             settings.restore()
@@ -51,7 +59,7 @@ def import_as_a_worker(name: str, what: str, cure: str) -> tuple[Any, Modules, l
         finally:
             secrets()  # or load some from a file
             settings.restore()
-    return found, modules, sorted(readers & modules.keys())
+    return Imported(found, modules, code, sorted(readers & modules.keys()))
 
 
 def fresh_copies(names: Collection[str]) -> tuple[dict[str, ModuleType], dict[str, str]]:
@@ -64,7 +72,7 @@ def fresh_copies(names: Collection[str]) -> tuple[dict[str, ModuleType], dict[st
         Path(folder, f"{_PROBE}.py").write_text("\n".join(lines), encoding="utf-8")
         with importing_from([folder, *folders(names)]):
             importlib.invalidate_caches()
-            modules = import_as_a_worker(f"{_PROBE}.found", what, "Workers import it too.")[0]
+            modules = import_as_a_worker(f"{_PROBE}.found", what, "Workers import it too.").value
         return modules, torch_defaults.current()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell
 from hierfeat.cells.code.importing import PARSER_CURE, import_as_a_worker
-from hierfeat.cells.code.modules import Modules, version
+from hierfeat.cells.code.modules import Modules
 from hierfeat.cells.experiments.calling import SUPPLIED, Caller
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
 from hierfeat.cells.host.gpus import can_use_gpu
@@ -36,6 +36,7 @@ _NAME_CURE = "Write it as in function=my_module.run, for `def run` in my_module.
 class Function(Caller):
     name: str
     modules: Modules
+    version: str
     parsers: list[str]  # those of its modules that read the command line at import
 
     @classmethod
@@ -43,7 +44,7 @@ class Function(Caller):
         if not DOTTED.accepts(name):
             raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
         require_module("function", name)
-        call, modules, parsers = import_as_a_worker(name, f"function={name}", _NAME_CURE)
+        call, modules, version, parsers = import_as_a_worker(name, f"function={name}", _NAME_CURE)
         if not callable(call):
             raise InputError(f"function={name} is not a function.\n{_NAME_CURE}")
         try:
@@ -53,14 +54,11 @@ class Function(Caller):
                 f"the parameters of function={name} can't be read: {error}.\n"
                 "Call it from a `def` that takes d, n and seed."
             ) from None
-        return cls(call, name, modules, parsers)
+        return cls(call, name, modules, version, parsers)
 
     @cached_property
     def config(self) -> dict[str, str]:
-        return {
-            "_target_": self.name,
-            SOURCE_KEY: version(self.name.rpartition(".")[0], self.modules),
-        }
+        return {"_target_": self.name, SOURCE_KEY: self.version}
 
     @cached_property
     def cpu_only(self) -> bool:
