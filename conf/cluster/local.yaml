@@ -2,4 +2,4 @@
 kind: local
 workers: auto  # auto is one to four for each GPU, or else one for each core
 threads: auto  # For each worker. auto shares out the cores.
-isolate: false  # Give each of a function's cells a process of its own
+isolate: true  # Start each cell of your own code from the state just after its imports

@@ -15,4 +15,4 @@ gpus: null  # Its GPUs
 pack_min: 10.0  # Curves share a job up to about this many minutes. 0 gives each its own.
 max_jobs: 500  # Beyond this, jobs get longer instead of more numerous
 max_requeues: 5  # How often a job starts again after a time limit or preemption
-isolate: false  # Give each of a function's cells a process of its own
+isolate: true  # Start each cell of your own code from the state just after its imports

@@ -15,6 +15,7 @@ from hierfeat.cells.host.process import importing_from
 from hierfeat.errors import InputError
 from hierfeat.messages import log
 from hierfeat.store.kept import Arrays, load_arrays
+from hierfeat.store.mixing import sources_of, tell_changes
 from hierfeat.store.records import Record, Store
 from hierfeat.sweeps.planning.request import flatten
 
@@ -87,4 +88,5 @@ def load(
         rows = [record.settings() for record in records]
         keys = dict.fromkeys(key for row in rows for key in row if row[key] != rows[0].get(key))
         raise InputError(f"{len(records)} cells have these settings.\nAlso give {', '.join(keys)}.")
+    tell_changes([found], sources_of(records), log.warning)
     return Run(found, records[0], config_dirs)

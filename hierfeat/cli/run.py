@@ -12,9 +12,11 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from hierfeat.cells import experiments
+from hierfeat.cells.code.importing import keeping_modules
 from hierfeat.cells.code.modules import save_modules, use_saved_modules
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.compatibility import unchecked_help
@@ -41,10 +43,10 @@ from hierfeat.environment import secret_variable
 from hierfeat.errors import InputError, StoreError, TrainingError
 from hierfeat.messages import log, note
 from hierfeat.store.commands import save_command
-from hierfeat.store.loaded import listen
 from hierfeat.store.origins import save_origins
 from hierfeat.store.records import Failure, Store
 from hierfeat.store.versions import Versions
+from hierfeat.sweeps.execution.again import run_alone
 from hierfeat.sweeps.execution.runner import run_curve
 
 MAX_MULTIRUN = 10_000
@@ -58,7 +60,8 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     # Hydra says which cell this is. It is composed as in a sweep, so that it has the same ID.
     composer = Composer(folders)
     overrides = parse_overrides(HydraConfig.get().overrides.task, composer.options)
-    cell = composer.cell({key: value for key, (value,) in overrides.items()}, CellBuilder())
+    with keeping_modules():  # the cell must import afresh whatever planning does
+        cell = composer.cell({key: value for key, (value,) in overrides.items()}, CellBuilder())
     check_device(config.device)
     check_memory(cell, process_memory())
     store = Store(os.path.join(runtime.cwd, os.path.expanduser(str(config.store))))
@@ -69,13 +72,18 @@ def run_cell(config: DictConfig) -> dict[str, Any]:
     record = store.result(cell, log.warning)
     versions.save()
     if record is None:
-        experiments.runner(cell.config).start_worker(threads_within(available_cores()))
+        threads = threads_within(available_cores())
         save_modules(store, [cell])
         save_origins(store, [cell], folders)
-        use_saved_modules(store, cell)
-        sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
-        with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result
-            outcome = next(run_curve([cell], store, config.device))
+        if cell.modules and HydraConfig.get().mode == RunMode.MULTIRUN:
+            # Planning has run the code of all the cells here, so not even a fork would be clean.
+            outcome = run_alone(cell, store, folders, config.device, threads)
+        else:
+            experiments.runner(cell.config).start_worker(threads)
+            use_saved_modules(store, cell)
+            sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
+            with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result
+                outcome = next(run_curve([cell], store, config.device))
         if isinstance(outcome, Failure):
             raise TrainingError(
                 f"{cell} failed with {outcome.cause}\n`hierfeat logs {config.store}` says more."
@@ -159,7 +167,6 @@ def main(argv: list[str]) -> int:
     # A function's arguments are in no config file, so Hydra wants a + before them.
     arguments = [re.sub(r"^\+*args\.", "++args.", quote_arithmetic(word)) for word in argv]
     options = _read_flags(arguments)
-    listen()  # what planning imports here must be loaded again by the cell, to be listed
     overrides = options.overrides
     flags = [word for word in arguments if word not in overrides]
     if options.cfg or options.info is not False:  # Hydra does one thing at a time
@@ -171,7 +178,8 @@ def main(argv: list[str]) -> int:
         )
     if not options.help:
         composer = Composer([options.config_dir] if options.config_dir else [])
-        _check_arguments(options, arguments, composer)
+        with keeping_modules():
+            _check_arguments(options, arguments, composer)
         overrides = [w if _is_hydra_key(w) else _for_hydra(w, options, composer) for w in overrides]
         if options.cfg or options.info is not False:  # Hydra doesn't know what a data file brings
             given = parse_overrides(

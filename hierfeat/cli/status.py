@@ -6,8 +6,10 @@ from typing import Any
 
 from hierfeat.measuring.heartbeat import entries
 from hierfeat.messages import log
+from hierfeat.store.mixing import sources_of, tell_changes
 from hierfeat.store.records import OnDamage, Store
 from hierfeat.store.summaries import remembered
+from hierfeat.store.version_index import code_versions
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.states import store_jobs, store_states
 
@@ -25,13 +27,17 @@ def main(argv: list[str]) -> int:
     def summarise(on_damage: OnDamage) -> list[Any]:
         states, _ = store_states(store, on_damage, jobs)
         troubled = any(item.cause for item in states)
-        return [display.state_counts(states), display.state_table(states), troubled]
+        has_code = any(any(code_versions(item.cell.config)) for item in states)
+        sources = sources_of(store.records(lambda _: None) if has_code else [])
+        return [display.state_counts(states), display.state_table(states), troubled, sources]
 
     folders = "records", "failures", "launches"
     if any(job.alive for job in jobs):  # their states change without any file changing
-        counts, table, troubled = summarise(log.warning)
+        counts, table, troubled, sources = summarise(log.warning)
     else:
-        counts, table, troubled = remembered(store, "status", folders, summarise, log.warning)
+        summary = remembered(store, "status", folders, summarise, log.warning)
+        counts, table, troubled, sources = summary
+    tell_changes([store], sources, log.warning)
     measurements = _measurements(store)
     if options.json:
         print(json.dumps(counts, indent=1))

@@ -56,8 +56,8 @@ def main(argv: list[str]) -> int:
         return 1 if unchecked else 0
     print(f"{checked} checked: {differing:,} differed.", flush=True)
     log.info(
-        "Look for a changed data file or library, a generator without a seed, or a state that one "
-        "cell leaves for the next, which cluster.isolate=true prevents. "
+        "Look for a changed library or unlisted file, a generator without a seed, or a state "
+        "that one cell left for the next in a shared process. "
         "`hierfeat forget` removes cells, so that their sweep runs them again."
     )
     return 1

@@ -1,31 +1,45 @@
-"""The user's files that a cell really loads, beyond those that its ID covers.
+"""The user's files that a cell really reads, code and data, beyond those that its ID covers.
 
-Planning can't see a module that is imported by a computed name or by its path. An audit hook sees
+Planning can't see a data file, or a module that is imported by a computed name. An audit hook sees
 it when the cell runs, the record lists it, and the record is stale once that file has changed.
 """
 
 import contextlib
+import hashlib
 import os
 import re
 import site
 import sys
 import sysconfig
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, wraps
+from pathlib import Path
 from stat import S_ISREG
-from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-from hierfeat.cells.cell import Cell, file_digest
+from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.errors import StoreError
+from hierfeat.messages import log
+from hierfeat.store.writing import write_atomically
 
 LOADED = "loaded"  # its key in a record's provenance
-UNSURE = "unsure"  # for the digest of a file of which one process loaded two versions
+UNSURE = "unsure"  # for the digest of a file that changed while a cell used it
+LARGE = 2**20  # bytes. A store remembers the digests of such files.
+MOST_FILES = 1000  # of data, in one record
+CLOCK_TICK = 0.01  # seconds by which a file's times may lag
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
-# Compilers' caches, and a store's copies of modules.
-_GENERATED = re.compile(r"/torchinductor_[^/]*/|/\.triton/|/code/modules/[0-9a-f]{64}\.py$")
+# Caches of Python and of compilers, and a store's copies of modules.
+_GENERATED = re.compile(
+    r"/torchinductor_[^/]*/|/\.triton/|/__pycache__/|\.egg-info/|/code/modules/[0-9a-f]{64}\.py$"
+)
+_IN_A_STORE = re.compile(
+    "(records|failures|checkpoints|weights|history|versions|launches|summaries|code)/"
+)
+_SYSTEM = re.compile("/(proc|sys|dev|etc|usr|lib|lib64|run|var|opt|System|Library)/")
 
 
 @cache
@@ -38,23 +52,60 @@ def is_installed(path: str) -> bool:
     return path.startswith(_libraries()) or bool(re.search("/(site|dist)-packages/", path))
 
 
-def current_digest(path: str) -> str | None:
-    """Return None if the file can't be read."""
+class _Marks(NamedTuple):
+    """Any write to a file changes these."""
+
+    size: int
+    modified: int
+    changed: int
+
+
+def _marks(path: str) -> _Marks | None:
+    with contextlib.suppress(OSError):
+        if S_ISREG((stat := os.stat(path)).st_mode):
+            return _Marks(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return None
+
+
+def current_digest(path: str, store: Path) -> str | None:
+    """Return None if the file can't be read. FOLDER/*.SUFFIX stands for the names that match."""
+    outer, _THREAD.quiet = _THREAD.quiet, True
     try:
-        stat = os.stat(path)
-        marks = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        return _digest(path, *marks) if S_ISREG(stat.st_mode) else None
+        folder, name = os.path.split(path)
+        if name.startswith("*"):
+            return _names_digest(folder, name[1:], os.stat(folder).st_ctime_ns)
+        return _digest(path, marks, store) if (marks := _marks(path)) else None
     except OSError:
         return None
+    finally:
+        _THREAD.quiet = outer
 
 
 @lru_cache(maxsize=4096)
-def _digest(path: str, *_: int) -> str:
-    _WATCHER.quiet = True
-    try:
-        return file_digest(path)[:12]
-    finally:
-        _WATCHER.quiet = False
+def _digest(path: str, marks: _Marks, store: Path) -> str:
+    key = hashlib.sha256(ascii((path, *marks)).encode()).hexdigest()[:24]
+    note = store / "summaries" / "digests" / key
+    if marks.size >= LARGE:
+        with contextlib.suppress(OSError, ValueError):
+            if re.fullmatch("[0-9a-f]{12}", digest := note.read_text()):
+                return digest
+    with open(path, "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+    if marks.size >= LARGE and _marks(path) == marks and store.is_dir():
+        with contextlib.suppress(StoreError):  # the store may be read-only
+            write_atomically(note, digest, sync=False)
+    return digest
+
+
+@lru_cache(maxsize=4096)
+def _names_digest(folder: str, suffix: str, changed: int) -> str:
+    names = (name for name in os.listdir(folder) if os.path.splitext(name)[1] == suffix)
+    visible = sorted(name for name in names if not name.startswith("."))
+    return hashlib.sha256(ascii(visible).encode()).hexdigest()[:12]
+
+
+def _pattern(path: str) -> str:
+    return os.path.join(os.path.dirname(path), "*" + os.path.splitext(path)[1])
 
 
 def project_folder(cell: Cell) -> str:
@@ -67,100 +118,166 @@ def project_folder(cell: Cell) -> str:
 
 @dataclass(eq=False)
 class Watch:
-    """What one version of a user's code has loaded in this process.
+    """What a user's code has read in this process, or in the one that it was forked from.
 
-    A module is run once and then serves every later cell, so a cell lists all of them so far.
+    A module or a cache may serve later cells, so a cell lists all of the files so far.
     """
 
     known: dict[str, list[str]]  # `Cell.modules`
+    store: Path
     folder: str = ""
-    files: dict[str, str] = field(default_factory=dict)  # by path from `folder`, to the digest
-    paths: set[str] = field(default_factory=set)  # of those, and of the known ones
-    unloaded: dict[str, ModuleType] = field(default_factory=dict)  # while other code runs
+    directory: str = ""  # the working one
+    started: float = field(default_factory=time.time)  # when the import or the cell did
+    read: dict[str, _Marks] = field(default_factory=dict)  # by path, as they were when first opened
+    digests: dict[str, str] = field(default_factory=dict)  # of those
+    writable: set[str] = field(default_factory=set)  # those that were opened for both
+    written: set[str] = field(default_factory=set)  # the code's output is none of its input
+    searched: set[str] = field(default_factory=set)  # the folders whose names it asked for
+    full: bool = False
 
-    def add(self, path: str) -> None:
-        self.paths.add(path)
-        covered = (os.path.abspath(known) for known, _ in self.known.values())
-        if self.folder and path not in covered and (digest := current_digest(path)):
-            near = os.path.commonpath([path, self.folder]) != os.sep
-            name = os.path.relpath(path, self.folder) if near else path
-            self.files[name] = digest if self.files.get(name, digest) == digest else UNSURE
+    def start(self, cell: Cell) -> None:
+        """Count a file that a setting names as read, as compiled code may open it unheard."""
+        self.started = time.time()
+        for key, value in config_columns(cell.config).items() if self.known else ():
+            if "." in key and isinstance(value, str):
+                _saw(os.path.expanduser(value), os.O_RDWR)
 
-    def listing(self) -> dict[str, Any]:
-        """Return the entry for a record's provenance, which is empty if nothing was loaded."""
-        return {LOADED: {"folder": self.folder, "files": dict(self.files)}} if self.files else {}
-
-    def unload_modules(self) -> None:
-        """Take its modules out of sys.modules, so that other code must load those that it needs."""
-        spaces = {name: getattr(m, "__dict__", {}) for name, m in list(sys.modules.items())}
-        files = {name: space.get("__file__") for name, space in spaces.items()}
-        own = {k for k, x in files.items() if type(x) is str and os.path.abspath(x) in self.paths}
-        # A package with no file of its own holds its modules as attributes.
-        parents = {name.rsplit(".", up)[0] for name in own for up in range(name.count(".") + 1)}
-        own |= {name for name in parents if name in files and not files[name]}
-        self.unloaded = {name: sys.modules.pop(name) for name in own - {"__main__"}}
-
-
-class _Watcher(threading.local):
-    """Only `quiet` differs between threads."""
-
-    quiet = False  # while we read a file ourselves
-    watches: ClassVar[list[Watch]] = [Watch({})]  # the last is that of the running code
-    written: ClassVar[set[str]] = set()  # a file that a cell has made is no source of the user's
-
-    def saw(self, path: str, writing: bool = False) -> None:
-        if self.quiet or path.startswith(("<", _PACKAGE)) or is_installed(path):
+    def saw_read(self, path: str, is_code: bool) -> None:
+        if path in self.written or not (is_code or self._is_data(path)):
             return
-        with contextlib.suppress(OSError, ValueError):  # raising would stop the user's own call
-            path = os.path.abspath(path)
-            if writing:
+        if not (marks := _marks(path)):
+            return
+        if path in self.read:
+            if self.read[path] != marks:
+                self.digests[path] = UNSURE
+        elif self.started - CLOCK_TICK <= marks.changed / 1e9 <= time.time():
+            self.written.add(path)  # by compiled code or a child process, which the hook can't see
+        elif is_code or len(self.read) < MOST_FILES:
+            self.read[path] = marks
+            _hear_torch_save()
+        else:
+            self.full = True
+
+    def _is_data(self, path: str) -> bool:
+        """The system's files aren't, and nor are hidden ones, which hold caches and tokens."""
+        store = os.path.join(self.store, "")
+        if path.startswith(store) and _IN_A_STORE.match(path, len(store)):
+            return False
+        for root in (self.folder, self.directory):
+            if path.startswith(root + os.sep):
+                return "/." not in path[len(root) :]
+        return not ("/." in path or _SYSTEM.match(path) or path.startswith(sys.prefix + os.sep))
+
+    def listing(self, cell: Cell) -> dict[str, Any]:
+        """Return the entry for a record's provenance, which is empty if nothing was read."""
+        paths = [*(path for path, _ in self.known.values()), *cell.files]
+        covered = {os.path.normpath(Path(self.directory, os.path.expanduser(x))) for x in paths}
+        found = {}
+        for path, marks in list(self.read.items()):
+            if path in self.writable and _marks(path) != marks:
                 self.written.add(path)
-            elif path not in self.written and not _GENERATED.search(path):
-                self.watches[-1].add(path)
+            if path in covered or path in self.written:
+                continue
+            if path not in self.digests:
+                now = current_digest(path, self.store)
+                self.digests[path] = now if now and _marks(path) == marks else UNSURE
+            found[path] = self.digests[path]
+        # Where it found its files by a search, one more file would have been read too.
+        patterns = {_pattern(path) for path in found if os.path.dirname(path) in self.searched}
+        for pattern in sorted(patterns - {_pattern(path) for path in list(self.written)}):
+            if pattern not in self.digests:
+                self.digests[pattern] = current_digest(pattern, self.store) or UNSURE
+            found[pattern] = self.digests[pattern]
+        files = {}
+        for path, digest in found.items():
+            near = os.path.commonpath([path, self.folder]) != os.sep
+            files[os.path.relpath(path, self.folder) if near else path] = digest
+        if self.full:
+            log.warning(f"only the first {MOST_FILES:,} files that a cell reads are watched.")
+        return {LOADED: {"folder": self.folder, "files": files}} if files else {}
 
 
-_WATCHER = _Watcher()
+class _Thread(threading.local):
+    quiet = False  # while we read a file ourselves
+
+
+_THREAD = _Thread()
+_watches: list[Watch] = []  # that of the running code, if there is any
+
+
+def _saw(file: Any, flags: int = os.O_RDONLY, is_code: bool = False) -> None:
+    if _THREAD.quiet or not _watches or not isinstance(file, str | bytes | os.PathLike):
+        return
+    with contextlib.suppress(OSError, ValueError):  # raising would stop the user's own call
+        path, current = os.path.abspath(os.fsdecode(file)), _watches[0]
+        if path.startswith(_PACKAGE) or is_installed(path) or _GENERATED.search(path):
+            return
+        if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+            current.written.add(path)
+        else:
+            current.saw_read(path, is_code or path.endswith(".py"))
+            if flags & os.O_RDWR:  # as numpy.memmap opens a file by default
+                current.writable.add(path)
+
+
+def _saw_search(folder: Any) -> None:
+    if _watches and not _THREAD.quiet and not isinstance(folder, int):
+        with contextlib.suppress(OSError, ValueError):
+            _watches[0].searched.add(os.path.abspath(os.fsdecode(folder or os.curdir)))
+
+
+def _caller() -> str:
+    """The module whose call the hook has heard."""
+    frame = sys._getframe(1).f_back
+    return str(frame.f_globals.get("__name__")) if frame else ""
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open":  # as in exec(open(path).read()), whose code has no file's name
-        path, _, flags = arguments
-        if isinstance(path, str | os.PathLike) and (name := os.fsdecode(path)).endswith(".py"):
-            caller = sys._getframe().f_back
-            # tokenize reads the lines that a warning or a traceback quotes.
-            if not (caller and caller.f_globals.get("__name__") == "tokenize"):
-                _WATCHER.saw(name, bool(flags & (os.O_WRONLY | os.O_RDWR)))
+    if event == "open":
+        if _caller() != "tokenize":  # which reads the lines that a warning or a traceback quotes
+            _saw(arguments[0], arguments[2])
+    elif event in ("os.listdir", "os.scandir"):
+        if not re.search("importlib|pkgutil|pkg_resources", _caller()):  # these seek modules
+            _saw_search(arguments[0])
     elif event == "exec":
-        _WATCHER.saw(getattr(arguments[0], "co_filename", "<>"))
-    elif event == "import" and isinstance(arguments[1], str):  # a compiled module
-        _WATCHER.saw(arguments[1])
+        _saw(getattr(arguments[0], "co_filename", None), is_code=True)
+    elif event == "import":  # a compiled module has a path
+        _saw(arguments[1], is_code=True)
+    elif event == "sqlite3.connect":
+        _saw(arguments[0], os.O_RDWR)
+    elif event in ("os.rename", "os.remove"):
+        for path in arguments[:2]:
+            _saw(path, os.O_WRONLY)
+
+
+def _hear_torch_save() -> None:
+    """torch.save opens its file in C++. Unheard, a checkpoint would pass for a changed input."""
+    module: Any = sys.modules.get("torch.serialization")
+    opener = getattr(module, "_open_zipfile_writer", None)
+    if opener and not hasattr(opener, "__wrapped__"):
+
+        @wraps(opener)
+        def heard(file: Any, *rest: Any, **options: Any) -> Any:
+            _saw(file, os.O_WRONLY)
+            return opener(file, *rest, **options)
+
+        module._open_zipfile_writer = heard
 
 
 @cache
-def listen() -> None:
-    """Start to see what is loaded. A process that both plans and runs a cell calls this first."""
+def _listen() -> None:
     _libraries()
     sys.addaudithook(_hook)
 
 
-def running_modules() -> dict[str, list[str]]:
-    """Return the modules of the cell that was last watched."""
-    return _WATCHER.watches[-1].known
-
-
-def watch(cell: Cell) -> Watch:
-    """Count whatever is loaded from now on as loaded by this cell's code."""
+def watch(cell: Cell, store: Path) -> Watch:
+    """Count whatever is read from now on as read by this cell's code."""
     if not cell.modules:
-        return Watch({})
-    watches = _WATCHER.watches
-    if cell.modules != running_modules():
-        listen()
-        watches[-1].unload_modules()
-        watches.sort(key=lambda each: each.known == cell.modules)
-        if cell.modules != running_modules():
-            watches.append(Watch(cell.modules, project_folder(cell)))
-        sys.modules.update(watches[-1].unloaded)
-    return watches[-1]
+        return Watch({}, store)
+    if not _watches or _watches[0].known != cell.modules:
+        _listen()
+        _watches[:] = [Watch(cell.modules, store, project_folder(cell), os.getcwd())]
+    return _watches[0]
 
 
 def listed_files(provenance: Mapping[str, Any]) -> dict[str, str]:
@@ -169,7 +286,9 @@ def listed_files(provenance: Mapping[str, Any]) -> dict[str, str]:
     return files
 
 
-def current_digests(provenance: Mapping[str, Any], cell: Cell | None) -> Iterator[tuple[str, str]]:
+def current_digests(
+    provenance: Mapping[str, Any], cell: Cell | None, store: Path
+) -> Iterator[tuple[str, str]]:
     """Yield the name and the current digest of each of a record's files that can be checked.
 
     The project may have been moved or copied, so a file is first sought beside the cell's code.
@@ -177,7 +296,8 @@ def current_digests(provenance: Mapping[str, Any], cell: Cell | None) -> Iterato
     folder = project_folder(cell) if cell and cell.modules else None
     for name in listed_files(provenance):
         places = [os.path.join(x, name) for x in (folder, provenance[LOADED]["folder"]) if x]
-        if digest := next(filter(None, map(current_digest, map(os.path.normpath, places))), None):
+        digests = (current_digest(os.path.normpath(place), store) for place in places)
+        if digest := next(filter(None, digests), None):
             yield name, digest
         elif folder and not name.startswith((os.pardir, os.sep)):
             yield name, "deleted"  # one outside the project may just be on another machine

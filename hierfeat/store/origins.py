@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.cells.cell import SOURCE_KEY, Cell
+from hierfeat.store.loaded import current_digest
 from hierfeat.store.records import Store
-from hierfeat.store.version_index import code_versions
+from hierfeat.store.version_index import Version, code_versions
 from hierfeat.store.writing import write_atomically
 
 
@@ -64,6 +66,26 @@ def save_origins(store: Store, cells: Iterable[Cell], config_dirs: Sequence[str]
         origin = Origin(cell.modules, os.getcwd(), list(config_dirs), str(store.path))
         if origin != saved_origin(store, key):
             write_atomically(_path(store, key), json.dumps(asdict(origin)))
+
+
+def edited_files(store: Store, versions: Sequence[Version]) -> list[str]:
+    """The files of these versions of a cell's code that are there to compare, and now differ.
+
+    There are none if `--same-code` has made the present code an alias of them.
+    """
+    index, found = store.version_index, []
+    choices = (
+        dict.fromkeys(
+            [(name, code), *((name, x.code) for x in index.of(name) if x.same_as == code)]
+        )
+        for name, code in versions
+    )
+    for choice in itertools.product(*choices):
+        if origin := saved_origin(store, json.dumps(sorted(choice))):
+            files = origin.relocated(store).modules.values()
+            now = ((path, sha, current_digest(path, store.path)) for path, sha in files)
+            found.append([path for path, sha, digest in now if digest and digest != sha[:12]])
+    return min(found, key=len, default=[])
 
 
 def saved_origin(store: Store, key: str) -> Origin | None:

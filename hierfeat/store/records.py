@@ -192,7 +192,8 @@ class Store:
         """Whether a file that it loaded has changed. `cell` is any that has the same code."""
         if LOADED not in record.provenance:
             return False
-        then, now = listed_files(record.provenance), dict(current_digests(record.provenance, cell))
+        then = listed_files(record.provenance)
+        now = dict(current_digests(record.provenance, cell, self.path))
         same_as = self.version_index.same_as
         self.version_index.seen |= now
         changed = [x for x in now if same_as(FILE + x, now[x]) != same_as(FILE + x, then[x])]

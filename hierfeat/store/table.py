@@ -17,7 +17,7 @@ from hierfeat.cells.options import catalogue
 from hierfeat.errors import InputError
 from hierfeat.store.labels import Label, as_label, as_text, label_order
 from hierfeat.store.measurements import is_pilot
-from hierfeat.store.mixing import Unmixed
+from hierfeat.store.mixing import Unmixed, tell_changes
 from hierfeat.store.records import Failure, OnDamage, Record, Store
 from hierfeat.store.summaries import remembered
 from hierfeat.store.tunings import StoredTuning
@@ -164,10 +164,10 @@ def finished_runs(stores: Sequence[Store], on_damage: OnDamage) -> RunTable:
         return table_of(Unmixed(stores, on_damage).all())
 
     def summarise(on_damage: OnDamage) -> list[Any]:
-        return [_columns(records := Unmixed(stores, on_damage)), records.files]
+        return [_columns(records := Unmixed(stores, on_damage)), records.sources.to_json()]
 
-    content, files = remembered(stores[0], "table", ["records", "versions"], summarise, on_damage)
-    Unmixed(stores, on_damage).tell_changes(files)
+    content, used = remembered(stores[0], "table", ["records", "versions"], summarise, on_damage)
+    tell_changes(stores, used, on_damage)
     return _table(**content)
 
 

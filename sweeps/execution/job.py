@@ -22,10 +22,10 @@ from hierfeat.cells.host.machine import (
 from hierfeat.cells.host.process import STOP_SIGNALS, collect_garbage_rarely
 from hierfeat.errors import StoreError
 from hierfeat.sweeps import slurm
+from hierfeat.sweeps.execution.isolation import code_of
 from hierfeat.sweeps.execution.pool import run_pool
 from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
 from hierfeat.sweeps.execution.rivals import rivals_of
-from hierfeat.sweeps.execution.worker import module_of
 from hierfeat.sweeps.tracking.journal import (
     Journal,
     append_event,
@@ -88,12 +88,13 @@ def _run_cells(
     path = launch.journal_path(index)
     curves = [replace(c, assigned=journal.unsettled(c.assigned)) for c in launch.curves(index)]
     contested = {cell for rival in rivals_of(launch) for cell in rival.cells}
-    curves.sort(key=lambda curve: module_of(curve.cells[0]))  # each takes new workers
+    curves.sort(key=lambda curve: code_of(curve.cells[0]))  # each takes new workers
     curves.sort(key=lambda curve: not contested.isdisjoint(curve.assigned))
     curves = long_cells_last([curve for curve in curves if curve.assigned], launch.store)
     kinds = {cell: curve.kind for curve in curves for cell in curve.assigned}
     curve_of = {cell: number for number, curve in enumerate(curves) for cell in curve.assigned}
     failures: Counter[int] = Counter()
+    warned: set[str] = set()
     claims = Counter(cell for curve in curves for cell in curve.assigned)
     # Cells that failed in an earlier launch don't count towards giving up on this one.
     retried = {failure.stem for failure in launch.store.path.glob("failures/*.json")}
@@ -120,7 +121,8 @@ def _run_cells(
             for entry in entries:
                 journal.apply(entry)
             for event, _, cause in messages:
-                if event == "warning":
+                if event == "warning" and cause not in warned:
+                    warned.add(cause)
                     print(f"warning: {cause}", file=sys.stderr)
                 if event == "error":
                     raise StoreError(cause)

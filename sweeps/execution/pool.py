@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from hierfeat.cells.host.machine import BASE_MEMORY
+from hierfeat.sweeps.execution.forking import cause_of_death
 from hierfeat.sweeps.execution.worker import SPENT, Message, serve
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch
@@ -75,6 +76,7 @@ def run_pool(
         for worker in workers.values():
             _kill(worker)
         for worker in workers.values():
+            wait([worker.process.sentinel], 5)  # which its forks hold too
             worker.process.join()
 
 
@@ -126,11 +128,4 @@ def _handle_dead_worker(worker: Worker, queue: deque[Curve]) -> list[Message]:
     cell_id = worker.last_cell if worker.last_event == "running" else rest.work[0].id
     if left := rest.assigned - {cell_id}:
         queue.appendleft(replace(rest, assigned=left))
-    code = worker.process.exitcode or 0
-    if code == -signal.SIGKILL:
-        cause = "its worker was killed by SIGKILL, perhaps for lack of memory"
-    elif code < 0:
-        cause = f"its worker was killed by signal {-code} ({signal.strsignal(-code)})"
-    else:
-        cause = f"its worker exited with status {code}"
-    return [Message("lost", cell_id, cause)]
+    return [Message("lost", cell_id, cause_of_death(worker.process.exitcode or 0))]

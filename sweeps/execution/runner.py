@@ -3,11 +3,13 @@
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
+from hierfeat.cells.experiments.seeding import seeded_cell
 from hierfeat.cells.host.machine import peak_memory
 from hierfeat.environment import hide
 from hierfeat.errors import DivergenceError, StoreError
@@ -29,12 +31,19 @@ def run_curve(
     records = None
     for index, cell in enumerate(remaining):
         outcome: Record | Failure
-        loaded = watch(cell)
+        loaded = watch(cell, store.path)
         try:
             experiment = experiments.runner(cell.config)
-            records = records or experiment.run_cells(remaining[index:], store, device)
+            # A trainer's pass is seeded once, as it starts.
+            seeds = cell.method_key == "function" or (records is None and bool(cell.modules))
             started = time.perf_counter()
-            outcome = _with_marks(next(records), cell, loaded)
+            if seeds:
+                experiment.import_code(cell)
+            loaded.start(cell)
+            records = records or experiment.run_cells(remaining[index:], store, device)
+            with seeded_cell(cell) if seeds else nullcontext():
+                record = next(records)
+            outcome = _with_marks(record, cell, loaded)
             store.write(outcome)
         except DivergenceError as error:
             records = None
@@ -61,7 +70,9 @@ def _keeping_all(cell: Cell, store: Store) -> Cell:
 
 def _with_marks(record: Record, cell: Cell, loaded: Watch) -> Record:
     """Add what the cell's ID doesn't say: the code that ran, and whether it was a pilot."""
-    marks: dict[str, Any] = loaded.listing() | ({ALIASES: cell.aliases} if cell.aliases else {})
+    marks: dict[str, Any] = loaded.listing(cell)
+    if cell.aliases:
+        marks[ALIASES] = cell.aliases
     if cell.seed >= FIRST_PILOT_SEED:
         marks[PILOT] = cell.pilot
     return replace(record, provenance=record.provenance | marks) if marks else record

@@ -9,23 +9,21 @@ import secrets
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
-from hierfeat.cells.code.modules import use_saved_modules
-from hierfeat.cells.experiments.neighbours import lasting_imports
 from hierfeat.cells.host.generators import seed_generators
 from hierfeat.cells.host.process import extend_import_path, leave_signals_to_parent
 from hierfeat.environment import hide_in_output
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
 from hierfeat.store.records import DIVERGED, Failure, Record, Store
+from hierfeat.sweeps.execution.forking import ProcessDiedError
+from hierfeat.sweeps.execution.isolation import Isolation, Outcomes
 from hierfeat.sweeps.execution.rivals import Rival, rivals_of
-from hierfeat.sweeps.execution.runner import run_curve
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.launch import Launch
 
@@ -61,14 +59,14 @@ def serve(
         device = _set_up(launch, threads, gpu)
         log.addHandler(_Warnings(tell))
         store, rivals = launch.store, list(rivals_of(launch))
-        history = _History(launch.settings.isolate)
+        isolation = Isolation(store, device, launch.settings.isolate)
         start = cache(lambda experiment: experiment.start_worker(threads))
         while True:
             curve = connection.recv()
             curve = curves[curve] if isinstance(curve, int) else curve
             start(experiments.runner(curve.cells[0].config))
             sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
-            for message in _run_assigned(curve, store, device, rivals, history):
+            for message in _run_assigned(curve, store, rivals, isolation):
                 tell(message)
             connection.send_bytes(b"")
     except StoreError as error:
@@ -83,35 +81,6 @@ def serve(
 
 class _SpentError(Exception):
     """This process must run no more cells."""
-
-
-def module_of(cell: Cell) -> str:
-    """The module of its function, or nothing for a trainer."""
-    return cell.trainer.rpartition(".")[0] if cell.method_key == "function" else ""
-
-
-@dataclass
-class _History:
-    """Says when what this process has run could change another cell's result."""
-
-    isolate: bool
-    module: str | None = None
-
-    def admits(self, cell: Cell) -> bool:
-        """A worker runs one module's cells, as an import may set such things as torch's dtype."""
-        if self.module is None:
-            self.module = module_of(cell)
-        return self.module == module_of(cell)
-
-    def is_spent_by(self, entry: Record | Failure) -> bool:
-        for name in lasting_imports:
-            print(
-                f"Importing {name} inside the function changed the folder, torch's defaults or a "
-                "global generator, so the next cell gets a new process."
-            )
-        # After a CUDA error, every later call to the GPU from this process would fail too.
-        broken = isinstance(entry, Failure) and "CUDA error" in entry.cause
-        return broken or bool(lasting_imports) or (self.isolate and bool(self.module))
 
 
 class _Warnings(logging.Handler):
@@ -149,48 +118,59 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
 
 
 def _run_assigned(
-    curve: Curve, store: Store, device: str, rivals: Sequence[Rival], history: _History
+    curve: Curve, store: Store, rivals: Sequence[Rival], isolation: Isolation
 ) -> Iterator[Message]:
     """Run the assigned cells that the curve needs, and skip the rest."""
     left = {cell.id: cell for cell in curve.work}
     others = (store.result(cell) for cell in curve.cells if cell.id not in left)
     results = {record.id: record.numbers() for record in others if record}
     # Each candidate of a tuning has a pass over the data, and the cells that it has yet to give.
-    passes: dict[str, tuple[list[Cell], Iterator[Record | Failure]]] = {}
+    passes: dict[str, tuple[list[Cell], Outcomes]] = {}
     while cell := next((cell for cell in curve.needed(results) if cell.id in left), None):
-        spent = False
         for rival in rivals:
             rival.wait_for(cell.id)
         if record := store.result(cell):  # from another sweep, or an earlier attempt
             results[cell.id] = record.numbers()
-        elif not history.admits(cell):
-            yield Message(SPENT)
-            raise _SpentError
         else:
+            if cell.curve_id in passes and passes[cell.curve_id][0][0].id != cell.id:
+                passes.pop(cell.curve_id)[1].close()
+            if cell.curve_id not in passes and not isolation.admits(cell):
+                yield Message(SPENT)
+                raise _SpentError
             yield Message("running", cell.id)
-            shared, entries = passes.get(cell.curve_id, ([], iter(())))
-            if not shared or shared[0].id != cell.id:
+            if cell.curve_id not in passes:
                 if not 0 < curve.memory * len(passes) < SPARE_MEMORY:
                     passes.clear()
                 later = (c for c in left.values() if c.n > cell.n and c.id not in results)
                 shared = [cell, *(c for c in later if c.curve_id == cell.curve_id and not c.spare)]
-                use_saved_modules(store, cell)
-                entries = run_curve(shared[:], store, device)
-                passes[cell.curve_id] = shared, entries
-            entry, _ = next(entries), shared.pop(0)
-            if spent := history.is_spent_by(entry):
-                yield Message(SPENT)  # before the cell is settled, or more work might be sent
-            if isinstance(entry, Record):
-                results[cell.id] = entry.numbers()
+                passes[cell.curve_id] = isolation.start(shared)
+            try:
+                entry = _next_outcome(passes, cell)
+            except ProcessDiedError as error:
+                yield Message("lost", cell.id, str(error))
             else:
-                print(f"{cell} failed with {entry.cause}")
-                yield Message("failed", cell.id, entry.cause)
+                if isinstance(entry, Record):
+                    results[cell.id] = entry.numbers()
+                else:
+                    print(f"{cell} failed with {entry.cause}")
+                    yield Message("failed", cell.id, entry.cause)
         del left[cell.id]
         if cell.id in results:
             yield Message("diverged" if results[cell.id].get(DIVERGED) else "done", cell.id)
         if message := curve.unreported(results):
             yield Message("halt", cause=message)
-        if spent:
-            raise _SpentError
     for cell_id in left:
         yield Message("done" if cell_id in results else "skipped", cell_id)
+
+
+def _next_outcome(passes: dict[str, tuple[list[Cell], Outcomes]], cell: Cell) -> Record | Failure:
+    """Take it from the cell's pass, which is dropped once it is through or has gone wrong."""
+    shared, outcomes = passes.pop(cell.curve_id)
+    entry = next(outcomes)
+    if isinstance(entry, Failure):
+        passes.clear()  # it may have broken the GPU for the others too
+    if len(shared) > 1 and isinstance(entry, Record) and not entry.diverged:
+        passes[cell.curve_id] = shared[1:], outcomes
+    else:
+        outcomes.close()
+    return entry

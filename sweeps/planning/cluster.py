@@ -53,7 +53,7 @@ _OPTION = Rule(
     "sbatch's long name for the option, without dashes before",
     lambda name: bool(re.fullmatch(r"[a-z][a-z0-9-]+", name)),
 )
-_ISOLATE = "Give each of a function's cells a process of its own"
+_ISOLATE = "Start each cell of your own code from the state just after its imports"
 _JOB_NAME = Rule("a name without commas", lambda name: "," not in str(name))
 
 
@@ -69,7 +69,7 @@ class LocalCluster(Option):
     threads: int | str = setting(
         "auto", whole() | AUTO, "For each worker. auto shares out the cores."
     )
-    isolate: bool = setting(False, BOOLEAN, _ISOLATE)
+    isolate: bool = setting(True, BOOLEAN, _ISOLATE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,7 @@ class SlurmCluster(Option):
     max_requeues: int = setting(
         5, whole(0), "How often a job starts again after a time limit or preemption"
     )
-    isolate: bool = setting(False, BOOLEAN, _ISOLATE)
+    isolate: bool = setting(True, BOOLEAN, _ISOLATE)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -75,7 +75,7 @@ class Settings:
     max_requeues: int = 0
     workers: int = 0  # with threads, 0 where the job takes them from its allocation
     threads: int = 0
-    isolate: bool = False  # each of a function's cells gets a process of its own
+    isolate: bool = True  # each cell of a user's code gets a process of its own
     changes: str | None = None  # the user's edits to hierfeat
     clusters: str = ""  # the SLURM cluster, where it is not the default one
     # Earlier jobs that may run some of the same cells: a path within launches/, and an index.

@@ -1,5 +1,6 @@
 """A record is stale once a file that its cell loaded has changed, however that was loaded."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -7,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from hierfeat import sweep
+from hierfeat import load, sweep
 from hierfeat.analysis import read_curves
 from hierfeat.measuring.definition import read_measurement, read_question
 from hierfeat.measuring.ledger import read_ledgers
-from hierfeat.store import summaries
+from hierfeat.store import loaded, summaries
 
 SWEEP = "sweep function=mine.run cluster.workers=1"
 LATE = "import importlib\ndef run(d, n): return importlib.import_module('hel' + 'per').X / n"
@@ -141,3 +142,115 @@ def test_a_users_class_under_run_lists_what_planning_had_already_imported(projec
         project.write("helper.py", f"X = {value}")
         result = cli("run", "--config-dir", "conf", "trainer=mine", "d=4", "n=4", cwd=Path.cwd())
         assert json.loads(result.stdout)["value"] == value
+
+
+def listed(project):
+    return [list(x.provenance.get("loaded", {}).get("files", ())) for x in project.records()]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def run(n): return float(open('scale.txt').read()) / n",
+        "import numpy\nSCALE = numpy.loadtxt('scale.txt')\ndef run(n): return SCALE / n",
+        "import os\ndef run(n, path='scale.txt'): return float(os.popen('cat ' + path).read()) / n",
+    ],
+    ids=["in the call", "at import", "unheard, but named by a setting"],
+)
+def test_a_cell_runs_again_once_its_data_file_has_changed(project, source):
+    project.write("mine.py", source)
+    project.write("scale.txt", "2")
+    project.run(f"{SWEEP} n=1,2")
+    project.write("scale.txt", "2")
+    assert "2 done, 0 to run" in project.run(f"{SWEEP} n=1,2 --dry-run")
+    project.write("scale.txt", "6")
+    assert "scale.txt has changed" in project.run("status results")
+    project.run(f"{SWEEP} n=1,2")
+    assert project.values() == [3, 6]
+
+
+def test_a_cell_runs_again_once_its_search_would_find_another_file(project):
+    project.write(
+        "mine.py",
+        """
+        from pathlib import Path
+        def run(n): return sum(int(path.read_text()) for path in Path("parts").glob("*.txt"))
+        """,
+    )
+    project.write("parts/a.txt", "1")
+    project.run(f"{SWEEP} n=1")
+    project.write("parts/notes.md", "")
+    assert "1 done, 0 to run" in project.run(f"{SWEEP} n=1 --dry-run")
+    project.write("parts/b.txt", "2")
+    project.run(f"{SWEEP} n=1")
+    assert project.values() == [3]
+
+
+def test_a_cells_own_output_is_none_of_its_input(project):
+    project.write("count.txt", "0")
+    project.write("scale.txt", "1")
+    project.write(
+        "mine.py",
+        """
+        import os, pathlib
+        def run(n, checkpoint_path, out="child.txt"):
+            count = pathlib.Path("count.txt")
+            count.write_text(str(int(count.read_text()) + 1))
+            checkpoint_path.write_text("1")
+            os.system(f"echo {n} > {out}")
+            import colorsys
+            return sum(int(open(x).read()) for x in (checkpoint_path, out, "scale.txt"))
+        """,
+    )
+    project.run(f"{SWEEP} n=1,2")
+    assert listed(project) == [["scale.txt"]] * 2
+
+
+def test_a_large_file_is_hashed_once_for_all_cells_and_commands(project, monkeypatch):
+    project.write("large.bin", "x" * loaded.LARGE)
+    project.write(
+        "mine.py",
+        """
+        import hashlib
+        def counted(*given, real=hashlib.file_digest):
+            print(given[0].name, file=open("hashed.log", "a"), flush=True)
+            return real(*given)
+        def run(n):
+            hashlib.file_digest = counted
+            return len(open("large.bin").read())
+        """,
+    )
+    project.run(f"{SWEEP} n=1,2,3")
+    assert listed(project) == [["large.bin"]] * 3
+    assert Path("hashed.log").read_text().count("large.bin") == 1
+    loaded._digest.cache_clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(hashlib, "file_digest", None)
+        assert "3 done, 0 to run" in project.run(f"{SWEEP} n=1,2,3 --dry-run")
+    project.write("large.bin", "y" * loaded.LARGE)
+    assert "0 done, 3 to run" in project.run(f"{SWEEP} n=1,2,3 --dry-run")
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_fit_status_and_load_say_when_cells_are_from_the_old_code(
+    project, monkeypatch, caplog, large
+):
+    def told():
+        caplog.clear()
+        load("results", n=1)
+        texts = caplog.text, fitted()[1], project.run("status results")
+        return ["helper.py has been edited since" in text for text in texts]
+
+    monkeypatch.setattr(summaries, "LEAST_FILES", 1 if large else 100)
+    project.write("mine.py", "import helper\ndef run(d, n): return helper.X / n")
+    project.write("helper.py", "X = 4")
+    project.run(f"{SWEEP} n=1,2")
+    assert told() == [False] * 3
+    project.write("helper.py", "X = 4  # a comment")
+    assert told() == [True] * 3
+    project.run(f"{SWEEP} n=1,2 --same-code")
+    assert told() == [False] * 3
+    project.write("helper.py", "X = 5")
+    assert told() == [True] * 3
+    os.remove("helper.py")  # as on another machine
+    assert told() == [False] * 3

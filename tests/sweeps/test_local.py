@@ -77,7 +77,8 @@ def test_one_broken_trainer_does_not_stop_another(lab):
 
 @pytest.mark.slow
 def test_a_worker_is_replaced_after_a_cuda_error(lab):
-    lab.run("sweep", *lab.SCRIPTED, "n=10,20", "trainer.break_cuda_at=10", status=1)
+    grid = ("n=10,20", "trainer.break_cuda_at=10", "cluster.isolate=false")
+    lab.run("sweep", *lab.SCRIPTED, *grid, status=1)
     assert lab.counts() == {"failed": 1, "done": 1}
     assert len({call["pid"] for call in lab.calls()}) == 2
 

@@ -7,7 +7,6 @@ import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -40,8 +39,7 @@ def import_as_a_worker(name: str, what: str, cure: str) -> Imported:
 
     The launcher's folder and environment are left as they were.
     """
-    # An installed library runs only once, so what it sets in torch has to stay.
-    settings = replace(ProcessSettings.now(), torch=None)
+    settings = ProcessSettings.now()
     multiprocessing.set_start_method(None, force=True)
     secrets()  # the import may remove one from the environment
     with no_command_line() as readers:

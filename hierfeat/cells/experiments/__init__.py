@@ -1,6 +1,7 @@
 """The kinds of experiment: a user's `function`, and `learning` with the built-in options.
 
-KIND_cells.py plans a kind's cells. KIND.py has `start_worker`, `run_cells` and `restore`.
+KIND_cells.py plans a kind's cells. KIND.py has `start_worker`, `import_code`, `has_own_pass`,
+`run_cells` and `restore`.
 They are imported by name, so that a function's sweep loads none of the science.
 """
 

@@ -12,7 +12,7 @@ from typing import Any
 from hierfeat.cells.cell import KEPT, Cell
 from hierfeat.cells.code.command_line import no_command_line
 from hierfeat.cells.experiments.calling import Caller
-from hierfeat.cells.experiments.neighbours import own_settings, seeded_import
+from hierfeat.cells.experiments.seeding import seeded_import
 from hierfeat.cells.host.gpus import device_for_function
 from hierfeat.cells.host.machine import peak_memory
 from hierfeat.errors import InputError, TrainingError
@@ -26,6 +26,14 @@ def start_worker(threads: int) -> None:
     """The environment already limits the threads of whatever the function imports."""
 
 
+def import_code(cell: Cell) -> None:
+    _load(cell.trainer)
+
+
+def has_own_pass(cell: Cell) -> bool:
+    return False
+
+
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Call the function for each cell in turn, and yield its record."""
     caller = _load(cells[0].trainer)
@@ -36,11 +44,10 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
             supplied["checkpoint_path"] = store.checkpoint_path(cell.id)
             supplied["checkpoint_path"].parent.mkdir(exist_ok=True)
         call = caller.bind(cell.evaluated()["args"], supplied)
-        with own_settings(cell.seed):
-            started = time.perf_counter()
-            returned = call()
-            seconds = time.perf_counter() - started
-            produced_by = provenance(device)
+        started = time.perf_counter()
+        returned = call()
+        seconds = time.perf_counter() - started
+        produced_by = provenance(device)
         parts = dict(returned) if isinstance(returned, Mapping) else {"value": returned}
         kept: dict[str, Any] = {
             kind: parts.pop(kind) if isinstance(parts.get(kind), Mapping) else {} for kind in KEPT

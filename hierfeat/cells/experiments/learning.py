@@ -1,6 +1,7 @@
 """The built-in kind of experiment: a trainer learns a target from n samples."""
 
 import os
+import pkgutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate
+from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate, is_built_in
 from hierfeat.cells.code.modules import find_modules
 from hierfeat.cells.experiments.components import is_library
+from hierfeat.cells.experiments.seeding import seeded_import
 from hierfeat.cells.host.generators import seeded
 from hierfeat.cells.host.gpus import start_device
 from hierfeat.cells.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
@@ -47,6 +49,28 @@ def load_libraries(cell: Cell) -> None:
     versions()
     if is_library(cell.config["trainer"]["_target_"]):
         instantiate(cell.evaluated()["trainer"]).load_libraries()
+
+
+def import_code(cell: Cell) -> None:
+    """Import the user's modules, and call nothing in them."""
+    _ = torch.Tensor  # a module finds it loaded, whichever worker this is
+    names = [cell.config[group]["_target_"] for group in GROUPS if group in cell.config]
+    if is_built_in(cell.config["trainer"]["_target_"]):
+        trainer = instantiate(cell.evaluated()["trainer"])
+        trainer.load_libraries()
+        code = list(trainer.named_code().values())
+    else:
+        code = []  # only an instance can name it, so the cell imports it
+    for group in (names, code):
+        with seeded_import():
+            for name in group:
+                pkgutil.resolve_name(name)
+
+
+def has_own_pass(cell: Cell) -> bool:
+    """Whether a user's trainer overrides `fit_curve`, and so asks that a curve's cells share."""
+    kind = pkgutil.resolve_name(cell.config["trainer"]["_target_"])
+    return not is_built_in(kind.fit_curve.__module__)
 
 
 def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:

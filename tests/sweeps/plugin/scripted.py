@@ -7,6 +7,7 @@ import signal
 import time
 from pathlib import Path
 
+import psutil
 import torch
 
 from hierfeat.trainers import Fit, Trainer
@@ -26,7 +27,7 @@ class Scripted(Trainer):
             "n": n,
             "seed": problem.seed,
             "pid": os.getpid(),
-            "job_pid": os.getppid(),
+            "job_pid": psutil.Process(os.getpgrp()).ppid(),  # its worker leads the group
             "threads": torch.get_num_threads(),
             "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"),
             "greeting": os.environ.get("GREETING"),

@@ -6,9 +6,12 @@ import random
 import time
 from pathlib import Path
 
+import psutil
+
 
 def run(d, n, seed, device, wait_at=0, seconds=0.0):
-    call = {"d": d, "n": n, "seed": seed, "device": device, "job_pid": os.getppid()}
+    job = psutil.Process(os.getpgrp()).ppid()  # its worker leads the group
+    call = {"d": d, "n": n, "seed": seed, "device": device, "job_pid": job}
     names = {"gpu": "CUDA_VISIBLE_DEVICES", "greeting": "GREETING", "node": "SLURMD_NODENAME"}
     call |= {key: os.environ.get(name) for key, name in names.items()} | {"pid": os.getpid()}
     with open("calls.jsonl", "a") as calls:

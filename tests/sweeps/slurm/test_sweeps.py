@@ -55,7 +55,7 @@ class TestWithoutAccounting:
         assert found.k_low < 1 < found.k_high < 1.5
 
     def test_isolated_cells_have_a_process_each_within_one_job(self, lab):
-        grid = ("n=10,20,30", "seed=0,1", "cluster.max_jobs=1", "cluster.isolate=true")
+        grid = ("n=10,20,30", "seed=0,1", "cluster.max_jobs=1")
         lab.run("sweep", *lab.FUNCTION, *SLURM, *grid)
         assert lab.counts() == {"done": 6}
         assert len({call["pid"] for call in lab.calls()}) == 6
