@@ -158,11 +158,12 @@ class Watch:
         else:
             self.full = True
 
+    def is_in_store(self, path: str) -> bool:
+        store = os.path.join(self.store, "")
+        return path.startswith(store) and bool(_IN_A_STORE.match(path, len(store)))
+
     def _is_data(self, path: str) -> bool:
         """The system's files aren't, and nor are hidden ones, which hold caches and tokens."""
-        store = os.path.join(self.store, "")
-        if path.startswith(store) and _IN_A_STORE.match(path, len(store)):
-            return False
         for root in (self.folder, self.directory):
             if path.startswith(root + os.sep):
                 return "/." not in path[len(root) :]
@@ -184,7 +185,9 @@ class Watch:
             found[path] = self.digests[path]
         # Where it found its files by a search, one more file would have been read too.
         patterns = {_pattern(path) for path in found if os.path.dirname(path) in self.searched}
-        for pattern in sorted(patterns - {_pattern(path) for path in list(self.written)}):
+        if patterns:
+            patterns -= {_pattern(path) for path in list(self.written)}
+        for pattern in sorted(patterns):
             if pattern not in self.digests:
                 self.digests[pattern] = current_digest(pattern, self.store) or UNSURE
             found[pattern] = self.digests[pattern]
@@ -211,6 +214,8 @@ def _saw(file: Any, flags: int = os.O_RDONLY, is_code: bool = False) -> None:
     with contextlib.suppress(OSError, ValueError):  # raising would stop the user's own call
         path, current = os.path.abspath(os.fsdecode(file)), _watches[0]
         if path.startswith(_PACKAGE) or is_installed(path) or _GENERATED.search(path):
+            return
+        if current.is_in_store(path):
             return
         if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             current.written.add(path)

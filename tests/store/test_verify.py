@@ -28,7 +28,9 @@ def test_it_lists_the_cells_that_depended_on_those_before_them(project):
             return {"value": SETTINGS["rate"], "weights": {"w": [1]}}
         """,
     )
-    project.run("sweep function=mine.run d=2,4 n=8,16 cluster.workers=1 cluster.isolate=false keep=weights")
+    project.run(
+        "sweep function=mine.run d=2,4 n=8,16 cluster.workers=1 cluster.isolate=false keep=weights"
+    )
     before = files()
     printed = project.run("verify results", status=1)
     wrong = {x.id for x in project.records() if x.metrics["value"] != 1 / x.config["d"]}
