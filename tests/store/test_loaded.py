@@ -254,3 +254,13 @@ def test_fit_status_and_load_say_when_cells_are_from_the_old_code(
     assert told() == [True] * 3
     os.remove("helper.py")  # as on another machine
     assert told() == [False] * 3
+
+
+def test_a_live_functions_data_file_is_seen_too(project):
+    def run(d, n):
+        return float(Path("scale.txt").read_text()) / n
+
+    for scale in (2, 6):
+        project.write("scale.txt", str(scale))
+        assert list(sweep(run, n=2)["value"]) == [scale / 2]
+        assert fitted() == ([scale / 2], "")
