@@ -20,7 +20,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
-from hierfeat.cells.cell import Cell, config_columns
+from hierfeat.cells.cell import Cell, flatten_into
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
 from hierfeat.store.writing import write_atomically
@@ -138,8 +138,11 @@ class Watch:
     def start(self, cell: Cell) -> None:
         """Count a file that a setting names as read, as compiled code may open it unheard."""
         self.started = time.time()
-        for key, value in config_columns(cell.config).items() if self.known else ():
-            if "." in key and isinstance(value, str):
+        settings: dict[str, Any] = {}
+        if self.known:
+            flatten_into("", cell.config | {"choices": None}, settings)
+        for value in settings.values():
+            if isinstance(value, str):
                 _saw(os.path.expanduser(value), os.O_RDWR)
 
     def saw_read(self, path: str, is_code: bool) -> None:
