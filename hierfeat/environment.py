@@ -65,10 +65,9 @@ def _mark_of(name: str, value: str) -> str | None:
         return None
     is_random = _RANDOM.search(value)
     if _SECRET_VALUE.fullmatch(value):  # hf_ may as well start the name of a model
-        return name if is_random or _POSSIBLE_NAME.search(upper) else unsure
-    if _POSSIBLE_NAME.search(upper) and re.search(r"\d", value):
         return name if is_random else unsure
-    return unsure if is_random else None
+    is_key = _POSSIBLE_NAME.search(upper) and re.search(r"\d", value)  # a service's, or a cache's
+    return unsure if is_random or is_key else None
 
 
 @cache

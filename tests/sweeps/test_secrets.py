@@ -80,7 +80,8 @@ def test_nor_does_any_that_the_other_commands_write(lab, write):
     typed = ["function=mine.run", f"args.token={TOKEN}"]
     question = ["--metric=value", "--threshold=0.5"]
     lab.run("run", *typed, "d=2", "n=3", "store=results")
-    lab.run("sweep", *typed, "d=2,4", "n=2,16", "args.lr=1,2", "tune.over=args.lr", "tune.by=value")
+    tuning = ["args.lr=1,2", "tune.over=args.lr", "tune.by=value", "tune.rising=false"]
+    lab.run("sweep", *typed, "d=2,4", "n=2,16", *tuning)
     lab.run("measure", *typed, "d=interval(4,16)", *question, "--precision=1", "store=measured")
     lab.run("verify", "results", "--cells=1")
     lab.run("report", "results", *question, "--code", "-o", "report.html")
@@ -183,6 +184,9 @@ READERS = [
         ("STOP_TOKEN", "newline", "period", False),
         ("SECRET_DIST", "sparse_binary", "sparse_ternary", False),
         ("CHECKPOINT", RANDOM, RANDOM[::-1], False),
+        ("CACHE_KEY", "0cc175b9c0f1b6a8" * 2, "92eb5ffee6ae2fec" * 2, False),
+        ("MODEL_KEY", "hf_small_model_seed_1", "hf_small_model_seed_2", False),
+        ("SERVICE_KEY", f"sk-{RANDOM}", f"sk-{RANDOM[::-1]}", True),
     ],
     ids=lambda value: str(value).split(":")[0],  # pytest puts them in the environment
 )
@@ -238,6 +242,7 @@ def test_variables_that_the_code_doesnt_name_or_that_describe_the_machine_are_no
         ("AWS_SECRET_ACCESS_KEY", "made/up+made/up", True),
         ("AWS_ACCESS_KEY_ID", "MADEUPMADEUP", True),
         ("SERVICE_KEY", "00000000-1111-2222-aaaa-bbbbbbbbbbbb", True),
+        ("CACHE_KEY", RANDOM, True),
         ("ANYTHING", RANDOM, True),
         ("SORT_KEY", "accuracy", False),
         ("EOS_TOKEN", "<|endoftext|>", False),
