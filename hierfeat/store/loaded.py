@@ -13,6 +13,7 @@ import sys
 import sysconfig
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, wraps
@@ -22,13 +23,13 @@ from typing import Any, NamedTuple
 
 from hierfeat.cells.cell import Cell, flatten_into
 from hierfeat.errors import StoreError
-from hierfeat.messages import log
 from hierfeat.store.writing import write_atomically
 
 LOADED = "loaded"  # its key in a record's provenance
 UNSURE = "unsure"  # for the digest of a file that changed while a cell used it
 LARGE = 2**20  # bytes. A store remembers the digests of such files.
-MOST_FILES = 1000  # of data, in one record
+MANY_FILES = 1000  # beyond these, a record lists folders, and their files aren't hashed
+ALL = "**"  # FOLDER/**.SUFFIX stands for the names, sizes and times of the files that match
 CLOCK_TICK = 0.01  # seconds by which a file's times may lag
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
@@ -72,6 +73,8 @@ def current_digest(path: str, store: Path) -> str | None:
     outer, _THREAD.quiet = _THREAD.quiet, True
     try:
         folder, name = os.path.split(path)
+        if name.startswith(ALL):
+            return _folder_digest(folder, name.removeprefix(ALL))
         if name.startswith("*"):
             return _names_digest(folder, name[1:], os.stat(folder).st_ctime_ns)
         return _digest(path, marks, store) if (marks := _marks(path)) else None
@@ -97,15 +100,24 @@ def _digest(path: str, marks: _Marks, store: Path) -> str:
     return digest
 
 
+def _names(folder: str, suffix: str) -> list[str]:
+    names = (name for name in os.listdir(folder) if os.path.splitext(name)[1] == suffix)
+    return sorted(name for name in names if not name.startswith("."))
+
+
 @lru_cache(maxsize=4096)
 def _names_digest(folder: str, suffix: str, changed: int) -> str:
-    names = (name for name in os.listdir(folder) if os.path.splitext(name)[1] == suffix)
-    visible = sorted(name for name in names if not name.startswith("."))
-    return hashlib.sha256(ascii(visible).encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(_names(folder, suffix)).encode()).hexdigest()[:12]
 
 
-def _pattern(path: str) -> str:
-    return os.path.join(os.path.dirname(path), "*" + os.path.splitext(path)[1])
+def _folder_digest(folder: str, suffix: str) -> str:
+    found = ((name, _marks(os.path.join(folder, name))) for name in _names(folder, suffix))
+    files = [(name, marks.size, marks.modified) for name, marks in found if marks]
+    return hashlib.sha256(ascii(files).encode()).hexdigest()[:12]
+
+
+def _pattern(path: str, stem: str = "*") -> str:
+    return os.path.join(os.path.dirname(path), stem + os.path.splitext(path)[1])
 
 
 def project_folder(cell: Cell) -> str:
@@ -133,7 +145,6 @@ class Watch:
     writable: set[str] = field(default_factory=set)  # those that were opened for both
     written: set[str] = field(default_factory=set)  # the code's output is none of its input
     searched: set[str] = field(default_factory=set)  # the folders whose names it asked for
-    full: bool = False
 
     def start(self, cell: Cell) -> None:
         """Count a file that a setting names as read, as compiled code may open it unheard."""
@@ -155,11 +166,9 @@ class Watch:
                 self.digests[path] = UNSURE
         elif self.started - CLOCK_TICK <= marks.changed / 1e9 <= time.time():
             self.written.add(path)  # by compiled code or a child process, which the hook can't see
-        elif is_code or len(self.read) < MOST_FILES:
+        else:
             self.read[path] = marks
             _hear_torch_save()
-        else:
-            self.full = True
 
     def is_in_store(self, path: str) -> bool:
         store = os.path.join(self.store, "")
@@ -176,31 +185,42 @@ class Watch:
         """Return the entry for a record's provenance, which is empty if nothing was read."""
         paths = [*(path for path, _ in self.known.values()), *cell.files]
         covered = {os.path.normpath(Path(self.directory, os.path.expanduser(x))) for x in paths}
+        read = self.read.copy()
+        self.written |= {x for x in self.writable & read.keys() if _marks(x) != read[x]}
         found = {}
-        for path, marks in list(self.read.items()):
-            if path in self.writable and _marks(path) != marks:
-                self.written.add(path)
-            if path in covered or path in self.written:
-                continue
-            if path not in self.digests:
-                now = current_digest(path, self.store)
-                self.digests[path] = now if now and _marks(path) == marks else UNSURE
-            found[path] = self.digests[path]
+        inputs = [path for path in read if path not in covered and path not in self.written]
+        for entry, files in self._entries(inputs).items():
+            if entry not in self.digests:
+                now = current_digest(entry, self.store)
+                unchanged = all(_marks(path) == read[path] for path in files)
+                self.digests[entry] = now if now and unchanged else UNSURE
+            found[entry] = self.digests[entry]
         # Where it found its files by a search, one more file would have been read too.
-        patterns = {_pattern(path) for path in found if os.path.dirname(path) in self.searched}
+        patterns = {_pattern(path) for path in inputs if os.path.dirname(path) in self.searched}
         if patterns:
             patterns -= {_pattern(path) for path in list(self.written)}
         for pattern in sorted(patterns):
             if pattern not in self.digests:
                 self.digests[pattern] = current_digest(pattern, self.store) or UNSURE
             found[pattern] = self.digests[pattern]
-        files = {}
+        listed = {}
         for path, digest in found.items():
             near = os.path.commonpath([path, self.folder]) != os.sep
-            files[os.path.relpath(path, self.folder) if near else path] = digest
-        if self.full:
-            log.warning(f"only the first {MOST_FILES:,} files that a cell reads are watched.")
-        return {LOADED: {"folder": self.folder, "files": files}} if files else {}
+            listed[os.path.relpath(path, self.folder) if near else path] = digest
+        return {LOADED: {"folder": self.folder, "files": listed}} if listed else {}
+
+    def _entries(self, paths: list[str]) -> dict[str, list[str]]:
+        """The files that each entry of a record stands for."""
+        if len(paths) <= MANY_FILES:
+            return {path: [path] for path in paths}
+        patterns = {path: _pattern(path, ALL) for path in paths}
+        counts = Counter(patterns.values())
+        outputs = {_pattern(path, ALL) for path in list(self.written)}  # each cell changes these
+        entries: dict[str, list[str]] = {}
+        for path, pattern in patterns.items():
+            alone = counts[pattern] == 1 or pattern in outputs or path.endswith(".py")
+            entries.setdefault(path if alone else pattern, []).append(path)
+        return entries
 
 
 class _Thread(threading.local):
@@ -295,16 +315,25 @@ def listed_files(provenance: Mapping[str, Any]) -> dict[str, str]:
 
 
 def current_digests(
-    provenance: Mapping[str, Any], cell: Cell | None, store: Path
+    provenance: Mapping[str, Any], cell: Cell | None, store: Path, folders: dict[str, str | None]
 ) -> Iterator[tuple[str, str]]:
     """Yield the name and the current digest of each of a record's files that can be checked.
 
     The project may have been moved or copied, so a file is first sought beside the cell's code.
+    `folders` keeps the digests of whole folders, which take too long to find for every record.
     """
+
+    def digest_at(path: str, listed: str) -> str | None:
+        if not os.path.basename(path).startswith(ALL):
+            return current_digest(path, store)
+        if folders.get(path) != listed:
+            folders[path] = current_digest(path, store)
+        return folders[path]
+
     folder = project_folder(cell) if cell and cell.modules else None
-    for name in listed_files(provenance):
+    for name, listed in listed_files(provenance).items():
         places = [os.path.join(x, name) for x in (folder, provenance[LOADED]["folder"]) if x]
-        digests = (current_digest(os.path.normpath(place), store) for place in places)
+        digests = (digest_at(os.path.normpath(place), listed) for place in places)
         if digest := next(filter(None, digests), None):
             yield name, digest
         elif folder and not name.startswith((os.pardir, os.sep)):

@@ -122,6 +122,7 @@ class Store:
         self.path = Path(path).expanduser().absolute()
         self.anchor = anchor  # a path in it that shows that it is still the same store
 
+        self.folders: dict[str, str | None] = {}  # for `current_digests`
         self._staged: dict[str, list[Draft]] = {}
 
     def check_anchor(self) -> None:
@@ -193,7 +194,7 @@ class Store:
         if LOADED not in record.provenance:
             return False
         then = listed_files(record.provenance)
-        now = dict(current_digests(record.provenance, cell, self.path))
+        now = dict(current_digests(record.provenance, cell, self.path, self.folders))
         same_as = self.version_index.same_as
         self.version_index.seen |= now
         changed = [x for x in now if same_as(FILE + x, now[x]) != same_as(FILE + x, then[x])]

@@ -125,7 +125,7 @@ class Versions:
         used: dict[str, dict[str, float]] = {}  # when each version of each file was last used
         present: dict[str, str] = {}
         for record in self._records.get(version, []):
-            present |= current_digests(record.provenance, cell, self.store.path)
+            present |= current_digests(record.provenance, cell, self.store.path, self.store.folders)
             for name, code in listed_files(record.provenance).items():
                 if code != UNSURE:
                     used.setdefault(name, {})[index.same_as(FILE + name, code)] = record.finished

@@ -186,6 +186,30 @@ def test_a_cell_runs_again_once_its_search_would_find_another_file(project):
     assert project.values() == [3]
 
 
+def test_every_one_of_very_many_files_is_watched(project):
+    for index in range(count := loaded.MANY_FILES + 100):
+        project.write(f"parts/{index}.txt", "1")
+    for name in ("scale.txt", "a.csv", "b.csv"):
+        project.write(name, "1")
+    project.write(
+        "mine.py",
+        f"""
+        def run(n):
+            open(f"out{{n}}.csv", "w").close()
+            names = [f"parts/{{i}}.txt" for i in range({count})] + ["scale.txt", "a.csv", "b.csv"]
+            return sum(int(open(name).read()) for name in names)
+        """,
+    )
+    project.run(f"{SWEEP} n=1,2")
+    assert listed(project) == [["parts/**.txt", "scale.txt", "a.csv", "b.csv"]] * 2
+    project.write("parts/notes.md", "")
+    assert "2 done, 0 to run" in project.run(f"{SWEEP} n=1,2 --dry-run")
+    project.write(f"parts/{count - 1}.txt", "2")
+    assert "parts/**.txt has changed" in project.run("status results")
+    project.run(f"{SWEEP} n=1,2")
+    assert project.values() == [count + 4] * 2
+
+
 def test_a_cells_own_output_is_none_of_its_input(project):
     project.write("count.txt", "0")
     project.write("scale.txt", "1")
