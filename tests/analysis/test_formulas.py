@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from toy_functions import bools
 
 from hierfeat import InputError, sweep
 from hierfeat.analysis import Layout, fit, read_curves
@@ -118,13 +119,8 @@ def test_outcomes_without_a_seed_are_not_copies():
 
 
 def test_a_function_may_return_a_bool(tmp_path):
-    def run(d, n, seed):
-        import numpy
-
-        return {"plain": n >= d**2, "ok": numpy.bool_(n >= d**2), "error": d**2 / n, "zero": 2}
-
     store = tmp_path / "store"
-    frame = sweep(run, d=[4, 8, 16], n="ladder(4,1024,9)", store=store, cluster={"workers": 1})
+    frame = sweep(bools, d=[4, 8, 16], n="ladder(4,1024,9)", store=store, cluster={"workers": 1})
     for source in (store, frame):
         for metric, threshold in (("plain", 1), ("ok", 1), ("error/zero", 0.5)):
             assert fit(source, metric, threshold, on_note=print)[0].k == pytest.approx(2)

@@ -104,6 +104,7 @@ def records(folder):
     return list(Store(folder / "results").records(print))
 
 
+@pytest.mark.slow
 def test_the_id_follows_the_values_and_not_the_process_or_the_lines(script, tmp_path, monkeypatch):
     assert script(KINDS + "    show(swept(everything, 'results'))") == [VALUES]
     (stored,) = (tmp_path / "results/code/modules").iterdir()
@@ -228,6 +229,7 @@ def test_what_cannot_be_copied_is_refused_by_name(script, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 def test_measure_takes_a_partial_and_a_failure_shows_its_line(script, tmp_path):
     source = """
     def law(d, n, power):
@@ -335,6 +337,7 @@ def test_a_wrappers_own_default_is_the_one_that_counts(script):
     assert script(source) == [5, 3]
 
 
+@pytest.mark.slow
 def test_torchs_defaults_and_tensors_are_carried_over(script, tmp_path):
     source = """
     import copy, torch, mine

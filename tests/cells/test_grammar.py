@@ -167,6 +167,7 @@ def test_a_doubtful_file_gets_its_cause_named(tmp_path, line, named):
         sweep_cells("s.yaml")
 
 
+@pytest.mark.slow
 def test_a_multirun_gives_the_cells_of_a_sweep(cli, tmp_path):
     grid = ["trainer=layerwise,ntk", "trainer.depth=2", "seed=sort(range(0,5,4),reverse=true)"]
     lines = cli("run", *SMALL, "-m", *grid, "hydra.verbose=true").stdout.splitlines()

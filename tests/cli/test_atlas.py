@@ -22,6 +22,7 @@ def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path):
     assert table.count("\n") == len(atlas.entries()) + 2
 
 
+@pytest.mark.slow
 def test_every_entry_is_valid_and_no_rate_or_batch_follows_d(tmp_path, capsys):
     assert main(["figures", "atlas", "--dry-run", f"store={tmp_path / 'store'}"]) == 0
     listed = capsys.readouterr().out

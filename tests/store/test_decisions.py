@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from toy_functions import diverges, other, partly, rates, recovered, saturates, tied, unchecked
+from unforked import sweep
 
-from hierfeat import InputError, fit, load, sweep
+from hierfeat import InputError, fit, load
 from hierfeat.analysis.output.figures import make_figures
 from hierfeat.sweeps.planning.stopping import StopKeys
 

@@ -280,6 +280,7 @@ def test_fit_status_and_load_say_when_cells_are_from_the_old_code(
     assert told() == [False] * 3
 
 
+@pytest.mark.slow
 def test_a_live_functions_data_file_is_seen_too(project):
     def run(d, n):
         return float(Path("scale.txt").read_text()) / n

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from toy_functions import capital_n, coded, fragile, rises, tuned
+from unforked import measure, sweep
 
-from hierfeat import fit, interval, measure, sweep
+from hierfeat import fit, interval
 from hierfeat.cells.cell import Cell
 from hierfeat.cli.main import main
 from hierfeat.store.goal import direction
@@ -46,6 +47,7 @@ def test_text_settings_stay_text(capsys):
         assert only.k == pytest.approx(2)
 
 
+@pytest.mark.slow
 def test_a_users_own_large_seed_is_no_pilot(capsys):
     asked = {"d": GRID["d"], "metric": "value", "threshold": 0.1, "args": {"lr": interval(0.01, 1)}}
     (measured,) = measure(tuned, **asked)

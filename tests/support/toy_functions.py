@@ -69,3 +69,13 @@ def unchecked(d, n, lr):
 
 def cliff(d, n):
     return 0.01 if n >= 700 else 1.0
+
+
+def sparse(d, n, seed, s=1):
+    return s / n
+
+
+def bools(d, n, seed):
+    import numpy
+
+    return {"plain": n >= d**2, "ok": numpy.bool_(n >= d**2), "error": d**2 / n, "zero": 2}

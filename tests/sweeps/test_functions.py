@@ -20,6 +20,7 @@ def values(lab):
     return sorted(record.metrics["value"] for record in lab.records())
 
 
+@pytest.mark.slow
 def test_least_squares_has_an_exponent_of_one(lab):
     shutil.copytree(EXAMPLES, lab.path / "examples")
     grid = ["d=16,32,64", "n=ladder(2*d,16*d,7)", "seed=range(10)"]

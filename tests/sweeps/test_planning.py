@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toy_functions import sparse
 
 from hierfeat import InputError, sweep
 from hierfeat.cells.cell import Cell
@@ -340,11 +341,8 @@ def test_a_key_may_be_a_formula_in_d():
 
 
 def test_a_ladder_uses_an_argument_from_python():
-    def run(d, n, seed, s=1):
-        return s / n
-
     ladder = "ladder(args.s*log(d),20*args.s*log(d),2)"
-    table = sweep(run, d=100, args={"s": [2, 8]}, n=ladder, store="out", cluster={"workers": 1})
+    table = sweep(sparse, d=100, args={"s": [2, 8]}, n=ladder, store="out", cluster={"workers": 1})
     expected = {(s, round(c * s * math.log(100))) for s in (2, 8) for c in (1, 20)}
     assert set(zip(table["args.s"], table.n, strict=True)) == expected
 

@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 import pytest
+import unforked
 from toy_functions import cliff, descent
 
 from hierfeat import InputError, fit, sweep
@@ -19,9 +20,10 @@ def own_folder(tmp_path, monkeypatch):
 
 def test_tuning_with_stopping_gives_the_n_star_of_the_full_grid():
     settings = GRID | {"args": {"lr": [0.003, 0.01, 0.03, 0.1, 0.3, 1], "decay": [0, 1]}}
-    full = sweep(descent, **settings, store="full")
+    full = unforked.sweep(descent, **settings, store="full")
     tune = {"over": ["args.lr", "args.decay"], "by": "validation_loss"}
-    stopped = sweep(descent, **settings, tune=tune, stop={"metric": "test_loss", "threshold": 0.5})
+    stop = {"metric": "test_loss", "threshold": 0.5}
+    stopped = unforked.sweep(descent, **settings, tune=tune, stop=stop)
     assert len(stopped) < len(full)
 
     chosen = full.loc[full.groupby(["d", "n", "seed"])["validation_loss"].idxmin()]

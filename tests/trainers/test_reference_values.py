@@ -22,13 +22,9 @@ TRANSFER = "target.power=2 network.m2=inf trainer.n1=65536 trainer.n2=4096"
         pytest.param("trainer=random_features d=16 n=32768", 0.861, marks=slow),
         pytest.param("trainer=layerwise d=16 n=65536", 0.162, marks=slow),
         pytest.param("trainer=random_features d=16 n=65536", 0.848, marks=slow),
-        *(
-            (
-                f"{TRANSFER} trainer.transfer_power={p}",
-                error,
-            )
-            for p, error in [(4, 0.17), (6, 0.42), (8, 0.59)]
-        ),
+        (f"{TRANSFER} trainer.transfer_power=4", 0.17),
+        pytest.param(f"{TRANSFER} trainer.transfer_power=6", 0.42, marks=slow),
+        pytest.param(f"{TRANSFER} trainer.transfer_power=8", 0.59, marks=slow),
         ("trainer=ntk trainer.ridge=0 target.power=2 d=8 n=1024", 0.359),
         pytest.param("trainer=ntk trainer.ridge=0 target.power=2 d=16 n=4096", 0.802, marks=slow),
         pytest.param("trainer=ntk trainer.ridge=0 target.power=4 d=8 n=4096", 0.132, marks=slow),

@@ -114,6 +114,7 @@ def test_langevins_step_is_autograds_plus_noise_of_the_stated_variance(cell):
     assert noise.square().mean().item() == pytest.approx(2 * 0.5 * 1e-6, rel=0.05)
 
 
+@pytest.mark.slow
 def test_langevin_forgets_its_start_and_reaches_the_stationary_variance(cell):
     problem, trainer = build(cell(f"trainer=langevin {PRODUCT} "))
     W = trainer.fit(problem, 512).weights["neurons"][:, :-2].double()
