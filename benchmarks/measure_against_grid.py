@@ -61,7 +61,6 @@ def by_measure(
     (file := folder / f"{entry.name}.yaml").write_text(yaml.safe_dump(entry.settings | {"d": d}))
     words = [f"store={tempfile.mkdtemp(dir=folder)}", "--precision", str(precision)]
     words += ["--metric", entry.metric, "--threshold", str(entry.threshold), "--budget", "10m"]
-    words += ["--pilot-seeds", str(entry.pilot_seeds)] * bool(entry.pilot_seeds)
     output, seconds = python(ROOT, "-m", "hierfeat", "measure", str(file), *words, "--json")
     return json.loads(output)[0], seconds
 

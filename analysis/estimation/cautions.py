@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfeat.analysis.estimation.criteria import Criterion
-from hierfeat.analysis.estimation.crossings import Point
-from hierfeat.analysis.estimation.noise import tame_seeds
+from hierfeat.analysis.estimation.noise import wild_seeds
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.cells import experiments
@@ -50,7 +50,7 @@ def next_cells(curves: Curves, points: Sequence[Point]) -> list[str]:
 def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | None) -> list[str]:
     curves = criterion.curves
     if not points:
-        return [f"no k: no row has a finite {curves.metric}."]
+        return [f"no k: no row has a finite {curves.metric}.", *_about_failures(curves, points)]
     if (diverged := np.isinf(curves.value)).all():
         return ["no k: every run diverged."]
     usable = [point for point in points if not point.censored]
@@ -72,6 +72,7 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
     else:
         cautions += _about_the_line(curves, points, line)
     cautions += [*about_the_tuning(curves, _beside_a_crossing(criterion)), *about_the_runs(curves)]
+    cautions += _about_failures(curves, points)
     if criterion.pooled:
         jumping = {p.d for p in usable if p.chance and p.chance.jump and sum(p.ladder) > LONG_STEP}
     else:
@@ -105,6 +106,24 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
         "every row is missing at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
+
+
+def _about_failures(curves: Curves, points: Sequence[Point]) -> list[str]:
+    failures = curves.failures
+    if not failures.count:
+        return []
+    counts = {"failed": failures.failed, "were lost": failures.lost}
+    what = " and ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
+    cause = f" ({failures.cause.rstrip('.')})" if failures.cause else ""
+    text = f"of {len(curves.n) + failures.count:,} runs, {what}{cause}."
+    if dead := sorted(set(failures.d.tolist()) - {point.d for point in points}):
+        text += f" No run works at {list_d(curves, dead)}."
+    if doubtful := [point.d for point in points if point.doubt > 0]:
+        text += (
+            f" At {list_d(curves, doubtful)} they count as not reaching the threshold, and the "
+            "interval allows that they might have."
+        )
+    return [text]
 
 
 def _levels_off(criterion: Criterion, point: Point) -> bool:
@@ -199,8 +218,8 @@ def _about_the_line(curves: Curves, points: Sequence[Point], line: Line) -> list
         cautions.append("from theory, not runs: the interval shows only the misfit of a power law.")
     elif not line.freedom.any():
         cautions.append("one seed: the interval rests only on the scatter about the line.")
-    tames = zip(usable, tame_seeds(usable), strict=True)
-    if wild := [point.d for point, tame in tames if not tame.all()]:
+    wilds = zip(usable, wild_seeds(usable), strict=True)
+    if wild := [point.d for point, marked in wilds if marked.any()]:
         cautions.append(
             f"a wild seed at {list_d(curves, wild)} counts in the median but not its spread."
         )

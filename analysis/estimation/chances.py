@@ -9,7 +9,7 @@ early or refining a crossing adds no bias.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -214,3 +214,14 @@ class Chance:
         last = np.take_along_axis(outcome, seen, 1)
         expected = _next_chance(self._theta, np.log(self.rungs), np.arange(shape[1]), seen, last)
         return np.where(outcome >= 0, outcome, expected).mean(axis=0)
+
+
+def chance_of(seed: Integers, n: Floats, success: NDArray[np.bool_]) -> Chance:
+    """`measure` fits every d after each round, so the fit of runs that haven't changed is kept."""
+    return _remembered(np.array([seed, n, success], float).tobytes())
+
+
+@lru_cache(maxsize=64)
+def _remembered(content: bytes) -> Chance:
+    seed, n, success = np.frombuffer(content).reshape(3, -1)
+    return Chance(seed.astype(np.intp), n, success.astype(bool))

@@ -77,6 +77,16 @@ class Criterion:
         return self.curves.goal(self.level(self.curves.d)).reached(self.curves.value)
 
     @cached_property
+    def gaps(self) -> Floats:
+        """How far each run falls short: as a log ratio, where the metric is a positive error."""
+        value, levels = self.curves.value, self.levels
+        if self.curves.rising:
+            return levels - value
+        with np.errstate(all="ignore"):
+            ratios = np.log(np.maximum(value / levels, 1e-3))
+        return np.where((levels > 0) & (not self.curves.binary), ratios, value - levels)
+
+    @cached_property
     def is_chance(self) -> bool:
         """Whether the threshold is itself a chance, as the metric is only ever 0 or 1."""
         if not self.curves.binary or self.success_rate is not None:

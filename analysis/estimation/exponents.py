@@ -15,8 +15,8 @@ from hierfeat.analysis.estimation.criteria import (
     parse_threshold,
     threshold_text,
 )
-from hierfeat.analysis.estimation.crossings import Point, find_points
 from hierfeat.analysis.estimation.noise import seed_noise
+from hierfeat.analysis.estimation.points import Point, find_points
 from hierfeat.analysis.estimation.regression import (
     Estimate,
     Line,
@@ -50,6 +50,26 @@ class Difference:
 
     k: Estimate | None
     d: tuple[float, ...]
+    k_corrected: Estimate | None = None  # the same for the corrected k, which needs four d
+
+    @property
+    def is_separation(self) -> bool:
+        """Whether the two k differ, and not just by a term in 1/d that fades as d grows."""
+        if self.k is None or self.k_corrected is None:
+            return False
+        return (
+            min(self.k.low, self.k_corrected.low) > 0 or max(self.k.high, self.k_corrected.high) < 0
+        )
+
+    @property
+    def verdict(self) -> str:
+        if self.is_separation:
+            return "a separation is shown"
+        if self.k is None or self.k.low <= 0 <= self.k.high:
+            return "no separation is shown"
+        if self.k_corrected is None:
+            return "no separation is shown: three d can't rule out an effect of small d"
+        return "no separation is shown: small d may explain the difference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +203,7 @@ def _with_intervals(points: list[Point], predicted: bool) -> list[Point]:
             variance, freedom = variance + line.scatter, freedom + line.spare
         for point, *noise in zip(usable, variance, freedom, strict=True):
             if predicted or freedom.any():
-                log_n = with_interval(0.0, noise[0], noise[1], np.array(point.ladder)).exp()
+                log_n = with_interval(0.0, noise[0], noise[1], np.array(point.slack)).exp()
                 found[point] = point.n_star * log_n.low, point.n_star * log_n.high
     results = []
     for point in points:
@@ -237,7 +257,9 @@ def compare(first: Exponent, second: Exponent) -> Difference:
     if len(shared) < MINIMUM_D:
         return Difference(None, tuple(sorted(shared)))
     a, b = ([point for point in each.usable if point.d in shared] for each in (first, second))
-    return Difference(line_of_ratios(a, b).slope(), tuple(sorted(shared)))
+    line = line_of_ratios(a, b)
+    k_corrected = corrected(line) if len(shared) > MINIMUM_D else None
+    return Difference(line.slope(), tuple(sorted(shared)), k_corrected)
 
 
 def choose_baseline(fits: Sequence[Exponent], labels: Mapping[str, str]) -> Exponent | None:

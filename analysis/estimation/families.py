@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from hierfeat.analysis.estimation.criteria import Threshold, parse_threshold
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.exponents import fit as fit_groups
 from hierfeat.analysis.estimation.law_formulas import THRESHOLD, LawFormula
 from hierfeat.analysis.estimation.laws import Law, fit_law
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.reading import Source
 from hierfeat.analysis.tables.curves import group_name

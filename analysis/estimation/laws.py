@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.law_formulas import LawFormula
 from hierfeat.analysis.estimation.noise import correlations, seed_noise
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE, Estimate, Regression
 from hierfeat.errors import InputError
 from hierfeat.store.table import Floats, Integers
@@ -76,7 +76,7 @@ def fit_law(
         jacobian,
         y - formula.log(theta, columns, size),
         *seed_noise(points),
-        ladder=np.array([point.ladder for point in points]),
+        ladder=np.array([point.slack for point in points]),
         correlation=correlations(points),
         batch=np.unique([point.d for point in points], return_inverse=True)[1],
         curve=curve,

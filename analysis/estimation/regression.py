@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.noise import of_medians, seed_noise, tame_seeds
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.store.table import Floats, Integers
 
 LEVEL = 0.95
@@ -206,7 +206,7 @@ def _satterthwaite(parts: Floats, freedom: Floats) -> float:
 
 def line_through(points: Sequence[Point]) -> Line:
     x, y = np.log([[point.d for point in points], [point.n_star for point in points]])
-    return Line(x, y, *seed_noise(points), np.array([point.ladder for point in points]))
+    return Line(x, y, *seed_noise(points), np.array([point.slack for point in points]))
 
 
 def exponent_of(d: ArrayLike, values: ArrayLike) -> Estimate:

@@ -1,5 +1,6 @@
 """The importer: make a table of runs from other people's files, or from a DataFrame."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,14 +14,14 @@ from hierfeat.analysis.importing.values import decimal_mark, parse_labels, parse
 from hierfeat.analysis.tables import formulas
 from hierfeat.analysis.tables.assembling import with_metric
 from hierfeat.analysis.tables.columns import Query, find_column, matching_columns
-from hierfeat.analysis.tables.export import TUNINGS, TYPED
+from hierfeat.analysis.tables.export import TUNINGS, TYPED, UNFINISHED
 from hierfeat.analysis.tables.selecting import rows_where
 from hierfeat.analysis.tables.uses import Uses, find_uses, read_rows
 from hierfeat.cells.cell import TUNED_PREFIX
 from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
 from hierfeat.store.roles import Role
-from hierfeat.store.table import AXES, DIVERGED, DONE, FAILED, ROLE, STATE, RunTable
+from hierfeat.store.table import AXES, CAUSE, DIVERGED, DONE, FAILED, LOST, ROLE, STATE, RunTable
 from hierfeat.store.tunings import StoredTuning
 
 
@@ -32,6 +33,8 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
     cells = read_sources(source, list(dict.fromkeys(wanted)), on_note, layout.name_pattern)
     cells = trackers.expand_dicts(cells)
     notes = source.attrs if isinstance(source, pd.DataFrame) else {}
+    if UNFINISHED in notes:
+        cells = _with_rows(cells, json.loads(notes[UNFINISHED]))
     table = with_metric(_untyped(cells, notes.get(TUNINGS, [])), query.metric)
     uses = find_uses(table.names, query, table.declared, table.outcomes if table.declared else ())
     table = table.take(~guessing.summary_rows(table.frame, uses.seed, on_note))
@@ -45,7 +48,7 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
     states = [name for name in bookkeeping if name not in (*chosen, *uses.by)]
     unfinished = trackers.unfinished(table.frame, states, uses.metric_inputs, on_note)
     table = table.with_columns({STATE: table.frame[STATE].mask(unfinished, FAILED)})
-    failed, table = table.take(unfinished), table.take(~unfinished)
+    failed, table = table.take(~table.finished), table.take(table.finished)
     if not len(table):
         raise InputError("no row is left to fit.\nChange --where.")
     no_settings = list(bookkeeping)
@@ -83,11 +86,20 @@ def _named(table: RunTable, name: str) -> list[str]:
     return matching_columns(table.names, name)
 
 
+def _with_rows(cells: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFrame:
+    """Add the failed and lost runs that a sweep's DataFrame carries, in the columns it has kept."""
+    rows = pd.DataFrame(
+        {x: v for x, v in columns.items() if x in (*cells, STATE, CAUSE)}, dtype=object
+    )
+    rows.index = pd.Index([f"{i} of the unfinished" for i in rows.index], name=cells.index.name)
+    return pd.concat([cells.astype(object), rows])
+
+
 def _untyped(cells: pd.DataFrame, tunings: Sequence[Any]) -> RunTable:
     """The table with each row's state and role, and its other cells as they were written."""
     if cells.empty:
         raise InputError("the table has a header and no rows.\nGive it a row for each run.")
-    names = list(cells.columns)
+    names = [name for name in cells.columns if name not in (STATE, CAUSE)]
     exported = guessing.exported_outcomes(names)
     outcomes = exported or list(filter(guessing.is_outcome, names))
     settings = [x for x in names if x not in outcomes and not guessing.is_outcome(x)]
@@ -97,6 +109,9 @@ def _untyped(cells: pd.DataFrame, tunings: Sequence[Any]) -> RunTable:
     if DIVERGED in cells:
         codes, labels = parse_labels(cells[DIVERGED], None)
         facts[STATE][np.array([x in (True, "yes", "Yes") for x in labels], bool)[codes]] = DIVERGED
+    if STATE in cells:
+        stated = cells[STATE].isin((DIVERGED, FAILED, LOST)).to_numpy()
+        facts[STATE][stated] = cells[STATE][stated]
     if ROLE in cells:
         words = cells[ROLE].fillna("").astype(str).str.split()
         facts[ROLE] = np.array([Role(x[0], tuple(x[1:])) if x else None for x in words], object)
@@ -143,7 +158,7 @@ def _last_rows(
 def _with_failed(
     table: RunTable, failed: RunTable, reader: _Reader, uses: Uses, labels: Collection[str]
 ) -> RunTable:
-    """Add the runs that a tracker says didn't finish. The last value of each is no result."""
+    """Add the runs that didn't finish. The last value of each is no result."""
     if not len(failed):
         return table
     failed = reader.labels(reader.numbers(failed, [uses.d, *uses.n_inputs], uses), labels)

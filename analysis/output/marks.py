@@ -13,9 +13,9 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 
 from hierfeat.analysis.estimation.criteria import Threshold, threshold_text
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.law_formulas import THRESHOLD
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.style import (
     MARKERS,
     Style,

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.chances import Chance
 from hierfeat.analysis.estimation.criteria import threshold_text
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.layout import (
     add_legend,
     label_left_only,

@@ -16,7 +16,14 @@ from hierfeat.analysis.output.pages import (
     Page,
 )
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
-from hierfeat.analysis.output.typeset import Rows, assumption, definition, rounded_table, to_latex
+from hierfeat.analysis.output.typeset import (
+    Rows,
+    assumption,
+    definition,
+    rounded_table,
+    separations,
+    to_latex,
+)
 from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.environment import hider
 from hierfeat.store.labels import as_text
@@ -39,6 +46,7 @@ def _results(summary: Summary, page: Page) -> dict[str, Any]:
         "symbol": fits[0].curves.symbol,
         "definition": definition(fits[0], summary),
         "assumption": assumption(fits[0].curves.symbol),
+        "separations": separations(summary),
         "tables": {table: rounded_table(summary, table) for table in TABLES},
         "warnings": summary.warnings,
         "formats": {"LaTeX": to_latex(summary), "CSV": to_csv(summary), "JSON": to_json(summary)},

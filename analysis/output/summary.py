@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.estimation.families import Family
 from hierfeat.analysis.estimation.laws import Law
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.tables.curves import group_name
@@ -100,6 +100,8 @@ class Summary:
             "rows": len(curves.n),
             "rows_missing": curves.missing,
             "rows_diverged": int(np.isinf(curves.value).sum()),
+            "rows_failed": curves.failures.failed,
+            "rows_lost": curves.failures.lost,
             "warnings": fit.warnings,
             "next_cells": fit.next_cells,
         }
@@ -113,6 +115,8 @@ class Summary:
                 "baseline": self.baseline.group,
                 "baseline_predicted": self.baseline.curves.predicted,
                 **_ends("difference", difference.k),
+                **_ends("difference_corrected", difference.k_corrected),
+                "separation": difference.is_separation,
                 "d_used": [whole(d) for d in difference.d],
             }
         ]
@@ -127,7 +131,7 @@ def _joined(family: Family, parts: list[dict[str, Any]]) -> dict[str, Any]:
     for key in ("d_used", "d_censored"):
         entry[key] = sorted({d for part in parts for d in part[key]})
     once = [part for part in parts if part["threshold"] == first["threshold"]]
-    for key in ("rows", "rows_missing", "rows_diverged"):
+    for key in ("rows", "rows_missing", "rows_diverged", "rows_failed", "rows_lost"):
         entry[key] = sum(part[key] for part in once)
     for own, part in zip(labels, parts, strict=True):
         entry["points"] += [point | own for point in part["points"]]
@@ -202,7 +206,7 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
     columns = common + {
         "exponents": [
             *exponent, "k_collapse", "fits_badly", "rows", "rows_missing", "warnings",
-            *_ends("prefactor", None), *_ends("k_corrected", None),
+            *_ends("prefactor", None), *_ends("k_corrected", None), "rows_failed", "rows_lost",
         ],
         "points": [
             "d", "n_star", "censored", "bound", "seeds", "seeds_censored", "local_slope",
@@ -210,7 +214,10 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
             "n_star_low", "n_star_high", "width",
         ],
         "thresholds": exponent,
-        "differences": ["baseline", "baseline_predicted", *_ends("difference", None), "d_used"],
+        "differences": [
+            "baseline", "baseline_predicted", *_ends("difference", None), "d_used",
+            *_ends("difference_corrected", None), "separation",
+        ],
         "predictions": ["d", *_ends("n_star", None), *(["formula"] if with_laws else [])],
         "laws": ["formula", "parameter", "value", "low", "high", "p_value", "rejected"],
     }[table]  # fmt: skip

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hierfeat.analysis.estimation.criteria import threshold_text
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent, compare
 from hierfeat.analysis.estimation.laws import Law
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.labels import group_label
 from hierfeat.analysis.output.summary import Summary
@@ -76,6 +76,9 @@ def _remarks(fit: Exponent) -> str:
     remarks = {f"{censored} {fit.curves.symbol} censored": censored, "bad fit": fit.fits_badly}
     diverged = int(np.isinf(fit.curves.value).sum())
     remarks[f"{diverged:,} of {len(fit.curves.value):,} runs diverged"] = diverged
+    failures = fit.curves.failures
+    remarks[f"{failures.failed:,} failed"] = failures.failed
+    remarks[f"{failures.lost:,} lost"] = failures.lost
     return ", ".join(text for text, applies in remarks.items() if applies)
 
 
@@ -147,15 +150,24 @@ def _thresholds(summary: Summary, symbol: str) -> Rows:
 def _differences(summary: Summary, symbol: str) -> Rows:
     baseline = summary.baseline
     against = summary.name(baseline) if baseline else "the baseline"
-    rows = [[f"k minus that of {against}", "difference", "95% interval", symbol]]
+    rows = [[f"k minus that of {against}", "difference", "95% interval", symbol, "corrected"]]
     for fit in summary.fits:
         if baseline and fit is not baseline and fit.k is not None:
             difference = compare(fit, baseline)
             cells = ["-", "-", "too few shared"]
             if k := difference.k:
                 cells = [f"{k.value:+.2f}", f"[{k.low:.2f}, {k.high:.2f}]", span(difference.d)]
-            rows.append([summary.name(fit), *cells])
+            corrected = _estimate(difference.k_corrected, "+.2f") if difference.k_corrected else "-"
+            rows.append([summary.name(fit), *cells, corrected])
     return rows
+
+
+def separations(summary: Summary) -> list[str]:
+    """Say in words, for each group that has a difference, whether it is one as d grows."""
+    if (baseline := summary.baseline) is None:
+        return []
+    differences = ((fit, compare(fit, baseline)) for fit in summary.fits if fit is not baseline)
+    return [f"{summary.name(fit)}: {each.verdict}." for fit, each in differences if each.k]
 
 
 def _predictions(summary: Summary, symbol: str) -> Rows:
@@ -250,6 +262,8 @@ def to_text(summary: Summary, table: str | None = None) -> str:
     for name in [table] if table else _USUAL:
         if len(rows := rounded_table(summary, name)) > 1 or table:
             footnote = f"\n{assumption(symbol)}" if "corrected k" in rows[0] else ""
+            if name == "differences":
+                footnote = "".join(f"\n{line}" for line in separations(summary))
             parts.append(aligned(rows) + footnote)
     return "\n\n".join(parts) + "\n"
 

@@ -46,7 +46,6 @@ class Entry:
     part: str  # entries with the same part and goal share their rounds, and pool their budgets
     seconds: float  # the budget, on the clock
     at_most: bool = False  # theory gives only an upper bound
-    pilot_seeds: int | None = None  # where seeds differ widely, as one neuron's do
     former_threshold: float | None = None  # that of a file which doesn't give its own
 
 

@@ -6,7 +6,7 @@ shared:
   - &sgd {<<: *one_direction, trainer: online_sgd, trainer.start: typical, trainer.lr: "interval(1e-6,1)"}
   - &chain {<<: *sgd, trainer.simulate: chain, d: "interval(64,2048)"}
   - &smoothed {<<: *chain, trainer.smoothing: d**0.25}
-  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 60, pilot_seeds: 24}
+  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 60}
   - &reuse {<<: *neuron, target: He3, threshold: 0.2}
   - &relu {<<: *chain, target.link: He3(z1), activation: relu, trainer.batch_size: 1, d: "interval(64,1024)"}
   - &stairs
@@ -88,7 +88,6 @@ entries:
     part: shallow
     method: One giant step
     target: relu(z1)
-    pilot_seeds: null
     theory: 1
     settings: {<<: [*giant, *one_direction], target.link: relu(z1)}
   giant_second:

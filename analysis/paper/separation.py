@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.estimation.crossings import Point
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.layout import (
     add_legend,
     is_narrow,

@@ -1,6 +1,6 @@
 """From a table of runs to learning curves: one set for each group that shares its settings."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from hierfeat.analysis.tables import grouping, runs, tuning
 from hierfeat.analysis.tables.columns import Query
-from hierfeat.analysis.tables.curves import Curves
+from hierfeat.analysis.tables.curves import Curves, Failures
 from hierfeat.analysis.tables.uses import Uses, find_uses, read_rows
 from hierfeat.cells.cell import REVISION
 from hierfeat.cells.options import catalogue
@@ -20,6 +20,7 @@ from hierfeat.store.labels import Label, label_order
 from hierfeat.store.table import (
     AXES,
     BOOKKEEPING,
+    CAUSE,
     CHANGES,
     DIVERGED,
     FAILED,
@@ -27,6 +28,9 @@ from hierfeat.store.table import (
     LOST,
     STATE,
     Coded,
+    Floats,
+    Integers,
+    Mask,
     RunTable,
 )
 
@@ -43,8 +47,12 @@ def assemble(
     table = with_metric(table, query.metric)
     uses = find_uses(table.names, query, True, table.outcomes if table.declared else ())
     tunings = tuning.find_tunings(table, query, uses, on_note)
-    table = _finished(tuning.as_measured(table, query, uses, on_note), on_note)
-    rows = _placed(table, uses, on_note)
+    table = tuning.as_measured(table, query, uses, on_note)
+    if not table.finished.any():
+        raise InputError("no row is left to fit.\nChange --where.")
+    rows = read_rows(table, uses, on_note)
+    unfinished, unplaced = table.take(~table.finished), rows[~table.finished]
+    rows = _placed(table.take(table.finished), rows[table.finished], uses, on_note)
     ignored = [*uses.n_inputs, *uses.metric_inputs, *(each.by for each in tunings)]
     if table.declared and REVISION in table.settings and REVISION not in uses.names:
         ignored.append(REVISION)
@@ -61,6 +69,7 @@ def assemble(
     known = {*settings, *table.outcomes, *uses.names, *BOOKKEEPING}
     unused = [x for x in table.names if x in (*uses.ignore, *ignored) or x not in known]
     unused = [x for x in unused if x not in (*uses.axes, uses.metric, *settings)]
+    seeds = rows["seed"].copy()
     rows = runs.into_curves(
         rows,
         table.frame[unused],
@@ -70,6 +79,7 @@ def assemble(
         every_run=query.every_run or binary,
         on_note=on_note,
     )
+    paired = rows["seed"].equals(seeds.loc[rows.index])  # or else runs were dealt into curves
     if rising is None:
         rising = _direction(rows, uses.metric, if_unclear)
 
@@ -80,12 +90,17 @@ def assemble(
         "binary": binary,
         "ratio": runs.ratio_column(uses.n, rows["n"], bool(uses.n_formula)),
     }
-    groups = []
+    groups, counted = [], np.zeros(len(unfinished), bool)
     for _, part in rows.groupby("group"):
         positions = part["position"].to_numpy()
         setting = {name: values[codes[positions[0]]] for name, (codes, values) in settings.items()}
         group = {x: setting[x] for x in labels if setting[x] is not None or not table.declared}
         curves = replace(_curves(part, group, setting, uses.metric, rising), **shared)
+        if len(unfinished):
+            own = unfinished.among({name: [value] for name, value in setting.items()})
+            own |= _candidates_of(unfinished, setting, tuned)
+            counted |= own
+            curves = _with_failures(curves, unfinished.take(own), unplaced[own], paired)
         if CHANGES in table.frame:
             changes = table.frame[CHANGES].iloc[positions].astype(str)
             curves = replace(curves, changes=tuple(sorted(set(changes))))
@@ -93,6 +108,11 @@ def assemble(
             curves = replace(curves, cell=str(table.frame[ID].iloc[positions[0]]))
         fixed_d = setting.get(query.layout.d or "d") if query.axis else None
         groups.append(replace(curves, fixed_d=fixed_d))
+    for state in (FAILED, LOST) if table.declared else ():
+        if count := (unfinished.frame[STATE][~counted] == state).sum():
+            on_note(
+                f"{state} cells whose settings have no result: {count}. `hierfeat logs` says why."
+            )
     return sorted(groups, key=_order)
 
 
@@ -108,20 +128,46 @@ def _rows_of(table: RunTable, rows: pd.DataFrame) -> RunTable:
     return replace(table, frame=table.frame.loc[rows.index])
 
 
-def _finished(table: RunTable, on_note: OnNote) -> RunTable:
-    for state in (FAILED, LOST):
-        if table.declared and (count := (table.frame[STATE] == state).sum()):
-            on_note(
-                f"{state} cells, which have no result to fit: {count}. `hierfeat logs` says why."
-            )
-    if not table.finished.any():
-        raise InputError("no row is left to fit.\nChange --where.")
-    return table.take(table.finished)
+def _candidates_of(
+    table: RunTable, setting: Mapping[str, Label], tuned: Sequence[tuning.PlacedTuning]
+) -> Mask:
+    """Mark the rows that a sweep's tuning would have put in the group with this setting."""
+    rows = np.zeros(len(table), bool)
+    for each in (x.tuning for x in tuned if all(setting.get(k) is None for k in x.tuning.over)):
+        others = {name: [value] for name, value in setting.items() if name not in each.over}
+        rows |= table.among(others) & table.among(each.grid)
+    return rows
 
 
-def _placed(table: RunTable, uses: Uses, on_note: OnNote) -> pd.DataFrame:
+def _with_failures(curves: Curves, table: RunTable, rows: pd.DataFrame, paired: bool) -> Curves:
+    """Give a group its failed and lost runs. One counts for n* only if its cell has no result."""
+    states = table.frame[STATE]
+    causes = table.frame[CAUSE].dropna() if CAUSE in table.frame else pd.Series()
+    place = ["d", "seed", "n"]
+    done = pd.MultiIndex.from_arrays([curves.d, curves.seed, curves.n])
+    rows = rows[table.begun].dropna(subset=place).drop_duplicates(place)
+    rows = rows[~pd.MultiIndex.from_frame(rows[place]).isin(done)]
+    d, seed, n = (rows[name].to_numpy() for name in place)
+    if not paired:
+        # Independent runs are dealt into curves, and each failure belongs to a curve that lacks it.
+        seed = _curves_without(curves, d, n)
+    counts = int((states == FAILED).sum()), int((states == LOST).sum())
+    cause = str(causes.mode().iloc[0]) if len(causes) else ""
+    return replace(curves, failures=Failures(d, seed, n, *counts, cause))
+
+
+def _curves_without(curves: Curves, d: Floats, n: Floats) -> Integers:
+    seeds = np.zeros(len(d), np.intp)
+    for (at, rung), rows in pd.DataFrame({"d": d, "n": n}).groupby(["d", "n"]).indices.items():
+        here = curves.d == at
+        lacking = np.setdiff1d(curves.seed[here], curves.seed[here & (curves.n == rung)])
+        spare = curves.seed.max(initial=0) + 1 + np.arange(len(rows))
+        seeds[rows] = np.append(lacking, spare)[: len(rows)]
+    return seeds
+
+
+def _placed(table: RunTable, rows: pd.DataFrame, uses: Uses, on_note: OnNote) -> pd.DataFrame:
     """Return the rows that have a d and an n."""
-    rows = read_rows(table, uses, on_note)
     placed = rows["d"].notna() & rows["n"].notna()
     missing = {f"{uses.d} or {uses.n}": ~placed, uses.metric: placed & rows["value"].isna()}
     for what, lost in missing.items():
@@ -174,7 +220,7 @@ def _direction(rows: pd.DataFrame, metric: str, if_unclear: Callable[[], bool | 
     return bool(rising)
 
 
-def _order(curves: Curves) -> Sequence[Any]:
+def _order(curves: Curves) -> tuple[Any, ...]:
     first = getattr(catalogue.look(str(curves.group.get("trainer"))), "baseline", False)
     return not first, curves.predicted, [label_order(value) for value in curves.group.values()]
 

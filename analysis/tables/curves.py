@@ -14,6 +14,26 @@ from hierfeat.store.table import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
+class Failures:
+    """A group's runs that failed or were lost. The arrays have those that were begun."""
+
+    d: Floats = field(default_factory=lambda: np.zeros(0))
+    seed: Integers = field(default_factory=lambda: np.zeros(0, np.intp))
+    n: Floats = field(default_factory=lambda: np.zeros(0))
+    failed: int = 0
+    lost: int = 0
+    cause: str = ""  # the commonest
+
+    @property
+    def count(self) -> int:
+        return self.failed + self.lost
+
+    def at(self, d: float) -> "Failures":
+        here = self.d == d
+        return Failures(self.d[here], self.seed[here], self.n[here])
+
+
+@dataclass(frozen=True, eq=False)
 class Curves:
     """One group's measurements, sorted by d, seed and n. A curve is one seed at one d."""
 
@@ -35,6 +55,7 @@ class Curves:
     ratio: str | None = None  # the column of n, if it seems not to count samples
     fixed_d: Label = None  # the true d, where another column is the axis
     columns: tuple[str, ...] = ()  # the names of all the table's columns
+    failures: Failures = field(default_factory=Failures)
     cell: str | None = None  # the ID of one of its cells, where it comes from a store
     binary: bool = False  # whether every finite value, in every group, is 0 or 1
 

@@ -35,7 +35,7 @@ class PlacedTuning:
 
 def _merged(table: RunTable, name: str, rows: Mask, label: str | None) -> RunTable:
     """Give a tuned key one value in these rows, so that they fall in one group."""
-    column = np.where(rows, label, table.frame[name].to_numpy(object))
+    column = np.where(rows, np.array(label, object), table.frame[name].to_numpy(object))
     return table.with_columns({name: pd.Series(column, table.frame.index, object)})
 
 
@@ -59,7 +59,7 @@ def as_measured(table: RunTable, query: Query, uses: Uses, on_note: OnNote) -> R
             "there are only a measurement's pilot runs, which are never fitted.\n"
             "Run its `hierfeat measure` again, and it goes on from them."
         )
-    counts = {"pilot runs": pilots, "runs tuned for another metric or threshold": others}
+    counts = {"pilot runs": pilots, "runs with values that were chosen earlier": others}
     parts = [f"{what} left out: {rows.sum()}" for what, rows in counts.items() if rows.any()]
     if merged:
         labels = " ".join(f"{key}={TUNED}" for key in merged)

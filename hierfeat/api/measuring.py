@@ -34,6 +34,7 @@ def measure(
     success_rate: float | None = None,
     precision: float = Question.precision,
     pilot_seeds: int | None = None,
+    axis: str = "d",
     budget: str | float = DEFAULT_BUDGET,
     config_dirs: Sequence[str] = (),
     same_code: bool = False,
@@ -48,7 +49,7 @@ def measure(
     """
     refuse_chosen(settings)
     question = read_question(
-        metric, threshold, _rises(direction, rising), success_rate, precision, pilot_seeds
+        metric, threshold, _rises(direction, rising), success_rate, precision, pilot_seeds, axis
     )
     with as_sweep_file(experiment, settings, config_dirs) as (content, folders):
         measurement = read_measurement(content, [], question, budget, folders, same_code)

@@ -15,11 +15,12 @@ import pandas as pd
 from hierfeat.analysis.tables.export import as_frame
 from hierfeat.cells.code.importing import keeping_modules
 from hierfeat.cells.code.live import name_for_workers
-from hierfeat.messages import showing_messages
-from hierfeat.store.table import table_of
+from hierfeat.messages import log, showing_messages
+from hierfeat.store.table import ID, table_of, with_unfinished
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.request import load_sweep
 from hierfeat.sweeps.sweep import launch
+from hierfeat.sweeps.tracking.table import unfinished_cells
 
 Experiment = Callable[..., Any] | Mapping[str, Any] | str | None
 
@@ -43,6 +44,8 @@ def sweep(
         with contextlib.redirect_stdout(io.StringIO()):  # the table of counts
             launch(defined)
     table = table_of(filter(None, map(defined.store.current, defined.cells.values())))
+    for state, found in unfinished_cells(defined.store, set(table.frame[ID]), log.debug).items():
+        table = with_unfinished(table, state, (x for x in found if x.id in defined.cells))
     tunings = [tuning.stored(cells) for tuning, cells in defined.tunings]
     return as_frame(replace(table, tunings=tunings))
 

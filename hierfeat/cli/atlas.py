@@ -56,9 +56,7 @@ def _together(
     """Each round starts its workers anew, so one round serves all these entries."""
     groups = []
     for entry in entries:
-        question = read_question(
-            entry.metric, entry.threshold, None, None, atlas.PRECISION, entry.pilot_seeds
-        )
+        question = read_question(entry.metric, entry.threshold, None, None, atlas.PRECISION)
         alone = read_measurement(entry.settings, overrides, question, config_dirs=config_dirs)
         groups.append(replace(alone.groups[0], labels={"method": entry.name}))
     return replace(alone, groups=groups, budget=sum(entry.seconds for entry in entries))

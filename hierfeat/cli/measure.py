@@ -61,7 +61,8 @@ def _parser() -> Parser:
         metavar="TIME",
         help="such as 90s or 12h. Waiting in SLURM's queue is free (default: %(default)s)",
     )
-    add("--pilot-seeds", type=int, metavar="N", help="tune a noisy method on this many, such as 24")
+    add("--axis", default="d", metavar="KEY", help="measure n* against this key in place of d")
+    add("--pilot-seeds", type=int, metavar="N", help="tune on at least this many")
     add("--json", action="store_true", help="print the result as JSON")
     add("--detach", action="store_true", help="go on in the background, and return at once")
     add_sweep_options(parser)
@@ -85,6 +86,7 @@ def main(argv: list[str]) -> int:
         options.success_rate,
         options.precision,
         options.pilot_seeds,
+        options.axis,
     )
     measurement = read_measurement(
         *source_and_overrides(options.arguments),

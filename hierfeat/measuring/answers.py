@@ -2,23 +2,30 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Literal
+from dataclasses import asdict, astuple, dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
+from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline
+from hierfeat.analysis.estimation.regression import exponent_of
 from hierfeat.analysis.output.summary import Summary
 from hierfeat.analysis.output.typeset import to_text
 from hierfeat.analysis.tables.assembling import assemble
 from hierfeat.analysis.tables.columns import Query
-from hierfeat.analysis.tables.curves import Curves
+from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.measuring.evidence import commonest_cause
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
+from hierfeat.measuring.ranges import is_asked
 from hierfeat.measuring.terms import Ending, Proposal
-from hierfeat.messages import note
+from hierfeat.messages import log, note
+from hierfeat.store.measurements import StoredMeasurement
+from hierfeat.store.records import Store
 from hierfeat.store.roles import roles_in, with_roles
-from hierfeat.store.table import ID, table_of
+from hierfeat.store.table import ID, table_of, with_unfinished
+from hierfeat.sweeps.tracking.table import unfinished_cells
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Stop:
 class TunedKey:
     """A tuned key's value at each d, and the exponent with which that follows d."""
 
-    values: dict[int, float]
+    values: dict[float, float]
     exponent: float | None = None
     low: float | None = None
     high: float | None = None
@@ -49,37 +56,37 @@ class Measured(Exponent):
     position: int = 0  # of its group, among those that were asked for
 
 
-def no_curves(group: Group, d: Sequence[int] = ()) -> Curves:
+def no_curves(group: Group, d: Sequence[float] = ()) -> Curves:
     """Curves without a result, at these d."""
     question, nothing = group.question, np.full(len(d), np.nan)
-    seeds, rising = np.zeros(len(d), np.intp), bool(question.rising)
-    return Curves(
-        group.labels, question.metric, rising, np.array(d, float), seeds, nothing, nothing
-    )
+    rows = np.array(d, float), np.zeros(len(d), np.intp), nothing, nothing
+    axis: dict[str, Any] = {"axis": question.axis, "fixed_d": question.fixed_d}
+    return Curves(group.labels, question.metric, bool(question.rising), *rows, **axis)
 
 
 def answers(
-    ledgers: Sequence[Ledger], proposals: Sequence[Proposal], stop: Ending | Stop
+    store: Store,
+    ledgers: Sequence[Ledger],
+    proposals: Sequence[Proposal],
+    notes: Sequence[StoredMeasurement],
+    stop: Ending | Stop,
 ) -> list[Measured]:
     """Return one for each group, in `fit`'s order. `stop` ends those that have no ending."""
-    fits = _fit(ledgers, proposals)
+    rising = next((x.rising for x in proposals if x.rising is not None), None)
+    fits = _fit(store, ledgers, notes, rising)
     measured = []
     for index in dict.fromkeys([*fits, *range(len(ledgers))]):
-        group, proposal = ledgers[index].group, proposals[index]
-        tuned = {
-            key: TunedKey(
-                {int(d): group.named(values)[key] for d, values in sorted(proposal.chosen.items())},
-                *(float(x) if np.isfinite(x) else None for x in proposal.exponents.get(key, ())),
-            )
-            for key in group.question.tuned
-        }
+        ledger, proposal = ledgers[index], proposals[index]
+        question, chosen = ledger.group.question, sorted(notes[index].chosen.items())
+        named = {d: ledger.group.named(tuple(x)) for d, x in chosen if is_asked(question, d)}
+        failures = Failures(failed=len(ledger.failures), cause=commonest_cause(ledger.failures))
         measured.append(
             Measured(
-                fits.get(index) or no_curves(group),
-                group.question.threshold,
-                group.question.success_rate,
+                fits.get(index) or replace(no_curves(ledger.group), failures=failures),
+                question.threshold,
+                question.success_rate,
                 ending=proposal.ending or stop,
-                tuned=tuned,
+                tuned={x: _tuned({d: named[d][x] for d in named}) for x in question.tuned},
                 doubts=proposal.warnings,
                 position=index,
             )
@@ -87,21 +94,34 @@ def answers(
     return measured
 
 
-def _fit(ledgers: Sequence[Ledger], proposals: Sequence[Proposal]) -> dict[int, Curves]:
-    """Group the records as `fit` does those of a store. Return the curves by their ledger."""
-    pairs = list(zip(ledgers, proposals, strict=True))
+def _tuned(values: dict[float, float]) -> TunedKey:
+    if len(values) < MINIMUM_D:
+        return TunedKey(values)
+    return TunedKey(values, *astuple(exponent_of(list(values), list(values.values()))))
+
+
+def _fit(
+    store: Store, ledgers: Sequence[Ledger], notes: Sequence[StoredMeasurement], rising: bool | None
+) -> dict[int, Curves]:
+    """Group the runs as `fit` does those of a store. Return the curves by their ledger."""
     owners = {key: index for index, ledger in enumerate(ledgers) for key in ledger.records}
     table = table_of({x.id: x for each in ledgers for _, x in each.records.values()}.values())
-    table = with_roles(table, [ledger.group.note(proposal) for ledger, proposal in pairs])
-    fitted = np.array([not ledgers[owners[key]].group.question.tuned for key in table.frame[ID]])
+    for state, failures in unfinished_cells(store, set(owners), log.debug).items():
+        for index, ledger in enumerate(ledgers):
+            own = [failure for failure in failures if ledger.place_of(failure.config)]
+            owners |= {failure.id: index for failure in own}
+            table = with_unfinished(table, state, own)
+    table = with_roles(table, notes)
+    fitted = np.array([not ledgers[owners[x]].group.question.tuned for x in table.frame[ID]], bool)
     for role, rows in roles_in(table).items():
         fitted |= rows & (role.kind == "chosen")
-    if not fitted.any():
+    if not (fitted & table.finished).any():
         return {}
     question = ledgers[0].group.question
-    rising = next((x.rising for x in proposals if x.rising is not None), question.rising)
-    query = Query(question.metric, every_run=question.success_rate not in (None, 0.5))
-    return {owners[str(x.cell)]: x for x in assemble(table.take(fitted), query, note, rising)}
+    axis = None if question.axis == "d" else question.axis
+    query = Query(question.metric, axis=axis, every_run=question.success_rate not in (None, 0.5))
+    groups = assemble(table.take(fitted), query, note, rising, lambda: False)
+    return {owners[str(curves.cell)]: curves for curves in groups}
 
 
 def summary_of(measured: Sequence[Measured]) -> Summary:

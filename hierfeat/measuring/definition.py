@@ -10,12 +10,14 @@ from typing import Any
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.criteria import Criterion, Threshold, parse_threshold
 from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.options.catalogue import CHOICES
 from hierfeat.cells.options.rules import NULL, is_number, whole
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import no_curves
 from hierfeat.measuring.groups import Group, Planner
-from hierfeat.measuring.keys import refuse_chosen, spans_of, without_chosen
+from hierfeat.measuring.keys import is_chosen, refuse_chosen, spans_of, without_chosen
 from hierfeat.measuring.probing import Combination, probe
+from hierfeat.measuring.ranges import spaced
 from hierfeat.measuring.terms import Interval, Question
 from hierfeat.sweeps.planning.definition import Sweep, empty_sweep
 from hierfeat.sweeps.planning.grid import check_reported, with_needs
@@ -58,6 +60,7 @@ def read_question(
     success_rate: float | None,
     precision: float,
     pilot_seeds: int | None = None,
+    axis: str = "d",
 ) -> Question:
     """Return what all the groups ask. It has no d yet."""
     if not (is_number(precision) and 0 < precision < math.inf):
@@ -67,9 +70,13 @@ def read_question(
         )
     if not (isinstance(threshold, str) or is_number(threshold)):
         raise InputError(f"the threshold {threshold} is not a finite number.\nGive one number.")
+    if is_chosen(axis) or axis in CHOICES:
+        raise InputError(
+            f"{axis} can't be the axis.\nName a key that takes a number, such as target.r."
+        )
     seeds = (whole(2, 1000) | NULL).check("--pilot-seeds", pilot_seeds)
     return Question(
-        metric, parse_threshold(threshold), (), {}, rising, success_rate, precision, seeds
+        metric, parse_threshold(threshold), (), {}, rising, success_rate, precision, seeds, axis
     )
 
 
@@ -89,7 +96,7 @@ def read_measurement(
     sweep = empty_sweep(request, config_dirs, composer, same_code)
     planner = Planner(composer, sweep.versions)
     blocks = [with_needs(block, question.metric) for block in without_chosen(request.blocks)]
-    combinations = [combination for block in blocks for combination in _combinations(block)]
+    combinations = [each for block in blocks for each in _combinations(block, question.axis)]
     groups = _labelled(_merged(probe(combinations, question, planner)))
     for group in groups:
         _check(group)
@@ -98,19 +105,22 @@ def read_measurement(
     return Measurement(groups, sweep, seconds)
 
 
-def _combinations(block: Block) -> Iterator[Combination]:
-    if "d" not in block:
-        raise InputError("there is no d to measure over.\nGive one, as in 'd=interval(16,256)'.")
-    spans = spans_of(block)
-    axes = {key: values for key, values in block.items() if key != "d" and key not in spans}
+def _combinations(block: Block, axis: str) -> Iterator[Combination]:
+    if axis not in block:
+        example = "'d=interval(16,256)'" if axis == "d" else f"{axis}=1,2,4,8"
+        raise InputError(f"there is no {axis} to measure over.\nGive one, as in {example}.")
+    spans = spans_of(block, axis)
+    axes = {key: values for key, values in block.items() if key != axis and key not in spans}
     if (count := math.prod(map(len, axes.values()))) > MOST_GROUPS:
         raise InputError(
             f"the lists give {count:,} groups, and a measurement may have {MOST_GROUPS}.\n"
             "Give fewer values, or an interval to a key that is to be tuned."
         )
-    tuned = {key: spans[key] for key in sorted(spans) if key != "d"}
+    tuned = {key: spans[key] for key in sorted(spans) if key != axis}
     for values in itertools.product(*axes.values()):
-        yield Combination(dict(zip(axes, values, strict=True)), spans.get("d") or block["d"], tuned)
+        yield Combination(
+            dict(zip(axes, values, strict=True)), spans.get(axis) or block[axis], tuned
+        )
 
 
 def _merged(groups: Sequence[Group]) -> list[Group]:
@@ -147,11 +157,13 @@ def _labelled(groups: Sequence[Group]) -> list[Group]:
 def _check(group: Group) -> None:
     question = group.question
     if isinstance(d := question.d, Interval):
-        d = tuple(range(int(d.low), int(d.high) + 1, d.step or 1)[:MINIMUM_D])
+        d = tuple(spaced(d, 4 * MINIMUM_D))
     if len(d) < MINIMUM_D:
+        axis = question.axis
         raise InputError(
-            f"k needs {MINIMUM_D} values of d, and {group.sample.method} has only "
-            f"d={','.join(map(str, d))}.\nGive more, or a range as in 'd=interval(16,256)'."
+            f"k needs {MINIMUM_D} values of {axis}, and {group.sample.method} has only "
+            f"{axis}={','.join(map(str, d))}.\n"
+            f"Give more, or a range as in '{axis}=interval(16,256)'."
         )
     Criterion(no_curves(group, d), question.threshold, question.success_rate)
     if group.sample.metrics:

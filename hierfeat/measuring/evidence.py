@@ -1,178 +1,199 @@
-"""One group's runs, arranged for the proposer, and the lattice that its n lie on."""
+"""One group's runs, arranged for the proposer: their gaps, and the n and d that can be run."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
 from hierfeat.analysis.estimation.criteria import Criterion
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.tables.curves import Curves
-from hierfeat.cells.options import catalogue
-from hierfeat.measuring.costs import Costs
-from hierfeat.measuring.terms import Clock, Ending, Question, Run, Values
+from hierfeat.analysis.estimation.points import Point, find_points
+from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.measuring.costs import Budget, Costs
+from hierfeat.measuring.rungs import TOP, Curve, common_step, size
+from hierfeat.measuring.terms import Clock, Ladder, Question, Run, Values
 from hierfeat.store.goal import direction
 from hierfeat.store.measurements import is_pilot
 
-TOP = 114  # the highest rung, at n = 1.4e17
-FLAT_OVER = 256  # the factor in n over which a curve must stay level to count as a floor
-FLAT_AT_LEAST = 16  # the same, where the budget allows no more
-HOPELESS = 8  # failures with no result among them
-
-
-def size(rung: float) -> int:
-    """The n of a rung. Whole rungs are √2 apart, so that all rounds and seeds share their n."""
-    return max(1, round(2 ** (rung / 2)))
-
-
-def rung_of(n: float) -> float:
-    return 2 * math.log2(n)
-
-
-@dataclass
-class Blocked(Exception):
-    """n* can't be found at some d."""
-
-    ending: Ending
+CURVES_FOR_A_TREND = 16
+WITNESSES = 6  # the seeds that it takes to say that a d has a floor, or that nothing runs there
+FAILURES_TO_GIVE_UP = 3  # at one n, of seeds that work at another
 
 
 class Evidence:
     def __init__(self, question: Question, runs: Sequence[Run], clock: Clock, share: float) -> None:
-        self.question, self.runs, self.clock = question, runs, clock
-        self.capacity = clock.left * clock.workers * share  # the seconds of work left to it
-        self.free = min(clock.overhead * clock.workers * share, self.capacity / 20)
-        self.costs = Costs(runs)
-        self.curves: dict[tuple[int, Values, int], dict[int, float]] = defaultdict(dict)
-        for run in sorted(runs):
-            self.curves[run.d, run.values, run.seed][run.n] = run.value
+        self.question = question
+        self.runs = sorted(runs, key=lambda run: (run.d, run.values, run.seed, run.n))
+        self.budget = Budget(Costs(runs), clock, share)
         finite = {run.value for run in runs if math.isfinite(run.value)}
         self.binary = bool(finite) and finite <= {0, 1}
-        self._levels: dict[int, float] = {}
-
-    def curve(self, d: int, values: Values, seed: int) -> Mapping[int, float]:
-        return self.curves.get((d, values, seed), {})
-
-    def seeds(self, d: int, values: Values) -> list[int]:
-        """Those that are fitted."""
-        seeds = (key[2] for key in self.curves if key[:2] == (d, values))
-        return sorted(seed for seed in seeds if not (values and is_pilot(seed, None)))
-
-    def level(self, d: int) -> float:
-        if d not in self._levels:
-            criterion = Criterion(self._table([], False), self.question.threshold)
-            self._levels[d] = float(criterion.level(d))
-        return self._levels[d]
-
-    @cached_property
-    def rising(self) -> bool | None:
-        """While the direction is in doubt, it climbs as if the fewest samples fell short."""
-        question = self.question
-        if question.rising is not None:
-            return question.rising
-        if not (runs := [run for run in self.runs if math.isfinite(run.value)]):
-            return catalogue.rises(question.metric)
-        d, n = min(run[:2] for run in runs)
-        start = [float(np.median([x.value for x in runs if x[:2] == (d, n)]))], self.level(d)
-        values = [value for curve in self.curves.values() for value in curve.values()]
-        curve = [index for index, curve in enumerate(self.curves.values()) for _ in curve]
-        rising = direction(question.metric, values, curve, start=start)
-        return start[0][0] < start[1] if rising is None else rising
-
-    def reached(self, d: int, value: float) -> bool:
-        return bool(self._empty.goal(self.level(d)).reached(value))
-
-    def gap(self, d: int, value: float) -> float:
-        """How far short of the threshold a value is: as a log ratio, if it is a positive error."""
-        level = self.level(d)
-        if not math.isfinite(value):
-            return math.inf
+        self.level = cache(lambda d: float(self._criterion([], False).level(d)))
+        self.dead = cache(self._dead)
+        self.rising = self._direction()
+        self.criterion = self._criterion(self.runs, bool(self.rising))
+        gaps = self.criterion.gaps
         if self.binary:
-            return self.share(d) - self.reached(d, value)
-        if not self.rising and level > 0:
-            return math.log(max(value / level, 1e-3))
-        return level - value if self.rising else value - level
+            gaps = np.where(np.isfinite(gaps), np.where(gaps > 0, 1.0, -1.0), gaps)
+        self._gaps = gaps
+        # By d, by whether the seed is a pilot, by the tuned values, and by seed.
+        self._curves: dict[tuple[float, bool], dict[Values, dict[int, dict[int, float]]]] = {}
+        self.at: dict[float, list[Run]] = {}
+        for run, gap in zip(self.runs, gaps.tolist(), strict=True):
+            pilot = bool(run.values) and is_pilot(run.seed, None)
+            seeds = self._curves.setdefault((run.d, pilot), {}).setdefault(run.values, {})
+            seeds.setdefault(run.seed, {})[run.n] = gap
+            self.at.setdefault(run.d, []).append(run)
 
-    def share(self, d: int) -> float:
-        question = self.question
-        one = self._table([Run(d, 1, 0, (), 0.0)], bool(self.rising))
-        return Criterion(one, question.threshold, question.success_rate).share(d)
+    def fitted(self, d: float, values: Values) -> Mapping[int, Curve]:
+        return self._curves.get((d, False), {}).get(values, {})
+
+    def pilots(self, d: float) -> Mapping[Values, Mapping[int, Curve]]:
+        return self._curves.get((d, True), {})
 
     @cached_property
-    def _empty(self) -> Curves:
-        return self._table([], bool(self.rising))
+    def first_gap(self) -> float:
+        """The typical gap with the fewest samples, before anything has been learned."""
+        finite = np.isfinite(self._gaps)
+        n, gaps = self.criterion.curves.n[finite], self._gaps[finite]
+        return float(np.median(gaps[n == n.min()])) if n.size else 0.0
 
-    def _table(self, runs: Sequence[Run], rising: bool) -> Curves:
-        rows = sorted((run.d, run.seed, run.n, run.value) for run in runs)
+    def has_values(self, d: float) -> bool:
+        return any(math.isfinite(run.value) for run in self.at.get(d, ()))
+
+    def name(self, d: float) -> str:
+        return f"{self.question.axis}={d:.10g}"
+
+    def _criterion(self, runs: Sequence[Run], rising: bool) -> Criterion:
+        question = self.question
+        rows = [(run.d, run.seed, run.n, run.value) for run in runs]
         d, seed, n, value = np.array(rows, float).reshape(-1, 4).T
         value = np.where(np.isinf(value), -np.inf if rising else np.inf, value)
+        curves = Curves(
+            *({}, question.metric, rising, d, seed.astype(np.intp), n, value),
+            predicted=question.one_seed,
+            axis=question.axis,
+            fixed_d=question.fixed_d,
+            binary=self.binary,
+        )
+        return Criterion(curves, question.threshold, question.success_rate)
+
+    def _direction(self) -> bool | None:
+        """None while the start of the curves, their trend and the metric's name disagree."""
         metric = self.question.metric
-        return Curves({}, metric, rising, d, seed.astype(np.intp), n, value, binary=self.binary)
+        if self.question.rising is not None:
+            return self.question.rising
+        if not (runs := [run for run in self.runs if math.isfinite(run.value)]):
+            return None
+        d, n = min(run[:2] for run in runs)
+        start = [float(np.median([x.value for x in runs if x[:2] == (d, n)]))], self.level(d)
+        numbers: dict[object, int] = {}
+        curve = [numbers.setdefault((x.d, x.values, x.seed), len(numbers)) for x in runs]
+        values = np.array([run.value for run in runs])
+        found, shown = (direction(metric, values, curve, start=x) for x in (start, None))
+        is_level = np.ptp(values) < np.abs(values).max() / 2  # so that a faint trend is noise
+        if found is not None and (is_level or shown in (None, found)):
+            return found
+        if len({(x.d, x.values, x.seed) for x in self.runs}) < CURVES_FOR_A_TREND:
+            return None
+        return bool(shown if found is None else found)
 
-    def fit(self, chosen: Mapping[int, Values]) -> Exponent:
+    def fit(self, chosen: Mapping[float, Values]) -> Exponent:
         """What `fit` finds in the runs with the chosen values."""
-        question = self.question
-        runs = [run for run in self.runs if not math.isnan(run.value)]
-        if question.tuned:
-            runs = [x for x in runs if not is_pilot(x.seed, None) and x.values == chosen.get(x.d)]
-        curves = self._table(runs, bool(self.rising))
-        return Exponent(curves, question.threshold, question.success_rate)
+        runs = [x for d in self.at for x in self._fitted_runs(d, chosen.get(d, ()))]
+        return Exponent(self._table(runs), self.question.threshold, self.question.success_rate)
 
-    def check_way_up(self, d: int, runs: Sequence[Run], *, last_chance: bool = False) -> None:
-        """Raise Blocked if these runs, which fall short, show that a larger n won't help."""
-        by_n: dict[int, list[Run]] = defaultdict(list)
-        for run in sorted(runs):
-            by_n[run.n].append(run)
-        broken = [all(math.isnan(run.value) for run in rung) for rung in by_n.values()]
-        if len(broken) >= HOPELESS and all(broken):
-            cause = by_n[max(by_n)][0].cause
-            raise Blocked(Ending("failed", f"Every run failed at d={d}: {cause}"))
-        if len(broken) > 2 and all(broken[-2:]) and not all(broken):
-            run = list(by_n.values())[len(broken) - broken[::-1].index(False)][0]
-            raise Blocked(
-                Ending("ran_out", f"At d={d}, no run works from n={run.n:,}: {run.cause}")
-            )
-        gaps = {n: self._best_gap(d, rung) for n, rung in by_n.items()}
-        gaps = {n: gap for n, gap in gaps.items() if math.isfinite(gap[0])}
-        at_top = bool(by_n) and max(by_n) >= size(TOP - 4)
-        if not gaps:
-            if at_top or (len(by_n) >= HOPELESS and not any(broken)):
-                raise Blocked(Ending("floor", f"Every run diverged at d={d}."))
-            return
-        top, (gap, value) = max(gaps), gaps[max(gaps)]
-        earlier = [n for n in gaps if n * (FLAT_AT_LEAST if last_chance else FLAT_OVER) <= top]
-        # A curve that hasn't begun to learn is level too, so it must have come nearer first.
-        began = any(self.reached(d, run.value) for run in runs if not is_pilot(run.seed, None))
-        if earlier and not self.binary:
-            level = max(each for n, (each, _) in gaps.items() if n >= earlier[-1])
-            began |= max(gaps[n][0] for n in earlier) > 1.5 * level
-        if at_top or (earlier and began and gap > 0.8 * gaps[earlier[-1]][0]):
-            start = earlier[-1] if earlier else min(gaps)
-            verb = "rise" if self.rising else "fall"
-            raise Blocked(
-                Ending(
-                    "floor",
-                    f"At d={d}, {self.question.metric} has a floor: it stays near {value:.3g} from "
-                    f"n={start:.3g} to {top:.3g}, and doesn't {verb} to "
-                    f"{self.level(d):.3g}. Choose another threshold.",
-                )
-            )
+    def point(self, d: float, values: Values) -> Point | None:
+        """Its n* at one d."""
+        curves, question = self._table(self._fitted_runs(d, values)), self.question
+        return next(iter(find_points(curves, question.threshold, question.success_rate)), None)
 
-    def _best_gap(self, d: int, rung: Sequence[Run]) -> tuple[float, float]:
-        """The typical gap and value of the best candidate at one n."""
-        values: dict[Values, list[float]] = defaultdict(list)
-        for run in rung:
-            if not math.isnan(run.value):
-                values[run.values].append(run.value)
-        found = [(math.inf, math.nan)]
-        for each in values.values():
-            ordered = sorted(each, key=lambda value: self.gap(d, value))
-            if self.binary:
-                rate = sum(self.reached(d, value) for value in each) / len(each)
-                found.append((self.share(d) - rate, rate if self.rising else 1 - rate))
-            else:
-                value = ordered[min(int(self.share(d) * len(each)), len(each) - 1)]
-                found.append((self.gap(d, value), value))
-        return min(found)
+    def _fitted_runs(self, d: float, values: Values) -> list[Run]:
+        seeds, runs = self.fitted(d, values), self.at.get(d, ())
+        return [
+            run for run in runs if run.values == values and run.seed in seeds and not run.refused
+        ]
+
+    def _table(self, runs: Sequence[Run]) -> Curves:
+        done = self._criterion([x for x in runs if not math.isnan(x.value)], bool(self.rising))
+        if not (failed := [run for run in runs if math.isnan(run.value)]):
+            return done.curves
+        lost = self._criterion(failed, False).curves
+        failures = Failures(lost.d, lost.seed, lost.n, len(failed), 0, commonest_cause(failed))
+        return replace(done.curves, failures=failures)
+
+    @cached_property
+    def working_d(self) -> list[float]:
+        return [d for d, runs in self.at.items() if any(not math.isnan(x.value) for x in runs)]
+
+    @property
+    def dead_d(self) -> list[float]:
+        """Those at which several seeds have been tried, and no run works."""
+        others = (d for d in self.at if d not in self.working_d)
+        return [d for d in others if len({run.seed for run in self.at[d]}) >= WITNESSES]
+
+    def _failing(self, runs: Sequence[Run]) -> Counter[int]:
+        """For each n at which none of these runs works, the failures that n may have caused."""
+        works = {(run.d, run.values, run.seed) for run in runs if not math.isnan(run.value)}
+        fine = {run.n for run in runs if not math.isnan(run.value)}
+        failed = [run for run in runs if run.n not in fine]
+        seeds = {(x.n, x.d, x.seed) for x in failed if (x.d, x.values, x.seed) in works}
+        refused = dict.fromkeys((run.n for run in failed if run.refused), FAILURES_TO_GIVE_UP)
+        return Counter(n for n, *_ in seeds) + Counter(refused)
+
+    def _dead(self, d: float) -> tuple[set[int], float]:
+        """The n that don't work at this d, and the n from which none does."""
+        runs = self.at.get(d, [])
+        working = [run.n for run in runs if not math.isnan(run.value)]
+        if len(working) in (0, len(runs)):
+            return set(), math.inf
+        dead = {n for n, count in self._failing(runs).items() if count >= FAILURES_TO_GIVE_UP}
+        top = max(working)
+        return dead, min((n for n in dead if n > top and n % self.step == 0), default=math.inf)
+
+    @cached_property
+    def step(self) -> int:
+        """What n must be a multiple of, as where only whole batches run."""
+        working = {run.n for run in self.runs if not math.isnan(run.value)}
+        if math.gcd(*working) < 2:
+            return 1
+        failing = self._failing(self.runs)
+        dead = [n for n, count in failing.items() if count >= FAILURES_TO_GIVE_UP]
+        if max(dead, default=0) < min(working):
+            return 1
+        # Failures beyond all that works may be for lack of memory, so try without them too.
+        tops = (math.inf, max(working))
+        suspects = ([n for n in each if n < top] for top in tops for each in (failing, dead))
+        return next(filter(None, (common_step(working, each) for each in suspects)), 1)
+
+    def size(self, rung: float) -> int:
+        return self.step * max(1, round(size(rung) / self.step))
+
+    def ladder(
+        self,
+        d: float,
+        seed: int,
+        values: Values,
+        sizes: Iterable[int],
+        stop_near: float | None = None,
+    ) -> list[Ladder]:
+        """A ladder of those n that may work and haven't been tried, if there are any.
+
+        With `stop_near`, it stops once it has crossed, and is expected to by that rung.
+        """
+        pilot = bool(values) and is_pilot(seed, None)
+        tried = self._curves.get((d, pilot), {}).get(values, {}).get(seed, {})
+        dead, ceiling = self.dead(d)
+        limit = min(ceiling, size(TOP))
+        new = sorted({n for n in sizes if n < limit and n not in tried and n not in dead})
+        last = math.inf if stop_near is None else max([size(stop_near), *new[:1]])
+        seconds = sum(self.budget.costs.expected(d, n) for n in new if n <= last)
+        rungs = None if stop_near is None or self.rising is None else 1
+        return [Ladder(d, seed, values, tuple(new), rungs, self.level(d), seconds)] if new else []
+
+
+def commonest_cause(runs: Iterable[Run]) -> str:
+    causes = Counter(run.cause for run in runs if math.isnan(run.value))
+    return max(causes, key=causes.__getitem__, default="")

@@ -12,8 +12,6 @@ from hierfeat.measuring.terms import Proposal, Question, Values
 from hierfeat.store.measurements import StoredMeasurement, is_pilot
 from hierfeat.store.versions import Versions
 
-_PLACE = ("d", "n", "seed", REVISION)
-
 
 @dataclass(frozen=True)
 class Planner:
@@ -27,26 +25,27 @@ class Planner:
         return self.versions.apply(self.composer.cell(point, self.builder))
 
 
-def shared_columns(columns: Mapping[str, Any], tuned: Mapping[str, Any]) -> dict[str, Any]:
+def shared_columns(columns: Mapping[str, Any], question: Question) -> dict[str, Any]:
     """Those of a cell's columns that every cell of its group has."""
-    return {key: value for key, value in columns.items() if key not in _PLACE and key not in tuned}
+    own = (question.axis, "n", "seed", REVISION, *question.tuned)
+    return {key: value for key, value in columns.items() if key not in own}
 
 
 @dataclass(frozen=True)
 class Group:
     question: Question
-    point: dict[str, Any]  # the user's keys, without d and those that are tuned
+    point: dict[str, Any]  # the user's keys, without the axis and those that are tuned
     sample: Cell  # any one of its cells
     planner: Planner
     labels: dict[str, Any] = field(default_factory=dict)  # what tells it from the other groups
 
     @property
     def settings(self) -> dict[str, Any]:
-        return shared_columns(config_columns(self.sample.config), self.question.tuned)
+        return shared_columns(config_columns(self.sample.config), self.question)
 
-    def cell(self, d: int, n: int, seed: int, values: Values) -> Cell:
+    def cell(self, d: float, n: int, seed: int, values: Values) -> Cell:
         """Raises InputError where planning refuses it."""
-        place = {"d": int(d), "n": int(n), "seed": int(seed)}
+        place = {self.question.axis: d, "n": int(n), "seed": int(seed)}
         cell = self.planner.cell(self.point | self.named(values) | place)
         return replace(cell, pilot=True) if values and is_pilot(seed, None) else cell
 
@@ -56,11 +55,12 @@ class Group:
         return StoredMeasurement(
             self.settings,
             tuple(question.tuned),
-            {int(d): list(self.named(values).values()) for d, values in proposal.chosen.items()},
+            {d: list(self.named(values).values()) for d, values in proposal.chosen.items()},
             question.metric,
             question.threshold,
             question.rising if proposal.rising is None else bool(proposal.rising),
             stated=question.rising is not None,
+            axis=question.axis,
         )
 
     def named(self, values: Values) -> dict[str, float]:

@@ -34,7 +34,7 @@ def without_chosen(blocks: Sequence[Block]) -> list[Block]:
     return [{key: values for key, values in block.items() if key not in aside} for block in blocks]
 
 
-def spans_of(block: Block) -> dict[str, Span]:
+def spans_of(block: Block, axis: str) -> dict[str, Span]:
     """Return the block's intervals, checked."""
     spans = {}
     for key, values in block.items():
@@ -49,7 +49,9 @@ def spans_of(block: Block) -> dict[str, Span]:
                     "Give two positive numbers, with the smaller first."
                 )
             spans[key] = span
-    if len(tuned := sorted(spans.keys() - {"d"})) > MOST_TUNED:
+    if "d" in spans and axis != "d":
+        raise InputError(f"d has an interval, but the axis is {axis}.\nGive d a value, or a list.")
+    if len(tuned := sorted(spans.keys() - {axis})) > MOST_TUNED:
         raise InputError(
             f"{', '.join(tuned)} all have intervals, and at most {MOST_TUNED} keys can be tuned.\n"
             "Give the others a value."

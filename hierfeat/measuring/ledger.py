@@ -1,19 +1,25 @@
 """What has come of a group's cells: its records, and the runs that the proposer is shown."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from hierfeat.cells.cell import NUMERICS_VERSION, REVISION, Cell, config_columns
+from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, shared_columns
-from hierfeat.measuring.terms import Run, Values
-from hierfeat.store.records import Record
+from hierfeat.measuring.ranges import is_asked
+from hierfeat.measuring.terms import Ladder, Run, Values
+from hierfeat.store.records import OnDamage, Record, Store
+from hierfeat.store.table import NEVER_BEGUN
 from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.tracking.table import unfinished_cells
 
-Place = tuple[int, int, int, Values]  # d, n as it was asked for, the seed and the tuned values
+Place = tuple[float, int, int, Values]  # d, n as it was asked for, the seed and the tuned values
 
 MOST_LOSSES = 2
 
@@ -24,6 +30,29 @@ class Ledger:
     runs: dict[Place, Run] = field(default_factory=dict)
     records: dict[str, tuple[Place, Record]] = field(default_factory=dict)  # by ID
     losses: Counter[Place] = field(default_factory=Counter)
+    # The cells that failed before this command, the smallest first, by the kind of their cause.
+    earlier: dict[str, list[Place]] = field(default_factory=dict)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        """As its records are read, with any keys that later versions of its code have added."""
+        index = self.group.planner.versions.store.version_index
+        return shared_columns(index.complete_columns(self.group.settings), self.group.question)
+
+    def place_of(self, config: Mapping[str, Any]) -> Place | None:
+        """Where a cell belongs, if it has this group's settings and a d that was asked for."""
+        group, columns = self.group, config_columns(config)
+        if shared_columns(columns, group.question) != self._settings:
+            return None
+        d, values = columns.get(group.question.axis, math.nan), group.values(columns)
+        if values is None or not (is_number(d) and is_asked(group.question, d)):
+            return None
+        place = (d, columns["n"], columns["seed"], values)
+        return None if _is_outdated(config, group, place) else place
+
+    @property
+    def failures(self) -> list[Run]:
+        return [run for run in self.runs.values() if run.cause and not run.refused]
 
     @property
     def progress(self) -> int:
@@ -43,7 +72,9 @@ class Ledger:
         if place in self.runs:
             return
         if record.id in self.records:  # counted twice, one run would pass for two that agree
-            self.give_up(place, f"the trainer takes n={place[1]} as n={record.config['n']}")
+            self.give_up(
+                place, f"the trainer takes n={place[1]} as n={record.config['n']}", refused=True
+            )
             return
         metric = self.group.question.metric
         value = record.numbers().get(metric, math.inf if record.diverged else math.nan)
@@ -51,10 +82,16 @@ class Ledger:
         self.records[record.id] = place, record
         self.runs[place] = Run(*place, value, record.seconds, cause)
 
-    def give_up(self, place: Place, cause: str) -> None:
-        self.runs.setdefault(
-            place, Run(*place, math.nan, cause=cause.partition("\n")[0].rstrip("."))
-        )
+    def give_up(self, place: Place, cause: str, *, refused: bool = False) -> None:
+        cause = cause.partition("\n")[0].rstrip(".")
+        self.runs.setdefault(place, Run(*place, math.nan, cause=cause, refused=refused))
+
+    def try_again(self, places: Sequence[Place]) -> list[Ladder]:
+        """Forget these failures, and return the ladders that run their cells once more."""
+        for place in places:
+            del self.runs[place]
+            self.losses[place] = MOST_LOSSES - 1
+        return [Ladder(d, seed, values, (n,)) for d, n, seed, values in places]
 
     def lose(self, place: Place, cause: str) -> None:
         self.losses[place] += 1
@@ -72,34 +109,36 @@ class Ledger:
             raise InputError(message)
 
 
-def read_ledgers(groups: Sequence[Group], records: Iterable[Record]) -> list[Ledger]:
-    """Give each group the records that have its settings, whichever command ran them."""
-    ledgers = [(Ledger(group), _settings(group)) for group in groups]
-    for record in (record for record in records if record.numerics == NUMERICS_VERSION):
-        columns = config_columns(record.config)
-        for ledger, settings in ledgers:
+def read_ledgers(groups: Sequence[Group], store: Store, on_damage: OnDamage) -> list[Ledger]:
+    """Give each group the records and failures with its settings, whichever command ran them."""
+    ledgers, done = list(map(Ledger, groups)), set()
+    for record in store.records(on_damage):
+        done.add(record.id)
+        for ledger in ledgers if record.numerics == NUMERICS_VERSION else ():
+            place = ledger.place_of(record.config)
             group = ledger.group
-            alike = shared_columns(columns, group.question.tuned) == settings
-            if alike and (values := group.values(columns)) is not None:
-                place = (columns["d"], columns["n"], columns["seed"], values)
-                stale = group.planner.versions.store.is_stale(record, group.sample)
-                if not (stale or _is_outdated(record, group, place)):
-                    ledger.add(place, record)
-    for ledger, _ in ledgers:
+            if place and not group.planner.versions.store.is_stale(record, group.sample):
+                ledger.add(place, record)
+    failures = [x for each in unfinished_cells(store, done, on_damage).values() for x in each]
+    for ledger in ledgers:
         ledger.check_metric()
-    return [ledger for ledger, _ in ledgers]
+        for failure in sorted(failures, key=lambda x: (x.config["d"], x.config["n"])):
+            place = ledger.place_of(failure.config)
+            if place and place not in ledger.runs and failure.cause != NEVER_BEGUN:
+                ledger.give_up(place, failure.cause)
+                ledger.earlier.setdefault(kind_of(failure.cause), []).append(place)
+    return ledgers
 
 
-def _settings(group: Group) -> dict[str, Any]:
-    """As its records are read, with any keys that later versions of its code have added."""
-    columns = group.planner.versions.store.version_index.complete_columns(group.settings)
-    return shared_columns(columns, group.question.tuned)
+def kind_of(cause: str) -> str:
+    """A cause without its numbers, which differ from cell to cell."""
+    return re.sub(r"[\d.,]+", "", cause)
 
 
-def _is_outdated(record: Record, group: Group, place: Place) -> bool:
+def _is_outdated(config: Mapping[str, Any], group: Group, place: Place) -> bool:
     if group.sample.method_key == "function":  # whose cells all have the same revision
-        return bool(record.config.get(REVISION, 0) < group.sample.config.get(REVISION, 0))
+        return bool(config.get(REVISION, 0) < group.sample.config.get(REVISION, 0))
     try:
-        return bool(record.config.get(REVISION, 0) < group.cell(*place).config.get(REVISION, 0))
+        return bool(config.get(REVISION, 0) < group.cell(*place).config.get(REVISION, 0))
     except InputError:
         return False

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.cells.config.overrides import Span
-from hierfeat.cells.options import whole
+from hierfeat.cells.options import POSITIVE, whole
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, Planner, shared_columns
+from hierfeat.measuring.ranges import spaced
 from hierfeat.measuring.terms import Interval, Question
 
 Point = dict[str, Any]
@@ -44,25 +45,36 @@ def _probe(
     combination: Combination, config: Mapping[str, Any], question: Question, planner: Planner
 ) -> tuple[Group, list[Point]]:
     """Return the group, and all the keys of some of its cells."""
-    (point, d, spans), lowest = combination, combination.lowest
-    allowed: Interval | tuple[int, ...]
+    (point, d, spans), lowest, axis = combination, combination.lowest, question.axis
+    others = []
     if isinstance(d, Span):
-        allowed = _dimensions(d, config)
-        tried = _spread(allowed)
-        first, sample = _first_cell(lowest, tried, planner)
-        others = []
+        tried = spaced(_dimensions(d, config), 5) if axis == "d" else [d.low, d.high]
+        first, sample = _first_cell(lowest, axis, tried, planner)
         with contextlib.suppress(InputError):  # a d that is refused is the proposer's to find
-            others.append(_first_cell(lowest, tried[::-1], planner)[1])
+            others.append(_first_cell(lowest, axis, tried[::-1], planner)[1])
     else:
-        allowed = tuple(sorted({whole().check("d", each) for each in d}))
-        (first, sample), *rest = (_first_cell(lowest, [each], planner) for each in allowed)
+        checked = [(whole() if axis == "d" else POSITIVE).check(axis, each) for each in d]
+        tried = sorted(set(checked if axis == "d" else d))
+        (first, sample), *rest = (_first_cell(lowest, axis, [each], planner) for each in tried)
         others = [cell for _, cell in rest]
     highest = first | {key: span.high for key, span in spans.items()} | {"seed": 1}
-    others.append(_first_cell(highest, [first["d"]], planner, _TRIED_N[::-1])[1])
+    others.append(_first_cell(highest, axis, [first[axis]], planner, _TRIED_N[::-1])[1])
 
     columns = config_columns(sample.config)
-    tuned = {key: _interval(span, columns[key]) for key, span in spans.items() if key in columns}
-    group = Group(replace(question, d=allowed, tuned=tuned), point, sample, planner)
+    if axis not in columns:
+        planner.composer.cells([first], planner.builder)  # which names a key that is misspelt
+        raise InputError(f"{sample.method} has no {axis}.\nChoose another --axis, or leave it out.")
+    allowed: Interval | tuple[float, ...] = tuple(tried)
+    if isinstance(d, Span):
+        allowed = _dimensions(d, config) if axis == "d" else _interval(d, columns[axis])
+    question = replace(
+        question,
+        d=allowed,
+        tuned={key: _interval(span, columns[key]) for key, span in spans.items() if key in columns},
+        fixed_d=None if axis == "d" else sample.d,
+        one_seed=experiments.ignores_its_seed(columns),
+    )
+    group = Group(question, point, sample, planner)
     for other in others:
         _check_alike(group, other)
     # A function must be told of each axis that the measurement moves along.
@@ -80,18 +92,12 @@ def _dimensions(span: Span, config: Mapping[str, Any]) -> Interval:
     return Interval(low, high, step)
 
 
-def _spread(d: Interval) -> list[int]:
-    step = d.step or 1
-    between = (d.low * (d.high / d.low) ** (index / 4) for index in range(5))
-    return sorted({step * round(each / step) for each in between})
-
-
 def _first_cell(
-    point: Point, ds: Sequence[int], planner: Planner, ns: Sequence[int] = _TRIED_N
+    point: Point, axis: str, ds: Sequence[float], planner: Planner, ns: Sequence[int] = _TRIED_N
 ) -> tuple[Point, Cell]:
     """Return the first cell that planning accepts, or raise the first refusal."""
     refusals = []
-    for tried in (point | {"d": d, "n": n} for d in ds for n in ns):
+    for tried in (point | {axis: d, "n": n} for d in ds for n in ns):
         try:
             return tried, planner.cell(tried)
         except InputError as error:
@@ -108,7 +114,7 @@ def _interval(span: Span, planned: Any) -> Interval:
 def _check_alike(group: Group, other: Cell) -> None:
     ours, theirs = (
         group.settings,
-        shared_columns(config_columns(other.config), group.question.tuned),
+        shared_columns(config_columns(other.config), group.question),
     )
     if key := next((key for key in ours | theirs if ours.get(key) != theirs.get(key)), None):
         raise InputError(

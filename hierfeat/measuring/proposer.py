@@ -1,257 +1,252 @@
-"""From the runs so far to the next round's, or to the reason that there are none."""
+"""From the runs so far to the next round's, or to the reason that there are none.
 
-import itertools
+It is a pure function, so every decision is made again from all the runs, and can be reversed.
+"""
+
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.estimation.regression import exponent_of
-from hierfeat.measuring.allocation import bends, more_seeds, refinements
-from hierfeat.measuring.evidence import Blocked, Evidence, rung_of, size
-from hierfeat.measuring.polishing import tune_on_many_seeds
-from hierfeat.measuring.scouting import Scout, Wanted, locate
+from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE
+from hierfeat.measuring import endings
+from hierfeat.measuring.allocation import Allocation
+from hierfeat.measuring.evidence import Evidence
+from hierfeat.measuring.ranges import between, planned
+from hierfeat.measuring.rungs import size
 from hierfeat.measuring.seeding import Dimension
-from hierfeat.measuring.terms import Clock, Ending, Interval, Ladder, Proposal, Question, Run
-from hierfeat.measuring.tuning import STEP, Located, tune
+from hierfeat.measuring.space import STEP, Scale
+from hierfeat.measuring.terms import Blocked, Clock, Ending, Guess, Ladder, Proposal, Question, Run
+from hierfeat.measuring.tuning import Tuner
 
-D_IN_AN_INTERVAL = 6
 RUNS_TO_OPEN = 14  # about what a d's first seeds cost, in runs at n*; and as much for tuning
-NOISY_TUNING = " Tuning a noisy method can look like this: try --pilot-seeds 24."
+MOST_DEAD = 3  # the d in a row at which nothing runs, before it gives up
+
+Groups = Sequence[tuple[Question, Sequence[Run]]]
 
 
-def propose(groups: Sequence[tuple[Question, Sequence[Run]]], clock: Clock) -> list[Proposal]:
-    """One proposal for each group. Those that still need the budget share it equally."""
-    proposals = [_Round(Evidence(*group, clock, 1 / len(groups))).proposal() for group in groups]
-    needy = [bool(p.ladders or (p.ending and p.ending.reason == "budget")) for p in proposals]
-    if all(needy):
-        return proposals
-    return [
-        _Round(Evidence(*group, clock, 1 / sum(needy))).proposal() if again else proposal
-        for group, proposal, again in zip(groups, proposals, needy, strict=True)
-    ]
+def propose(groups: Groups, clock: Clock) -> list[Proposal]:
+    """One proposal for each group. Those without a k get all the time, if they can use it."""
 
+    def of(index: int, clock: Clock, share: float) -> Proposal:
+        question, runs = groups[index]
+        return _Round(Evidence(question, runs, clock, share)).proposal()
 
-def _allowed(interval: Interval, wanted: Sequence[float]) -> list[int]:
-    step = interval.step or 1
-    low, high = math.ceil(interval.low / step), math.floor(interval.high / step)
-    return sorted({step * min(max(round(d / step), low), high) for d in wanted})
+    alone = [of(index, clock, 1) for index in range(len(groups))]
+    busy = [index for index, proposal in enumerate(alone) if proposal.ladders]
+    active = [index for index in busy if not alone[index].has_k] or busy
+    shared = {i: of(i, clock, 1 / len(active)) if len(active) > 1 else alone[i] for i in active}
+    working = {index: proposal for index, proposal in shared.items() if proposal.ladders}
+    if active and not working:
+        cheapest = min(active, key=lambda index: alone[index].seconds)
+        working = {cheapest: alone[cheapest]}
+    if clock.first and not active:
+        # Costs are only estimates, so a command that is given again always tries one more cell.
+        for index in sorted(range(len(groups)), key=lambda index: alone[index].has_k):
+            if ladders := of(index, replace(clock, left=1e30, overhead=0), 1).ladders:
+                ladder = min(ladders, key=lambda ladder: ladder.n[0])
+                cell = replace(ladder, n=ladder.n[:1])
+                working = {index: replace(alone[index], ladders=[cell], ending=None)}
+                break
+    return [working.get(i) or replace(proposal, ladders=()) for i, proposal in enumerate(alone)]
 
 
 @dataclass
 class _Round:
     evidence: Evidence
-    located: dict[int, Located] = field(default_factory=dict)
-    blocked: dict[int, Ending] = field(default_factory=dict)
-    scouting: list[Ladder] = field(default_factory=list)
+    located: dict[float, Guess] = field(default_factory=dict)  # the d whose n* is roughly known
+    chosen: dict[float, Guess] = field(default_factory=dict)
+    dimensions: dict[float, Dimension] = field(default_factory=dict)  # with some seed to come
+    blocked: dict[float, Blocked] = field(default_factory=dict)
+    ladders: list[Ladder] = field(default_factory=list)
+    searching: bool = False  # whether some d is waiting for the runs that will locate it
+    closed: bool = False  # whether larger d are not to be begun
 
     def proposal(self) -> Proposal:
         evidence, question = self.evidence, self.evidence.question
-        # Without tuning, the runs that are there may have found n* already.
-        fit = evidence.fit({})
-        self._scout({p.d: rung_of(p.n_star) for p in fit.usable if p.seeds >= 2})
-        chosen = {d: tuned.values for d, tuned in sorted(self.located.items())}
-        fit = evidence.fit(chosen) if question.tuned else fit
-        dimensions, ladders = self._dimensions(fit)
-        ladders, ending = self.scouting + ladders, None
+        begun = {run.d for run in evidence.runs}
+        if question.tuned:
+            begun = {d for d in begun if evidence.pilots(d)}
+        wanted = planned(evidence)
+        for d in sorted({*wanted, *begun}):
+            self._visit(d)
+        for _ in range(2):  # if too few d are within reach, add others between them
+            if self.blocked and 0 < len(self.located) <= MINIMUM_D and not self.ladders:
+                self.closed = False
+                for d in between(evidence, list(self.located), list(self.blocked)):
+                    self._visit(d)
+        fit = evidence.fit({d: each.values for d, each in self.chosen.items()})
+        usable = [x for _, x in sorted(self.dimensions.items()) if x.usable]
+        ladders, ending, forecast = self.ladders, None, None
+        if fit.k is not None:
+            later = [d for d in wanted if d not in self.dimensions and self._may_open(d)]
+            ahead = [*self.dimensions.values(), *(self._unopened(d) for d in later)]
+            forecast = Allocation(evidence, fit, ahead).forecast()
+            forecast += sum(self._cost_to_open(d) / 2 for d in later if question.tuned)
         if not ladders:
-            ladders, ending = self._narrow(dimensions, fit)
-        elif fit.k is not None and (idle := self._idle(ladders)) > 0:
-            ladders += self._fillers(dimensions, fit, ladders, idle)
+            obstacles = {d: x.ending for d, x in self.blocked.items() if d in wanted or x.gap}
+            ladders, ending = self._narrow(fit, usable)
+            ending = ending and endings.with_obstacles(ending, obstacles, fit, evidence, forecast)
+        elif fit.k is not None:
+            ladders += self._fillers(Allocation(evidence, fit, usable))
         return Proposal(
             ladders,
             ending,
             evidence.rising,
-            chosen if question.tuned else {},
-            self._exponents(),
+            {d: each.values for d, each in sorted(self.chosen.items())},
             list(self._edges()),
             fit,
-            sum(self._cost(ladder, dimensions) for ladder in ladders),
+            sum(len(x.curves) >= x.fewest for x in usable) >= MINIMUM_D,
+            forecast,
         )
 
-    def _idle(self, ladders: Sequence[Ladder]) -> int:
-        clock = self.evidence.clock
-        return round(self.evidence.capacity / max(clock.left, 1e-9)) - len(ladders)
+    def _visit(self, d: float) -> None:
+        """Add what this d needs, if the smaller ones have got far enough for it to be begun."""
+        evidence, guess, budget = self.evidence, self._guess(d), self.evidence.budget
+        too_dear = Blocked(Ending("budget", f"The budget doesn't reach {evidence.name(d)}."))
+        try:
+            if not evidence.at.get(d):
+                cost, sure = self._cost_to_open(d), guess and guess.sure
+                if self.closed or (self.searching and not (sure and cost < 4 * budget.free)):
+                    return
+                if cost > budget.capacity and len(self.located) >= MINIMUM_D:
+                    raise too_dear
+            wanted = self._wanted(d, guess)
+            if self.closed and not (d in self.dimensions and self.dimensions[d].usable):
+                return
+            self.searching |= d not in self.located
+            ladders = budget.affordable(wanted, 0.7, sum(x.seconds for x in self.ladders))
+            self.ladders += ladders
+            if wanted and not ladders:
+                raise too_dear
+        except Blocked as blocked:
+            self.closed |= not self._may_be_local(d, blocked)
+            self.blocked[d] = blocked
+            if blocked is not too_dear:
+                self.located.pop(d, None)
+                self.dimensions.pop(d, None)
 
-    def _cost(self, ladder: Ladder, dimensions: Sequence[Dimension]) -> float:
-        if dimension := next(
-            (dimension for dimension in dimensions if dimension.d == ladder.d), None
-        ):
-            return dimension.cost(ladder)
-        return sum(
-            self.evidence.costs.expected(ladder.d, n) for n in ladder.n[: ladder.rungs and 2]
-        )
-
-    def _fillers(
-        self, dimensions: Sequence[Dimension], fit: Exponent, ladders: Sequence[Ladder], idle: int
-    ) -> list[Ladder]:
-        """Seeds for idle workers, at the d where they take no longer than the round will."""
-        longest = max(self._cost(ladder, dimensions) for ladder in ladders)
-        busy = {ladder.d for ladder in ladders}
-        quick = [
-            dimension
-            for dimension in dimensions
-            if dimension.d not in busy and dimension.seed_cost <= longest
-        ]
-        return self._affordable(more_seeds(self.evidence, quick, fit, idle)[:idle], dimensions)
-
-    def _scout(self, known: dict[float, float]) -> None:
-        """Go up through d, and if the larger ones are out of reach, add others below them."""
-        wanted = self.evidence.question.d
-        if not isinstance(wanted, Interval):
-            self._scout_each(sorted(wanted), known)
-            return
-        spaced = np.geomspace(wanted.low, wanted.high, D_IN_AN_INTERVAL).tolist()
-        self._scout_each(_allowed(wanted, spaced), known)
-        for _ in range(2):
-            if (
-                self.located
-                and self.blocked
-                and not self.scouting
-                and len(self.located) <= MINIMUM_D
-            ):
-                ends = sorted([*self.located, min(self.blocked)])
-                between = [math.sqrt(a * b) for a, b in itertools.pairwise(ends)]
-                self._scout_each([d for d in _allowed(wanted, between) if d not in ends], known)
-
-    def _scout_each(self, dimensions: Sequence[int], known: dict[float, float]) -> None:
+    def _wanted(self, d: float, guess: Guess | None) -> list[Ladder]:
         evidence = self.evidence
-        for d in dimensions:
-            if d in known:
-                self.located[d] = Located((), known[d])
-                continue
-            guess, sure = self._predicted(d), len(self.located) > 1
-            cost = evidence.costs.expected(d, size(guess[0])) if guess is not None else 0.0
-            cost *= RUNS_TO_OPEN * (2 if evidence.question.tuned else 1)
-            # Going on from a prediction saves rounds, but a tuning must not depend on the timing.
-            if self.scouting and (evidence.question.tuned or not sure or cost > 4 * evidence.free):
-                return
-            scout = Scout(evidence, d)
-            try:
-                if cost > evidence.capacity and not any(run.d == d for run in evidence.runs):
-                    raise Blocked(Ending("budget", f"The budget doesn't reach d={d}."))
-                rung, trend = (None, None) if guess is None else (guess[0], np.array(guess[1:]))
-                if evidence.question.tuned:
-                    search = tune_on_many_seeds if evidence.question.pilot_seeds else tune
-                    self.located[d] = search(scout, rung, trend, sure)
-                else:
-                    self.located[d] = Located((), locate(scout, rung))
-            except Wanted as wanted:
-                self.scouting += wanted.ladders
-            except Blocked as blocked:
-                self.blocked[d] = blocked.ending
-                return
+        if evidence.question.tuned:
+            if isinstance(found := Tuner(evidence, d, guess).tune(), list):
+                return found
+            guess = self.chosen[d] = self.located[d] = found
+        values = guess.values if guess else ()
+        dimension = Dimension(evidence, d, values, guess, evidence.point(d, values))
+        if dimension.centre is not None:
+            self.dimensions[d] = dimension
+            if dimension.curves:
+                self.located[d] = replace(self.chosen.get(d, Guess(0)), rung=dimension.centre)
+        return dimension.wanted()
 
-    def _predicted(self, d: int) -> list[float] | None:
-        """The rung of n* and the log of each tuned value, from the three nearest d."""
+    def _may_be_local(self, d: float, blocked: Blocked) -> bool:
+        """Whether larger d are worth trying after this one.
+
+        A floor at small d is often an effect of finite size, which shows as it sinks with d.
+        """
+        reason = blocked.ending.reason
+        last = [x for other, x in self.blocked.items() if max(self.located, default=0) < other < d]
+        if reason == "failed":
+            return len(last) < MOST_DEAD - 1
+        if reason != "floor" or self.located or blocked.gap == math.inf:
+            return False
+        return not (last and 0 < 0.9 * last[-1].gap < blocked.gap)
+
+    def _may_open(self, d: float) -> bool:
+        """Whether only time stands in the way of this d."""
+        walls = [x for x, each in self.blocked.items() if each.ending.reason != "budget"]
+        top = max(self.located, default=math.inf)
+        return d > top and not any(x == d or top < x < d for x in walls)
+
+    def _unopened(self, d: float) -> Dimension:
+        guess = self._guess(d)
+        return Dimension(self.evidence, d, (), guess and replace(guess, sure=True))
+
+    def _cost_to_open(self, d: float) -> float:
+        if (guess := self._guess(d)) is None:
+            return 0.0
+        runs = RUNS_TO_OPEN * (2 if self.evidence.question.tuned else 1)
+        return runs * self.evidence.budget.costs.expected(d, size(guess.rung))
+
+    def _guess(self, d: float) -> Guess | None:
+        """From the three nearest d."""
         near = sorted(self.located, key=lambda other: abs(math.log(other / d)))[:3]
         if not near:
             return None
-        rows = np.array([[t.rung, *np.log(t.values)] for t in map(self.located.__getitem__, near)])
-        if len(near) == 1:
-            return list(rows[0].tolist())
-        return list(np.polyfit(np.log(np.array(near) / d), rows, 1)[1].tolist())
+        scales, known = self._scales, [self.located[other] for other in near]
+        rows = np.array([[x.rung, *map(Scale.place, scales, x.values)] for x in known])
+        x = np.log(np.array(near) / d)
+        if len(near) > 1:
+            rows = rows - np.outer(x, (x - x.mean()) @ rows / (len(x) * x.var()))
+        rung, *places = rows.mean(axis=0).tolist()
+        values = tuple(map(Scale.value, scales, places))
+        return Guess(
+            min(max(rung, 0), 120), values, len(near) > 1, max(x.pilots for x in known[:2])
+        )
 
-    def _dimensions(self, fit: Exponent) -> tuple[list[Dimension], list[Ladder]]:
-        """The d whose n* is roughly known, and what they need before it can be used."""
-        points, dimensions, ladders = {point.d: point for point in fit.points}, [], []
-        pooled = fit.criterion.pooled
-        for d, tuned in sorted(self.located.items()):
-            dimension = Dimension(self.evidence, d, tuned.values, tuned.rung, points.get(d), pooled)
-            try:
-                wanted = dimension.unfinished()
-                ladders += (
-                    possible := self._affordable(wanted, [dimension], 1 / len(self.located))
-                )
-                if wanted and not possible:
-                    if not dimension.usable:
-                        dimension.check_way_up(last_chance=True)
-                    self.blocked[d] = Ending("budget", f"The budget doesn't finish d={d}.")
-                dimensions.append(dimension)
-            except Blocked as blocked:
-                self.blocked[d] = blocked.ending
-        return dimensions, ladders
+    @property
+    def _scales(self) -> list[Scale]:
+        return list(map(Scale, self.evidence.question.tuned.values()))
 
-    def _affordable(
-        self, ladders: Sequence[Ladder], dimensions: Sequence[Dimension], share: float = 0.5
-    ) -> list[Ladder]:
-        """Leave out the cells that are expected to break the budget."""
-        evidence, total = self.evidence, 0.0
-        kept: list[Ladder] = []
-        for ladder in ladders:
-            times = np.cumsum([evidence.costs.expected(ladder.d, n) for n in ladder.n])
-            ladder = replace(ladder, n=ladder.n[: int(np.sum(times <= evidence.clock.left))])
-            total += self._cost(ladder, dimensions)
-            if ladder.n and total <= evidence.capacity * (share if kept else 0.8):
-                kept.append(ladder)
-        return kept
+    def _fillers(self, allocation: Allocation) -> list[Ladder]:
+        """Seeds for idle workers, at the d where they take no longer than the round will."""
+        budget = self.evidence.budget
+        idle = budget.workers - len(self.ladders)
+        if idle <= 0 or allocation.half_width <= self.evidence.question.precision:
+            return []
+        longest, busy = max(x.seconds for x in self.ladders), {x.d for x in self.ladders}
+        quick = [x for x in allocation.more_seeds(idle) if x.d not in busy and x.seconds <= longest]
+        return budget.affordable(quick[:idle], 0.7, sum(x.seconds for x in self.ladders))
 
     def _narrow(
-        self, dimensions: Sequence[Dimension], fit: Exponent
+        self, fit: Exponent, usable: Sequence[Dimension]
     ) -> tuple[list[Ladder], Ending | None]:
         """Every d has its n*, or never will."""
-        precision = self.evidence.question.precision
-        obstacle = self.blocked[min(self.blocked)] if self.blocked else None
-        if fit.k_low is None or fit.k_high is None:
-            return [], obstacle or Ending(
-                "floor", f"k needs {MINIMUM_D} d that cross the threshold."
-            )
-        half = (fit.k_high - fit.k_low) / 2
-        ending = Ending("precision", f"The precision was reached: k is known to ±{half:.2g}.")
-        if half > precision:
-            wanted = refinements(dimensions, fit, precision)
-            short = f"k is known to ±{half:.2g}, and not ±{precision:g}."
-            ending = Ending("budget", f"The budget is spent: {short}")
-            if not wanted and bends(dimensions, fit, precision):
-                question = self.evidence.question
-                advice = NOISY_TUNING if question.tuned and not question.pilot_seeds else ""
-                ending = Ending("bend", f"{_bend(fit)} So {short}{advice}")
+        evidence, budget = self.evidence, self.evidence.budget
+        if fit.k is None:
+            return [], endings.NO_K
+        allocation = Allocation(evidence, fit, usable)
+        half, precision = allocation.half_width, evidence.question.precision
+        if half <= precision:
+            return [], endings.reached(half)
+        wanted = allocation.refinements()
+        if (
+            not wanted
+            and (allocation.line.p_value or 1) < MISFIT_SIGNIFICANCE
+            and evidence.question.tuned
+        ):
+            wanted = self._tuned_with_care()
+        if not wanted:
+            if allocation.is_all_slack:
+                return [], endings.slack(fit, half, precision)
+            if bends := allocation.bends:
+                wanted = allocation.doubts_about_a_bend()
             else:
-                wanted = wanted or more_seeds(self.evidence, dimensions, fit, self._idle([]))
-                if ladders := self._affordable(wanted, dimensions):
-                    return ladders, None
-                if not wanted and all(
-                    np.ptp(p.log_n) < 1e-6 and not p.variance for p in fit.usable
-                ):
-                    ending = Ending(
-                        "bend", f"Every seed gives the same n*, so {short} {_bend(fit)}"
-                    )
-        if obstacle:
-            span = f"Over d = {fit.usable[0].d:g} to {fit.usable[-1].d:g}: "
-            message = ending.message[0].lower() + ending.message[1:]
-            ending = Ending(obstacle.reason, f"{obstacle.message.rstrip('.')}. {span}{message}")
-        if ending.reason == "budget":
-            ending = Ending("budget", f"{ending.message} Run it again to go on.")
-        return [], ending
+                wanted = allocation.more_seeds(budget.workers)
+            if not wanted and (bends or allocation.line.variance.max() < 1e-12):
+                return [], endings.bend(fit, half, precision)
+        ladders = budget.affordable(wanted, 0.6)
+        return ladders, None if ladders else endings.spent(half, precision)
 
-    def _exponents(self) -> dict[str, tuple[float, float, float]]:
-        if len(self.located) < MINIMUM_D:
-            return {}
-        columns = np.array([tuned.values for tuned in self.located.values()]).T
-        keys = zip(self.evidence.question.tuned, columns, strict=True)
-        return {key: astuple(exponent_of(list(self.located), y)) for key, y in keys}
+    def _tuned_with_care(self) -> list[Ladder]:
+        """A tuning that is a little worse at some d than at others looks like a bend."""
+        found = [
+            Tuner(self.evidence, d, guess, careful=True).tune() for d, guess in self.chosen.items()
+        ]
+        return [ladder for each in found if isinstance(each, list) for ladder in each]
 
     def _edges(self) -> Iterator[str]:
-        for i, (key, interval) in enumerate(self.evidence.question.tuned.items()):
-            for end, edge in (("lower", interval.low), ("upper", interval.high)):
-                near = [
-                    str(d)
-                    for d, tuned in sorted(self.located.items())
-                    if abs(math.log(tuned.values[i] / edge)) < STEP / 4
-                ]
-                if near and not (interval.step and edge == 1):
+        question = self.evidence.question
+        for i, (key, scale) in enumerate(zip(question.tuned, self._scales, strict=True)):
+            for end, edge in zip(("lower", "upper"), scale.ends, strict=True):
+                places = {d: scale.place(x.values[i]) for d, x in sorted(self.chosen.items())}
+                near = [f"{d:.10g}" for d, x in places.items() if abs(x - edge) < STEP / 4]
+                if near and not (scale.interval.step and edge == 0):
                     yield (
                         f"the best {key} is at the {end} edge of its interval at "
-                        f"d={','.join(near)}, which may bend k. Widen the interval."
+                        f"{question.axis}={','.join(near)}, which may bend k. Widen the interval."
                     )
-
-
-def _bend(fit: Exponent) -> str:
-    slopes = ", ".join(f"{k:.2f}" for _, _, k in fit.local_slopes)
-    more = ""
-    if k := fit.k_corrected:
-        more = f", and the corrected k is {k.value:.2f} [{k.low:.2f}, {k.high:.2f}]"
-    return f"n* bends, and more seeds can't help. Its local slopes are {slopes}{more}."

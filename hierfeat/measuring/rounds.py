@@ -45,12 +45,12 @@ class Round:
             try:
                 cells[place] = ledger.group.cell(*place)
             except InputError as error:
-                ledger.give_up(place, str(error))
+                ledger.give_up(place, str(error), refused=True)
         new = {place: cell for place, cell in cells.items() if place not in ledger.runs}
         refusals = self.launcher.refusals(list(new.values()))
         for place, cell in new.items():
             if cell.id in refusals:
-                ledger.give_up(place, refusals[cell.id])
+                ledger.give_up(place, refusals[cell.id], refused=True)
             else:
                 self.asked[id(ledger), place] = ledger, cell
         distinct = {cell.id: cell for cell in cells.values() if cell.id not in refusals}

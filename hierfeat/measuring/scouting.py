@@ -1,151 +1,196 @@
-"""The first, rough n* at each d, and the tuned values there.
+"""Look for the threshold at one d, where no run has yet shown it, and find out why none does.
 
-This is written as if each run gave its result at once. Where the evidence lacks one, `Wanted` is
-raised, and the next round goes through the same steps again and gets further.
+Each round's climb is made by another seed, so one that is stuck or raises can't mislead for long.
 """
 
 import itertools
 import math
-from collections.abc import Sequence
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
-
-from hierfeat.measuring.evidence import TOP, Blocked, Evidence, rung_of, size
-from hierfeat.measuring.terms import Ending, Ladder, Run, Values
-from hierfeat.store.measurements import FIRST_PILOT_SEED
+from hierfeat.measuring.evidence import CURVES_FOR_A_TREND, WITNESSES, Evidence, commonest_cause
+from hierfeat.measuring.rungs import FAR, Curve, last_step, rung_of, size, typical
+from hierfeat.measuring.terms import Blocked, Ending, Guess, Ladder, Reason, Values
 
 FIRST_RUNG = 4  # n = 4
 COARSE, FINE = 4, 2  # strides, in rungs: factors of 4 and 2 in n
-
-
-@dataclass
-class Wanted(Exception):
-    ladders: list[Ladder]
+LEVEL_OVER = 256  # the factor in n over which curves must stay level to count as a floor
+LEVEL_AT_LEAST = 16  # the same, where the budget allows little more
+DIVERGING_OVER = 4**7
+LONGEST_PLATEAU = 2**32  # the n at which a curve that has never moved is given up
+ROUND_SIZES = (256, 1024, 4800)  # one of which is a multiple of most batch sizes
 
 
 @dataclass(frozen=True)
 class Scout:
-    """Pilot runs that locate the crossing at one d."""
-
     evidence: Evidence
-    d: int
+    d: float
+    curves: Mapping[int, Curve]  # by seed. With several candidates, the best one's at each n.
+    candidates: Sequence[Values]  # the best first
+    guess: Guess | None
+    first_seed: int = 0
 
-    def seeds(self, count: int) -> range:
-        """Pilot seeds. Outcomes of 0 or 1 need more of them to say as much."""
-        if not self.evidence.question.tuned:
-            return range(1)
-        return range(
-            FIRST_PILOT_SEED, FIRST_PILOT_SEED + count * (6 if self.evidence.binary else 1)
-        )
+    @cached_property
+    def _gaps(self) -> dict[int, list[float]]:
+        """At each n that works, in order."""
+        found = defaultdict(list)
+        for curve in self.curves.values():
+            for n, gap in curve.items():
+                found[n] += [] if math.isnan(gap) else [gap]
+        return {n: gaps for n, gaps in sorted(found.items()) if gaps}
 
-    def need(
-        self,
-        candidates: Sequence[Values],
-        seeds: range,
-        rungs: Sequence[int],
-        further: Sequence[int] = (),
-    ) -> None:
-        """Ask for these cells if any is missing, and for as many `further` rungs as are cheap."""
-        evidence, d = self.evidence, self.d
-        curves = list(itertools.product(candidates, seeds))
-        sizes = list(dict.fromkeys(map(size, rungs)))
-        missing = [n for c in curves for n in sizes if n not in evidence.curve(d, *c)]
-        if not missing:
-            return
-        costs = [evidence.costs.expected(d, n) for n in missing]
-        if sum(costs) > evidence.capacity / 2 or max(costs) > evidence.clock.left / 4:
-            self.check_way_up(candidates, last_chance=True)
-            message = f"The budget doesn't reach d={d}, which needs runs at n={max(missing):,}."
-            raise Blocked(Ending("budget", message))
-        # A lone curve stops by itself once it has crossed, so it wastes nothing by going on.
-        stops = len(curves) == 1 and evidence.rising is not None
-        room = evidence.clock.left / 20 if stops else evidence.free / len(curves)
-        for n in map(size, further[: 12 if evidence.runs else 2]):
-            if (room := room - evidence.costs.worst(d, n)) < 0:
-                break
-            sizes.append(n)
-        ladders = []
-        for values, seed in curves:
-            if new := tuple(n for n in sizes if n not in evidence.curve(d, values, seed)):
-                rule = 1 if stops and further else None
-                ladders.append(Ladder(d, seed, values, new, rule, evidence.level(d)))
-        raise Wanted(ladders)
+    @property
+    def _witnesses(self) -> int:
+        return 1 if self.evidence.question.one_seed else WITNESSES * (1 + 3 * self.evidence.binary)
 
-    def look_ahead(
-        self, candidates: Sequence[Values], seeds: range, rungs: Sequence[int]
+    def _fresh(self) -> Iterator[int]:
+        if self.evidence.question.one_seed:
+            return iter([self.first_seed])
+        return (seed for seed in itertools.count(self.first_seed) if seed not in self.curves)
+
+    def _ladders(
+        self, seeds: Iterable[int], sizes: Sequence[int], stop_near: float | None = None
     ) -> list[Ladder]:
-        """The ladders for cells that may be wanted next, if they cost less than another round."""
-        evidence, d, sizes = self.evidence, self.d, sorted(set(map(size, rungs)))
-        ladders = [
-            Ladder(d, seed, values, new)
-            for values, seed in itertools.product(dict.fromkeys(candidates), seeds)
-            if (new := tuple(n for n in sizes if n not in evidence.curve(d, values, seed)))
-        ]
-        cost = sum(evidence.costs.worst(d, n) for ladder in ladders for n in ladder.n)
-        return ladders if cost < evidence.free else []
+        pairs = itertools.product(seeds, self.candidates)
+        return [x for pair in pairs for x in self.evidence.ladder(self.d, *pair, sizes, stop_near)]
 
-    def gap(self, values: Values, seeds: range, rung: int) -> float:
-        """The worst seed's distance from the threshold, so that luck doesn't count."""
+    def _blocked(self, reason: Reason, message: str, gap: float = 0.0) -> Blocked:
+        return Blocked(Ending(reason, f"At {self.evidence.name(self.d)}, {message}"), gap)
+
+    def climb(self) -> list[Ladder]:
+        """Go on to larger n, or raise Blocked if that is of no use."""
+        evidence, guess = self.evidence, self.guess
+        if not self.curves:
+            return self._upwards(self._fresh(), round(guess.rung) if guess else FIRST_RUNG, 1)
+        if not self._gaps:
+            return self._look_for_any_result()
+        top = max((n for n, gaps in self._gaps.items() if max(gaps) > 0), default=max(self._gaps))
+        if ladders := self._test_for_a_floor(top):
+            return ladders
+        # Once there are enough seeds, those that have yet to cross take turns.
+        short = {s: low for s, c in self.curves.items() for low, x in [last_step(c)] if x > top}
+        behind = sorted((seed for seed in short if short[seed]), key=short.__getitem__)
+        seeds = [*behind, *itertools.islice(self._fresh(), 2)]
+        seeds = seeds if len(self.curves) >= WITNESSES else seeds[len(behind) :]
+        failing = any(n > top for curve in self.curves.values() for n in curve)
+        rung, ceiling = round(rung_of(top)), evidence.dead(self.d)[1]
+        if ceiling < math.inf:
+            sizes = [evidence.size(r) for r in range(rung + 1, round(rung_of(ceiling)))[:COARSE]]
+            if ladders := self._ladders(seeds[:1], [n for n in sizes if n > top]):
+                return ladders
+            cause = commonest_cause(x for x in evidence.at[self.d] if x.n == ceiling)
+            raise self._blocked("ran_out", f"no run works from n={ceiling:,}: {cause}.")
+        fit = (seed for seed in seeds if max(self.curves.get(seed, [0])) <= top)
+        if ladders := self._upwards(fit, rung, 1 + failing):
+            return ladders
+        raise self._blocked("floor", f"no n up to {top:.3g} reaches the threshold.")
+
+    def _upwards(self, seeds: Iterator[int], rung: int, count: int) -> list[Ladder]:
+        """A few strides, and fewer where they are dear, since this seed may be stuck."""
+        evidence, budget = self.evidence, self.evidence.budget
+        near = self.guess and rung < self.guess.rung + 2 * COARSE
+        stride, alone = FINE if near else COARSE, len(self.candidates) == 1
+        sizes, cost, room = [], 0.0, budget.left / 50
+        room = min(room, budget.costs.spent / 2) if self.guess else room
+        for i, n in enumerate(evidence.size(rung + stride * i) for i in range(5)):
+            cost += budget.costs.worst(self.d, n) * len(self.candidates)
+            if i > 1 and cost > max(room * (i < (4 if alone else 3)), budget.free):
+                break
+            sizes.append(n if i or not self._gaps else min(self._gaps, key=lambda x: abs(x - n)))
+        stop_near = rung + stride if alone else None
+        return self._ladders(itertools.islice(seeds, count), sizes, stop_near)
+
+    def descend(self, seed: int) -> list[Ladder]:
+        """Look for where a seed crosses, when that is only known to be below some n."""
+        low, high = map(rung_of, last_step(self.curves[seed]))
+        strides = (2, 4, 8, 16) if high - low > 16 else (2, 4, 8, 12)
+        rungs = [round(high) - stride for stride in strides if high - stride > low]
+        return self._ladders([seed], list(map(self.evidence.size, rungs)))
+
+    def show_the_direction(self) -> list[Ladder]:
+        """More seeds on the smallest n, which cost little."""
+        seeds = itertools.islice(self._fresh(), -(-CURVES_FOR_A_TREND // len(self.candidates)))
+        first = round(rung_of(min(self._gaps)))
+        return self._ladders(seeds, [self.evidence.size(first + COARSE * i) for i in range(4)])
+
+    def _look_for_any_result(self) -> list[Ladder]:
+        """Try other seeds and round n, some far below the guess."""
+        evidence, sizes = self.evidence, list(ROUND_SIZES)
+        if self.guess:
+            rung = 2 * round(self.guess.rung / 2)
+            sizes = list(map(evidence.size, (rung_of(sizes[0]), rung - 12, rung + 2)))
+        tried = sum(sizes[0] in curve for curve in self.curves.values())
+        seeds = itertools.islice(self._fresh(), max(3, WITNESSES - len(self.curves)))
+        pairs = zip(seeds, itertools.cycle(self.candidates))
+        ladders = [x for pair in pairs for x in evidence.ladder(self.d, *pair, sizes)]
+        if ladders and (tried < 3 or len(self.curves) < WITNESSES):
+            return ladders
+        raise self._blocked("failed", f"every run failed: {commonest_cause(evidence.at[self.d])}.")
+
+    def _typical(self, n: int) -> float:
+        share, gaps = self.evidence.criterion.share(self.d), self._gaps[n]
+        if self.evidence.binary:
+            return share - sum(gap <= 0 for gap in gaps) / len(gaps)
+        return typical([gap for gap in gaps if gap > 0] or gaps, 0.5)
+
+    def _level_from(self, top: int) -> int | None:
+        """The n from which the curves seem to have a floor, if they do."""
+        budget, guess, first = self.evidence.budget, self.guess, min(self._gaps)
+        now = self._typical(top)
+        if now >= FAR and self._typical(first) >= FAR:
+            return first if top >= first * (LEVEL_AT_LEAST if guess else DIVERGING_OVER) else None
+        is_dear = budget.costs.expected(self.d, 4 * top) * WITNESSES > budget.capacity
+        span = LEVEL_AT_LEAST if is_dear else LEVEL_OVER
+        start = max((n for n in self._gaps if n * span <= 1.01 * top), default=None)
+        beyond = top / size(guess.rung) if guess else math.nan
+        if start is None or beyond < span or now <= 0:
+            return None
+        then = self._typical(start)
+        # A curve that has yet to learn is level too, so it must have come nearer first.
+        progress = (
+            self._typical(first) if self.evidence.binary else self.evidence.first_gap
+        ) - max(then, now)
+        if progress > 0.2 * now:
+            return start if then - now < min(0.2 * now, progress / 4) else None
+        overdue = beyond >= LEVEL_OVER ** (1 if guess and guess.sure else 2)
+        if not (overdue or top >= LONGEST_PLATEAU) or then - now >= 0.2 * now:
+            return None
+        last = max(self.curves.values(), key=lambda curve: (top in curve, len(curve)))
+        gaps = list(last.values())[-4:]
+        gains = [before - after for before, after in itertools.pairwise(gaps)]
+        quickens = len(gains) > 1 and all(0 < a <= 1.1 * b for a, b in itertools.pairwise(gains))
+        return None if quickens and not overdue else start
+
+    def _test_for_a_floor(self, top: int) -> list[Ladder]:
+        """If the curves seem level, ask for the seeds to show it, and then raise Blocked."""
         evidence = self.evidence
-        gaps = [evidence.gap(self.d, evidence.curve(self.d, values, s)[size(rung)]) for s in seeds]
-        if not evidence.binary:
-            return max(gaps)
-        share = evidence.share(self.d)
-        return float(np.mean(np.minimum(gaps, share))) - max(0.0, share - 0.75)
-
-    def check_way_up(self, candidates: Sequence[Values], *, last_chance: bool = False) -> None:
-        runs: list[Run] = [
-            x for x in self.evidence.runs if x.d == self.d and x.values in candidates
-        ]
-        self.evidence.check_way_up(self.d, runs, last_chance=last_chance)
-
-    def walk(self, candidates: Sequence[Values], seeds: range, start: int, stride: int) -> int:
-        """Return the rung at which some candidate has crossed, and none has one stride lower.
-
-        `start` is a guess at that rung.
-        """
-
-        def crossed(rung: int) -> bool:
-            return any(self.gap(values, seeds, rung) <= 0 for values in candidates)
-
-        rung = max(start, stride)
-        self.need(candidates, seeds, [rung - stride, rung], range(rung + stride, TOP, stride))
-        while not crossed(rung):
-            rung += stride
-            further = range(rung + stride, TOP, stride)
-            try:
-                if rung >= TOP:
-                    raise Wanted([])
-                self.need(candidates, seeds, [rung], further)
-            except Wanted:
-                self.check_way_up(candidates)
-                raise
-        while rung > stride and crossed(rung - stride):
-            rung -= stride
-            self.need(candidates, seeds, [rung - stride])
-        return rung
-
-
-def locate(scout: Scout, guess: float | None) -> float:
-    """The rung of n* where nothing is tuned."""
-    evidence, seeds = scout.evidence, scout.seeds(1)
-    stride = COARSE if guess is None else FINE
-    rung = FIRST_RUNG + COARSE if guess is None else math.ceil(guess / FINE) * FINE
-    # A lone curve may have stopped below the guess, so start from where it did.
-    curve = evidence.curve(scout.d, (), 0)
-    lower = (
-        r for r in (rung - stride, rung) if evidence.reached(scout.d, curve.get(size(r), math.nan))
-    )
-    try:
-        return scout.walk([()], seeds, next(lower, rung), stride) - stride / 2
-    except Blocked as blocked:
-        if blocked.ending.reason != "ran_out":
-            raise
-        # A long stride may have passed both n* and the end of the data or the memory.
-        short = (n for n, value in curve.items() if 0 < evidence.gap(scout.d, value) < math.inf)
-        last = round(rung_of(max(short, default=1)))
-        scout.need([()], seeds, between := range(last + 1, last + stride))
-        if across := [r for r in between if scout.gap((), seeds, r) <= 0]:
-            return across[0] - 0.5
-        raise
+        if (start := self._level_from(top)) is None:
+            return []
+        ladders = []
+        for n in {min(self._gaps), start, top}:
+            curves = self.curves.items()
+            others = [
+                s for s, c in curves if n not in c and max(c.values()) > 0 and last_step(c)[1] > top
+            ]
+            lacking = max(0, self._witnesses - len(self._gaps[n]))
+            if sum(n in curve for curve in self.curves.values()) < 3 * self._witnesses:
+                for seed in itertools.islice(itertools.chain(others, self._fresh()), lacking):
+                    ladders += evidence.ladder(self.d, seed, self.candidates[0], [n])
+        if ladders:
+            return ladders
+        metric, verb = evidence.question.metric, "rise" if evidence.rising else "fall"
+        if (gap := self._typical(top)) >= FAR:
+            raise self._blocked("floor", f"the runs diverge, up to n={top:.3g}.", math.inf)
+        runs = [x for x in evidence.at[self.d] if x.n == top and x.values == self.candidates[0]]
+        middle = statistics.fmean if evidence.binary else statistics.median
+        runs = [x for x in runs if evidence.binary or self.curves.get(x.seed, {}).get(top, 1) > 0]
+        value = middle([run.value for run in runs if math.isfinite(run.value)] or [math.nan])
+        raise self._blocked(
+            "floor",
+            f"{metric} has a floor: it stays near {value:.3g} from n={start:.3g} to {top:.3g}, "
+            f"and doesn't {verb} to {evidence.level(self.d):.3g} in enough runs.",
+            gap,
+        )

@@ -8,7 +8,7 @@ from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.measuring.answers import Measured, TunedKey, summary_of
 from hierfeat.measuring.ledger import Ledger
-from hierfeat.measuring.terms import Proposal
+from hierfeat.measuring.terms import Clock, Proposal, Run
 from hierfeat.messages import NOTE, log
 from hierfeat.sweeps.tracking.display import duration, plural
 
@@ -17,15 +17,24 @@ def state_of(ledger: Ledger, proposal: Proposal) -> str:
     """A group's k so far, or else how far it has got."""
     name, fit = group_name(ledger.group.labels), proposal.fit
     if fit is not None and fit.k is not None:
-        span = f"d = {fit.usable[0].d:g} to {fit.usable[-1].d:g}"
+        span = f"{fit.curves.symbol} = {fit.usable[0].d:g} to {fit.usable[-1].d:g}"
         return f"{name}: k = {fit.k:.2f} [{fit.k_low:.2f}, {fit.k_high:.2f}], {span}"
-    ds = sorted({ladder.d for ladder in proposal.ladders})
-    where = f", working at d = {', '.join(map(str, ds))}" if ds else ""
-    return f"{name}: no k yet{where}"
+    ds = ", ".join(f"{d:g}" for d in sorted({ladder.d for ladder in proposal.ladders}))
+    return f"{name}: no k yet" + (f", working at {ledger.group.question.axis} = {ds}" if ds else "")
 
 
-def progress_line(state: str, ledger: Ledger, left: float) -> str:
-    return f"{state} ({plural(len(ledger.records), 'cell')}, {duration(left)} left)"
+def progress_line(state: str, ledger: Ledger, proposal: Proposal, clock: Clock) -> str:
+    parts = [plural(len(ledger.records), "cell")]
+    parts += [f"{len(ledger.failures):,} failed"] * bool(ledger.failures)
+    if proposal.forecast and not proposal.ending:
+        cost = duration(proposal.forecast / clock.workers + clock.overhead)
+        parts.append(f"about {cost} to ±{ledger.group.question.precision:g}")
+    return f"{state} ({', '.join(parts)}, {duration(clock.left)} left)"
+
+
+def failure_line(ledger: Ledger, run: Run) -> str:
+    where = f"{ledger.group.question.axis}={run.d:g} n={run.n} seed={run.seed}"
+    return f"{group_name(ledger.group.labels)}: a run failed, at {where}: {run.cause}."
 
 
 def tell_endings(measured: Sequence[Measured]) -> None:
@@ -33,19 +42,21 @@ def tell_endings(measured: Sequence[Measured]) -> None:
         log.info(f"{each.curves.name}: {each.ending.message}")
         for key, tuned in each.tuned.items():
             if tuned.values:
-                log.info(f"  {_describe(key, tuned)}")
+                log.info(f"  {_describe(key, tuned, each.curves.symbol)}")
     doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
     for warning in (*doubts, *summary_of(measured).warnings):
         log.warning(warning.partition(RUN_NEXT)[0])  # the ending has said why those weren't run
 
 
-def _describe(key: str, tuned: TunedKey) -> str:
-    text = f"{key}: " + ", ".join(f"{value:g} at d={d}" for d, value in tuned.values.items())
+def _describe(key: str, tuned: TunedKey, symbol: str) -> str:
+    text = f"{key}: " + ", ".join(
+        f"{value:g} at {symbol}={d:g}" for d, value in tuned.values.items()
+    )
     if tuned.exponent is None:
         return text
     bounded = tuned.low is not None and tuned.high is not None
     interval = f" [{tuned.low:z.2f}, {tuned.high:z.2f}]" if bounded else ""
-    return f"{text}. It goes as d^{tuned.exponent:z.2f}{interval}."
+    return f"{text}. It goes as {symbol}^{tuned.exponent:z.2f}{interval}."
 
 
 @contextmanager

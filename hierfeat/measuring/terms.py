@@ -20,38 +20,53 @@ class Interval:
 
 @dataclass(frozen=True)
 class Question:
-    """One group's k."""
+    """One group's k. Throughout the proposer, d stands for the value of `axis`."""
 
     metric: str
     threshold: Threshold
-    d: Interval | tuple[int, ...]
+    d: Interval | tuple[float, ...]
     tuned: Mapping[str, Interval] = field(default_factory=dict)
     rising: bool | None = None  # None leaves it to the runs
     success_rate: float | None = None
     precision: float = 0.1
-    pilot_seeds: int | None = None  # for a noisy method. None tunes on two or three.
+    pilot_seeds: int | None = None  # the fewest to tune on
+    axis: str = "d"
+    fixed_d: int | None = None  # the true d, where another key is the axis
+    one_seed: bool = False  # whether every seed gives the same curve
 
 
 class Run(NamedTuple):
-    d: int
+    d: float
     n: int  # as it was asked for
     seed: int
     values: Values
     value: float  # of the metric: infinite where it diverged, and NaN where it has no result
     seconds: float = 0.0
-    cause: str = ""  # why it has no result: it failed, was lost, or was refused
+    cause: str = ""  # why it has no result
+    refused: bool = False  # whether that is because it can't be started, with any seed
 
 
 @dataclass(frozen=True)
 class Ladder:
     """One seed's cells. They run upwards, until `rungs` in a row have reached `threshold`."""
 
-    d: int
+    d: float
     seed: int
     values: Values
-    n: tuple[int, ...]  # which may hold n that have been run, as those count towards `rungs`
+    n: tuple[int, ...]
     rungs: int | None = None  # None runs them all
     threshold: float = 0.0
+    seconds: float = 0.0  # that it is expected to take
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Where n* is expected at some d, and with which tuned values."""
+
+    rung: float
+    values: Values = ()
+    sure: bool = True  # False where it rests on one other d, and so on no exponent
+    pilots: int = 0  # the seeds that it took to choose the values
 
 
 @dataclass(frozen=True)
@@ -59,12 +74,21 @@ class Clock:
     left: float  # seconds of the budget
     workers: int = 1
     overhead: float = 0.0  # the seconds that a round takes to start, which makes rounds larger
+    first: bool = False  # whether this command has yet to run anything
 
 
 @dataclass(frozen=True)
 class Ending:
     reason: Reason
     message: str  # a sentence or two for the user
+
+
+@dataclass
+class Blocked(Exception):
+    """n* can't be found at some d."""
+
+    ending: Ending
+    gap: float = 0.0  # for a floor, how far short of the threshold it lies
 
 
 @dataclass(frozen=True)
@@ -74,8 +98,12 @@ class Proposal:
     ladders: Sequence[Ladder] = ()
     ending: Ending | None = None
     rising: bool | None = None  # None only while no ladder has `rungs`
-    chosen: Mapping[int, Values] = field(default_factory=dict)  # at each d whose tuning has ended
-    exponents: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)  # of each key
+    chosen: Mapping[float, Values] = field(default_factory=dict)  # at each d that is tuned
     warnings: Sequence[str] = ()
     fit: Exponent | None = None
-    seconds: float = 0.0  # that the ladders are expected to take, added up
+    has_k: bool = False  # whether enough d have their first seeds
+    forecast: float | None = None  # the seconds of work that the precision will still take
+
+    @property
+    def seconds(self) -> float:
+        return sum(ladder.seconds for ladder in self.ladders)

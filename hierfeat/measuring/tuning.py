@@ -1,158 +1,252 @@
-"""Tune one or two keys at one d, in their logarithms, on pilot seeds.
+"""Tune one or two keys at one d, on pilot seeds.
 
-Candidates are compared by the metric on two rungs around the best one's crossing. A search moves to
-a better neighbour while there is one, shortens its step, and ends at a parabola's vertex.
+Nothing is remembered between rounds: each looks at all the pilots' runs, and asks for what is most
+in doubt. Candidates run the same seeds on the same few n, around the first n at which any of them
+reaches the threshold. The best is compared with its neighbours along each key, on more seeds while
+noise could have reversed their order, and on closer values while those could gain much. Only a
+candidate that was run, and crossed, is ever chosen.
 """
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from hierfeat.measuring.evidence import Blocked
-from hierfeat.measuring.scouting import COARSE, FINE, FIRST_RUNG, Scout, Wanted
-from hierfeat.measuring.terms import Ending, Values
+from hierfeat.measuring.evidence import Evidence
+from hierfeat.measuring.rungs import FAR, between, chance_of_so_few, last_step, rung_of, typical
+from hierfeat.measuring.scouting import COARSE, FINE, Scout
+from hierfeat.measuring.seeding import Dimension
+from hierfeat.measuring.space import STEP, Space
+from hierfeat.measuring.terms import Guess, Ladder, Values
+from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.table import Floats
 
-STEP = math.log(2)  # between a value and the neighbours that the parabola goes through
-SHORTEST_STEP = STEP / 4  # beside a cliff, such as divergence
-WORTH_A_MOVE, CLIFF = 0.1, 1.0  # differences between candidates, in log n
-MOST_STEPS = 24
-GRID_POINTS = {1: 7, 2: 4}  # at most, along each of one key or two
-
-
-@dataclass(frozen=True)
-class Located:
-    values: Values
-    rung: float  # of n* with these values, roughly
+MOST_CANDIDATES, MOST_PILOTS = 80, 64
+ON_A_GRID = 4  # pilots, as a coarse grid holds values that cross by chance
+NOISY_FROM = 8  # pilots, with which candidates are compared on a third n too, as on a grid
+# In log n*: the gain that is worth a step towards a cliff, and the expected loss from noise that is
+# worth more pilots.
+WORTH_HALVING, WORTH_PILOTS = 0.09, 0.04
+BEYOND = 3  # rungs. A curve that doesn't cross on the compared n is placed at most so far outside.
+NEAR = 1.5  # rungs. With many pilots, those further from n* count by their side alone.
+RUNG = math.log(2) / 2  # in log n
 
 
 @dataclass
-class Search:
-    scout: Scout
-    lucky: set[Values] = field(default_factory=set)  # those that crossed and didn't stay across
+class Tuner:
+    evidence: Evidence
+    d: float
+    guess: Guess | None
+    careful: bool = False  # whether a much smaller doubt or gain is worth more runs
 
     def __post_init__(self) -> None:
-        self.intervals = list(self.scout.evidence.question.tuned.values())
-        self.low, self.high = np.log([[each.low, each.high] for each in self.intervals]).T
+        self.space = Space(self.evidence.question.tuned.values())
+        self.share = self.evidence.criterion.share(self.d)
+        self.curves = {v: x for v, x in self.evidence.pilots(self.d).items() if v in self.space}
+        self.gaps: dict[Values, dict[int, list[float]]] = {}
+        for values, curves in self.curves.items():
+            gaps = defaultdict(list)
+            for curve in curves.values():
+                for n, gap in curve.items():
+                    gaps[n].append(gap)
+            self.gaps[values] = dict(sorted(gaps.items()))
 
-    def values(self, x: Floats) -> Values:
-        """Rounded, so that a value is easy to quote and the same on every machine."""
-        numbers = np.exp(np.clip(x, self.low, self.high)).tolist()
-        return tuple(
-            round(number) if each.step else min(max(float(f"{number:.3g}"), each.low), each.high)
-            for number, each in zip(numbers, self.intervals, strict=True)
-        )
+    def tune(self) -> Guess | list[Ladder]:
+        """Return the chosen values and their n*, or what to run first. It may raise Blocked."""
+        evidence = self.evidence
+        if evidence.rising is None and evidence.has_values(self.d):
+            return self._scout(self.curves).show_the_direction()
+        found = [(n, self._gap(v, n), v) for v in self.gaps if (n := self._first_crossing(v))]
+        if not found:
+            return self._search()
+        n, _, first = min(found)
+        if ladders := self._descend(first, n):
+            return ladders
+        lower = evidence.size(round(rung_of(n)) - FINE)
+        present = [v for v, gaps in self.gaps.items() if n in gaps or v == first]
+        pilots = max(self._fewest, *map(self._pilots_of, present))
+        sizes = self._window(lower, n, pilots)
+        if ladders := self._ask([first], pilots, sizes):
+            return self._ask(self._around(first), pilots, sizes) if self.guess else ladders
+        complete = [v for v in present if not self._ask([v], pilots, sizes)]
+        places = {v: self._places(v, pilots, sizes) for v in complete}
+        scores = _robust(places, first, self.share)
+        crossing = [v for v in places if (self._first_crossing(v) or math.inf) <= sizes[-1]]
+        best = min(crossing, key=lambda v: (round(scores[v].mean(), 9), self._gap(v, n), v))
+        near, has_room = self._around(best), len(self.gaps) < MOST_CANDIDATES
+        if has_room and (ladders := self._ask(near, pilots, sizes)):
+            return ladders
+        near, most = [v for v in near[1:] if v in places], MOST_PILOTS * (1 + 3 * self.careful)
+        behind = np.array([scores[v] - scores[best] for v in near]).reshape(-1, pilots) * RUNG
+        is_lucky = self._may_be_lucky(best, places[best], sizes[-1])
+        if 1 < pilots < most and (is_lucky or self._may_be_reversed(behind)):
+            more = min(2 * pilots, most)
+            ladders = self._ask([first, best, *near], more, self._window(lower, n, more))
+            if sum(ladder.seconds for ladder in ladders) < evidence.budget.capacity / 6:
+                return ladders
+        noise = behind.std(axis=1).max(initial=0) / math.sqrt(pilots)
+        worth = max(WORTH_HALVING / (1 + 3 * self.careful), 2 * noise)
+        means = {v: float(np.mean(places[v] - places[best])) * RUNG for v in near}
+        closer = self.space.closer(best, means, worth, is_noisy=pilots > 8 and noise > WORTH_PILOTS)
+        if has_room and (ladders := self._ask(closer, pilots, sizes)):
+            return ladders
+        high = self._first_crossing(best) or n
+        low = max((each for each in self.gaps[best] if each < high), default=high)
+        rung = between(low, high, self._gap(best, low), self._gap(best, high))
+        return Guess(rung, best, pilots=pilots)
 
-    def holds(self, values: Values, rung: int, strides: int) -> bool:
-        """Whether a candidate stays across at larger n, as one that crossed by chance doesn't."""
-        seeds, rungs = self.scout.seeds(3), [rung + FINE * (i + 1) for i in range(strides)]
-        self.scout.need([values], seeds, rungs)
-        # One slow seed at the first of several rungs is forgiven.
-        gaps = [
-            self.scout.gap(values, seeds[i : i + 1] if len(seeds) == 3 else seeds, r)
-            for r in rungs
-            for i in range(3)
-        ]
-        if sum(gap > 0 for gap in gaps[:3]) > 1 or max(gaps[3:], default=0) > 0:
-            self.lucky.add(values)
-        return values not in self.lucky
+    # The runs so far
 
-    def over_the_grid(self, rung: int) -> tuple[Floats, int, float]:
-        """Return the best of a coarse grid, the rung by which it crosses, and the grid's step."""
-        scout, spans = self.scout, self.high - self.low
-        points = np.clip(np.ceil(spans / (2 * STEP)) + 1, 2, GRID_POINTS[len(spans)]).astype(int)
-        axes = map(np.linspace, self.low, self.high, points)
-        grid = list(dict.fromkeys(self.values(np.array(x)) for x in itertools.product(*axes)))
-        seeds = scout.seeds(1)
-        while candidates := [values for values in grid if values not in self.lucky]:
-            rung = scout.walk(candidates, seeds, rung, COARSE)
-            best = min(candidates, key=lambda values: scout.gap(values, seeds, rung))
-            if self.holds(best, rung, 3):
-                return np.log(best), rung, float(max(spans / (points - 1)))
-        metric = scout.evidence.question.metric
-        raise Blocked(
-            Ending("floor", f"At d={scout.d}, {metric} only reaches the threshold by chance.")
-        )
+    def _gap(self, values: Values, n: int) -> float:
+        return typical(self.gaps[values].get(n, [FAR]), self.share)
 
-    def _need(self, star: Sequence[Values], x: Floats, rung: int, step: float) -> None:
-        """Ask for the candidates around x and, where rounds are slow, for its next steps too."""
-        try:
-            self.scout.need(star, self.scout.seeds(2), [rung - FINE, rung])
-        except Wanted as wanted:
-            shorter = max(step / 2, STEP) if step > 1.01 * STEP else step / 2
-            sizes = (-2 * step, -step, -shorter, shorter, step, 2 * step)
-            moves = [size * axis for axis in np.eye(len(x)) for size in sizes]
-            wider = [*star, *(self.values(x + move) for move in moves)]
-            rungs = range(rung - 2 * FINE, rung + 2 * FINE, FINE)
-            wanted.ladders = (
-                self.scout.look_ahead(wider, self.scout.seeds(3), rungs) or wanted.ladders
-            )
-            raise
+    def _first_crossing(self, values: Values) -> int | None:
+        """The least n at which enough runs reach the threshold, unless larger n belie it."""
+        first, later = None, []
+        for n, gaps in reversed(self.gaps[values].items()):
+            holds = len(later) < ON_A_GRID or typical(later, self.share) <= 0
+            if holds and typical(gaps, self.share) <= 0:
+                first = n
+            later += [] if all(map(math.isnan, gaps)) else gaps
+        return first
 
-    def near(self, x: Floats, rung: int, step: float) -> Located | None:
-        """Search from x. Return None if nothing near it crosses anywhere near the rung."""
-        scout, seeds, first = self.scout, self.scout.seeds(2), rung
-        for _ in range(MOST_STEPS):
-            centre = self.values(x)
-            sides = [
-                [self.values(x + sign * step * axis) for sign in (-1, 1)] for axis in np.eye(len(x))
-            ]
-            star = [
-                v for v in dict.fromkeys([centre, *itertools.chain(*sides)]) if v not in self.lucky
-            ]
-            self._need(star, x, rung, step)
-            if all(scout.gap(values, seeds, rung) > 0 for values in star):
-                if (rung := rung + FINE) > first + 3 * FINE:
-                    return None
-                continue
-            rung = scout.walk(star, seeds, rung, FINE)
-            gaps = {v: [scout.gap(v, seeds, r) for r in (rung - FINE, rung)] for v in star}
-            best = min(star, key=lambda values: (sum(gaps[values]), gaps[values][1]))
-            before, after = gaps[best]
-            drop = before - after if 0 < before - after < math.inf else 1.0
-            # Each candidate's distance behind the best, as the log n that would make it up.
-            behind = {
-                v: (sum(gaps[v]) - before - after) / 2 / drop * math.log(2) if v != best else 0.0
-                for v in star
-            }
-            behind = {v: math.inf if math.isnan(each) else each for v, each in behind.items()}
-            if behind[centre] > WORTH_A_MOVE:
-                if self.holds(best, rung, 1):
-                    x = np.log(best)
-                continue
-            worst = max(behind.get(v, math.inf) for v in itertools.chain(*sides))
-            if step > 1.01 * STEP or (worst > CLIFF and step > 1.01 * SHORTEST_STEP):
-                step = max(step / 2, STEP) if step > 1.01 * STEP else step / 2
-                continue
-            moves = [vertex(centre, pair, behind) for pair in sides]
-            share = np.clip(before / drop, 0, 1) if math.isfinite(before) else 0.5
-            return Located(
-                self.values(x + step * np.array(moves)), rung - FINE * (1 - float(share))
-            )
-        return Located(self.values(x), rung - FINE / 2)
+    def _pilots_of(self, values: Values) -> int:
+        return max(self.curves[values]) - FIRST_PILOT_SEED + 1
+
+    @cached_property
+    def _fewest(self) -> int:
+        """Outcomes of 0 or 1 need more pilots to say as much."""
+        question = self.evidence.question
+        fewest = (2 if self.guess else ON_A_GRID) * (1 + 3 * self.evidence.binary)
+        return 1 if question.one_seed else max(fewest, question.pilot_seeds or 0)
+
+    def _window(self, low: int, high: int, pilots: int) -> list[int]:
+        above = self.evidence.size(round(rung_of(high)) + FINE)
+        is_short = pilots < NOISY_FROM and self.guess and low < high
+        sizes = {low, high} if is_short else {low, high, above}
+        dead, ceiling = self.evidence.dead(self.d)
+        return sorted(n for n in sizes if n < ceiling and n not in dead)
+
+    def _places(self, values: Values, pilots: int, sizes: Sequence[int]) -> Floats:
+        """Each pilot's rung of crossing: the first n's, plus the length over which it is short."""
+        seeds, x = range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + pilots), list(map(rung_of, sizes))
+        gaps = np.array([[self.curves[values][seed][n] for n in sizes] for seed in seeds])
+        gaps = np.where(gaps < FAR, gaps, FAR)
+        if len(sizes) == 1:
+            return x[0] + np.sign(gaps[:, 0])
+        before, after = gaps[:, :-1], gaps[:, 1:]
+        short = (before.clip(0) + after.clip(0)) / (abs(before) + abs(after) + 1e-300)
+        rates = np.maximum((before - after) / np.diff(x), 1e-200)
+        late = np.minimum(gaps[:, -1].clip(0) / rates[:, -1], BEYOND)
+        early = np.minimum((-gaps[:, 0]).clip(0) / rates[:, 0], BEYOND)
+        return x[0] + short @ np.diff(x) + late - early
+
+    def _may_be_lucky(self, best: Values, places: Floats, top: int) -> bool:
+        """Whether its pilots disagree widely, or its fitted seeds cross much later than they."""
+        fitted = Dimension(self.evidence, self.d, best, None)
+        if any(max(x) > 2 * top for x in fitted.curves.values()) and fitted.short_until > 2 * top:
+            return True
+        if len(places) < NOISY_FROM:
+            return bool(places.std(ddof=min(1, len(places) - 1)) > 1)
+        misses = sum(not gap <= 0 for gap in self.gaps[best].get(top, ()))
+        return misses > 0 and chance_of_so_few(misses, len(places), 1 - self.share) > 0.07
+
+    def _may_be_reversed(self, behind: Floats) -> bool:
+        """Whether noise could have put it before a neighbour. Each has a row, of its pilots."""
+        if not len(behind):
+            return False
+        means = behind.mean(axis=1).clip(0)
+        errors = behind.std(axis=1, ddof=1) / math.sqrt(behind.shape[1])
+        errors = errors.clip(max(errors.mean(), 1e-9))  # as a few pilots may agree by chance
+        z = means / errors
+        if self.careful:
+            return bool(np.any((errors > 0.7 * WORTH_PILOTS) & (z < 3)))
+        loss = errors * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) - means * special.ndtr(-z)
+        return bool(loss.max() > WORTH_PILOTS / (1 + (behind.shape[1] >= NOISY_FROM)))
+
+    def _around(self, values: Values) -> list[Values]:
+        return self.space.around(values, self.gaps)
+
+    # Asking for runs
+
+    def _ask(self, candidates: Iterable[Values], pilots: int, sizes: Sequence[int]) -> list[Ladder]:
+        seeds = range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + pilots)
+        pairs = itertools.product(seeds, dict.fromkeys(candidates))
+        return [x for pair in pairs for x in self.evidence.ladder(self.d, *pair, sizes)]
+
+    def _scout(self, candidates: Iterable[Values]) -> Scout:
+        """One that sees the best candidate's gap at each seed and n."""
+        curves: dict[int, dict[int, float]] = defaultdict(dict)
+        top = max((n for gaps in self.gaps.values() for n in gaps), default=0)
+        ordered = sorted(candidates, key=lambda v: self._gap(v, top) if v in self.gaps else FAR)
+        sizes = sorted({n for gaps in self.gaps.values() for n in gaps})
+        for n in sizes:
+            present = [v for v in self.gaps if n in self.gaps[v]]
+            works = [v for v in present if not all(map(math.isnan, self.gaps[v][n]))]
+            leaders = [min(works, key=lambda v: self._gap(v, n))] if works else present
+            for seed, curve in (pair for v in leaders for pair in self.curves[v].items()):
+                if n in curve:
+                    curves[seed][n] = curve[n]
+        return Scout(self.evidence, self.d, dict(curves), ordered, self.guess, FIRST_PILOT_SEED)
+
+    def _descend(self, values: Values, n: int) -> list[Ladder]:
+        """Follow one pilot down, if this candidate has no run a little below its crossing."""
+        if any(n / 5 < each < n for each in self.gaps[values]):
+            return []
+        curves = self.curves[values]
+        seed = min(curves, key=lambda seed: last_step(curves[seed])[1])
+        scout = Scout(self.evidence, self.d, curves, [values], None, FIRST_PILOT_SEED)
+        return scout.descend(seed) if last_step(curves[seed])[1] < math.inf else []
+
+    def _search(self) -> list[Ladder]:
+        """No candidate crosses. Start near the guess, and fall back on the whole interval."""
+        evidence, guess, budget = self.evidence, self.guess, self.evidence.budget
+        top = max((n for gaps in self.gaps.values() for n in gaps), default=0)
+        if guess is None or rung_of(top) > guess.rung + (COARSE - 1) * (2 - guess.sure):
+            return self._lucky() or self._scout(self.space.grid()).climb()
+        if self.gaps:
+            if not any(gap < FAR for x in self.gaps.values() for gap in x.get(top, ())):
+                return self._scout(self.space.grid()).climb()
+            nearest = min(self.gaps, key=lambda v: self._gap(v, top))
+            earlier = (gap for n, gaps in self.gaps[nearest].items() if n < top for gap in gaps)
+            if any(gap <= 0 for gap in earlier) and (ladders := self._lucky()):
+                return ladders
+            higher = [evidence.size(round(rung_of(top)) + FINE)]
+            ladders = self._ask(self._around(nearest), self._pilots_of(nearest), higher)
+            return ladders or self._scout(self.space.grid()).climb()
+        pilots, rung = max(self._fewest, guess.pilots // 2 * guess.sure), round(guess.rung)
+        low, high = evidence.size(rung - FINE / 2), evidence.size(rung + FINE / 2)
+        star, runs = self._around(guess.values), 5 * budget.costs.expected(self.d, high)
+        while pilots // 2 >= self._fewest and runs * len(star) * pilots > budget.capacity / 2:
+            pilots //= 2
+        sizes = self._window(low, high, pilots)
+        # Where rounds are slow to start, what may be wanted next is run at once.
+        moves = itertools.product(range(len(self.space.scales)), (-2, -0.5, 0.5, 2))
+        wide = [*star, *(self.space.moved(guess.values, key, STEP * steps) for key, steps in moves)]
+        ahead = self._ask(wide, pilots, [*sizes, *(evidence.size(rung + i) for i in (-3, 3))])
+        cheap = sum(ladder.seconds for ladder in ahead) < budget.free
+        return ahead if cheap else self._ask(star, pilots, sizes)
+
+    def _lucky(self) -> list[Ladder]:
+        """More pilots where only some have crossed, as the others may be stuck."""
+        ladders = []
+        for values, gaps in self.gaps.items():
+            n = max(gaps)
+            wins, runs = sum(gap <= 0 for gap in gaps[n]), len(gaps[n])
+            if wins and runs < MOST_PILOTS and chance_of_so_few(wins, runs, self.share) > 0.1:
+                ladders += self._ask([values], 2 * self._pilots_of(values), [n])
+        return ladders
 
 
-def vertex(centre: Values, pair: Sequence[Values], behind: dict[Values, float]) -> float:
-    """Where the parabola through a candidate and its two neighbours is least, in steps."""
-    left, right = (behind.get(values, math.inf) - behind[centre] for values in pair)
-    if centre in pair or not 0 < left + right < math.inf:
-        return 0.0
-    return float(np.clip((left - right) / (2 * (left + right)), -0.75, 0.75))
-
-
-def tune(scout: Scout, guess: float | None, trend: Floats | None, sure: bool) -> Located:
-    """`guess` and `trend` are the rung and the log values that smaller d predict.
-
-    They are `sure` where they rest on two d or more. No exponent is presumed before that.
-    """
-    search = Search(scout)
-    rung = FIRST_RUNG + COARSE if guess is None else round(guess + FINE / 2)
-    if sure and trend is not None:
-        x = np.clip(trend, search.low, search.high)
-        if tuned := search.near(x, max(rung, FINE), STEP):
-            return tuned
-    x, rung, step = search.over_the_grid(rung)
-    return search.near(x, rung, max(step / 2, STEP)) or Located(search.values(x), rung - FINE)
+def _robust(places: dict[Values, Floats], first: Values, share: float) -> dict[Values, Floats]:
+    """Scores whose means differ as the candidates' n* do, whatever their furthest pilots do."""
+    if len(places[first]) < NOISY_FROM:
+        return places
+    centre = np.quantile(places[first], share)
+    inside = max(float(np.mean(np.abs(places[first] - centre) < NEAR)), 0.3)
+    return {v: each.clip(centre - NEAR, centre + NEAR) / inside for v, each in places.items()}

@@ -10,7 +10,7 @@ import hashlib
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from hierfeat.errors import InputError
@@ -38,11 +38,23 @@ def was_split_as_pilot(seed: float) -> bool:
 class StoredMeasurement:
     settings: dict[str, Any]  # the group's `config_columns`, less d, n, seed, revision and `over`
     over: tuple[str, ...]  # the tuned keys
-    chosen: dict[int, list[float]]  # their values at each d, in the same order
+    chosen: dict[float, list[float]]  # their values at each d, in the same order
     metric: str
     threshold: float | str
     rising: bool | None
     stated: bool = False  # whether the user gave that direction
+    axis: str = "d"  # the key that stands for d here
+    abandoned: tuple[tuple[float, ...], ...] = ()  # a d and then values that were once chosen there
+
+    def following(self, earlier: Iterable["StoredMeasurement"]) -> "StoredMeasurement":
+        """Keep what the note that it replaces had chosen at other d, and what it now gives up."""
+        same = (x for x in earlier if x._name == self._name)
+        if (old := next(same, None)) is None:
+            return self
+        chosen = old.chosen | self.chosen
+        rows = dict.fromkeys([*old.abandoned, *((d, *values) for d, values in old.chosen.items())])
+        abandoned = tuple(row for row in rows if list(row[1:]) != chosen.get(row[0]))
+        return replace(self, chosen=chosen, abandoned=abandoned)
 
     def is_about(self, metric: str) -> bool:
         return self.metric.casefold() == metric.casefold()
@@ -52,19 +64,26 @@ class StoredMeasurement:
         """The same for measurements of the same runs, whatever they ask of them."""
         return json.dumps([self.settings, sorted(self.over)], sort_keys=True)
 
+    @property
+    def _name(self) -> str:
+        threshold = self.threshold if isinstance(self.threshold, str) else float(self.threshold)
+        return hashlib.sha256(
+            json.dumps([self.subject, self.metric, threshold]).encode()
+        ).hexdigest()
+
     def save(self, store: Store) -> None:
         """Replace any note of the same subject, metric and threshold."""
-        threshold = self.threshold if isinstance(self.threshold, str) else float(self.threshold)
-        name = hashlib.sha256(json.dumps([self.subject, self.metric, threshold]).encode())
         content = vars(self) | {
-            "chosen": {int(d): list(map(float, values)) for d, values in self.chosen.items()},
-            "threshold": threshold,
+            "chosen": {f"{d:.17g}": list(map(float, x)) for d, x in self.chosen.items()},
+            "threshold": self.threshold
+            if isinstance(self.threshold, str)
+            else float(self.threshold),
             "rising": None if self.rising is None else bool(self.rising),
             "time": time.time(),
             "format": FORMAT_VERSION,
         }
         store.check_anchor()
-        write_atomically(store.path / FOLDER / f"{name.hexdigest()[:16]}.json", json.dumps(content))
+        write_atomically(store.path / FOLDER / f"{self._name[:16]}.json", json.dumps(content))
 
 
 def stored_measurements(stores: Iterable[Store]) -> list[StoredMeasurement]:
@@ -80,14 +99,15 @@ def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement
     where = f"a note in {store.path / FOLDER}"
     try:
         if entry["format"] <= FORMAT_VERSION:
-            chosen = {int(d): list(map(float, x)) for d, x in dict(entry["chosen"]).items()}
+            chosen = {json.loads(d): list(map(float, x)) for d, x in dict(entry["chosen"]).items()}
             question = str(entry["metric"]), entry["threshold"], entry["rising"]
-            stated = bool(entry.get("stated"))
+            later = bool(entry.get("stated")), str(entry.get("axis", "d"))
+            abandoned = tuple(map(tuple, entry.get("abandoned", ())))
             over = tuple(entry["over"])
             columns = store.version_index.complete_columns(dict(entry["settings"]))
-            settings = {name: value for name, value in columns.items() if name not in over}
+            settings = {x: value for x, value in columns.items() if x not in (*over, later[1])}
             return float(entry["time"]), StoredMeasurement(
-                settings, over, chosen, *question, stated
+                settings, over, chosen, *question, *later, abandoned
             )
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(

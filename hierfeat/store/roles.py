@@ -17,7 +17,7 @@ Asked = tuple[str, float | str | None]  # the metric and the threshold that are 
 @dataclass(frozen=True)
 class Role:
     """`pilot` runs chose the tuned values, and are never fitted. `chosen` runs have the values
-    that were chosen at their d, and `other` ones those chosen for another metric or threshold.
+    that were chosen at their d, and `other` ones those chosen earlier, or for another question.
     """
 
     kind: str
@@ -47,10 +47,10 @@ def preferred_first(
 def rows_of(table: RunTable, measurement: StoredMeasurement) -> Mask:
     """Mark the rows that have a measurement's settings, whatever their tuned values."""
     own = _later_keys(measurement.settings) | measurement.settings
-    if not {*measurement.over, *(x for x in own if own[x] is not None)} <= {*table.settings}:
+    if not {*measurement.over, *(x for x in own if own[x] is not None)} <= {"d", *table.settings}:
         return np.zeros(len(table), bool)
-    free = (REVISION, *LAST_SETTINGS, *measurement.over)
-    return table.among({name: [own.get(name)] for name in table.settings if name not in free})
+    free = (REVISION, *LAST_SETTINGS, *measurement.over, measurement.axis)
+    return table.among({x: [own.get(x)] for x in ("d", *table.settings) if x not in free})
 
 
 def with_roles(
@@ -61,10 +61,8 @@ def with_roles(
     settled, subjects = np.zeros(len(table), bool), set()
     for each in preferred_first([x for x in measurements if x.over], asked):
         rows, pilots = rows_of(table, each) & ~settled, table.frame[PILOT].to_numpy(bool)
-        chosen, own = np.zeros(len(table), bool), table.take(rows)
-        for d, values in each.chosen.items():
-            grid = {key: [value] for key, value in zip(each.over, values, strict=True)}
-            chosen[rows] |= own.among(grid | {"d": [d]})
+        chosen = _with_values(table, rows, each, [(d, *x) for d, x in each.chosen.items()])
+        roles[_with_values(table, rows, each, each.abandoned)] = Role("other", each.over)
         is_first = each.subject not in subjects
         subjects.add(each.subject)
         roles[chosen] = Role("chosen" if is_first else "other", each.over)
@@ -74,6 +72,17 @@ def with_roles(
         return table
     outcomes = [*table.outcomes[: -len(COSTS)], ROLE, *COSTS]
     return replace(table.with_columns({ROLE: roles}), outcomes=outcomes)
+
+
+def _with_values(
+    table: RunTable, rows: Mask, measurement: StoredMeasurement, places: Sequence[Sequence[float]]
+) -> Mask:
+    """Mark those of the rows that are at one of these: a d, and then the tuned values."""
+    found, own = np.zeros(len(table), bool), table.take(rows)
+    for place in places:
+        pairs = zip((measurement.axis, *measurement.over), place, strict=True)
+        found[rows] |= own.among({key: [value] for key, value in pairs})
+    return found
 
 
 def _later_keys(settings: dict[str, Any]) -> dict[str, Any]:

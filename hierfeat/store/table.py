@@ -36,6 +36,7 @@ CHANGES = "local_changes"  # the user's edits to hierfeat
 ID = "id"
 STATE = "run.state"
 CAUSE = "run.cause"  # why a run failed or was lost
+NEVER_BEGUN = "it was never begun"  # the cause of a cell that was lost with its job
 PILOT = "run.pilot"  # whether its seed was one of those that `measure` tunes on
 ROLE = "measure.role"  # a `Role`, or None for a run that no measurement tuned
 DONE, DIVERGED, FAILED, LOST = "done", "diverged", "failed", "lost"
@@ -63,6 +64,12 @@ class RunTable:
     @property
     def finished(self) -> Mask:
         return self.frame[STATE].isin((DONE, DIVERGED)).to_numpy()
+
+    @property
+    def begun(self) -> Mask:
+        """A cell that its job never reached says nothing about how it would have ended."""
+        causes = self.frame[CAUSE] if CAUSE in self.frame else pd.Series("", self.frame.index)
+        return (causes != NEVER_BEGUN).to_numpy()
 
     def take(self, rows: Any) -> "RunTable":
         return replace(self, frame=self.frame[rows])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hierfeat.analysis.estimation.crossings import find_points
+from hierfeat.analysis.estimation.points import find_points
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.sweeps.planning.stopping import StoppingRule
 

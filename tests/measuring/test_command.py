@@ -237,6 +237,7 @@ def test_a_finer_precision_only_adds(cli):
     assert before.items() < stored().items() and entry["k_high"] - entry["k_low"] <= 0.06
 
 
+@pytest.mark.slow
 def test_an_earlier_sweeps_cells_are_used(cli):
     grid = ["function=mine.run", "d=8,16,32,64,128,256"]
     assert cli("sweep", *grid, "n=ladder(d**1.5,9*d**1.5,9)", "seed=range(12)").returncode == 0
@@ -261,6 +262,7 @@ def test_a_tuned_function_has_the_same_k_in_fit_and_report(cli):
     assert measured(cli, *words, *GOAL)[0]["k"] == entry["k"] and stored() == before
 
 
+@pytest.mark.slow
 def test_from_python():
     def law(d, n, seed):
         return n / d**2 * (1 + 0.01 * (seed % 3))

@@ -2,19 +2,18 @@
 
 import itertools
 import math
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from designs import DESIGNS, Design
+from measure_designs import measure
 
+from hierfeat.analysis.estimation.regression import exponent_of
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.terms import Clock, Interval, Question
 from hierfeat.store.measurements import FIRST_PILOT_SEED
 
-simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "measure_designs.py"))
-Design, measure = simulation["Design"], simulation["measure"]
 ERROR = Question("error", 0.5, Interval(8, 64, 1))
 
 
@@ -34,6 +33,10 @@ def curves(n_star, spread=0.05):
 def holds(fit, k):
     """Within twice the 95% interval, so that a right method fails once in thousands."""
     return abs(fit.k - k) <= fit.k_high - fit.k_low
+
+
+def power_of_d(end, key=0):
+    return exponent_of(list(end.chosen), [values[key] for values in end.chosen.values()]).value
 
 
 def instant(d, n):
@@ -62,7 +65,7 @@ def test_it_finds_n_star_with_no_hint(k, c, d):
 
 @pytest.mark.parametrize("name", ["no rate", "the rate tuned", "0 or 1"])
 def test_the_benchmarks_designs_reach_the_precision(name):
-    design = simulation["DESIGNS"][name]
+    design = DESIGNS[name]
     end, runs, _ = measure(design.question(), design.experiment(0, 0))
     assert end.ending.reason == "precision"
     assert end.fit.k_high - end.fit.k_low <= 0.2
@@ -70,8 +73,9 @@ def test_the_benchmarks_designs_reach_the_precision(name):
     assert len({run[:4] for run in runs}) == len(runs)
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_any_part_of_its_runs_and_adds_nothing_when_done():
-    design = Design(tuned=True)
+    design = Design(tuned="rate")
     question, experiment = design.question(), design.experiment(0, 1)
     end, runs, _ = measure(question, experiment)
     assert measure(question, experiment, runs=runs)[1] == runs
@@ -91,7 +95,7 @@ def test_tuning_presumes_no_exponent_and_fits_no_pilot(exponent):
         return math.inf if ratio > 4 else slower(d, n, seed, ())
 
     end, runs, _ = measure(replace(ERROR, tuned={"lr": Interval(1e-5, 1)}), run, instant)
-    assert end.exponents["lr"][0] == pytest.approx(exponent, abs=0.15)
+    assert power_of_d(end) == pytest.approx(exponent, abs=0.15)
     assert holds(end.fit, 2)
     assert not end.warnings
     assert end.fit.curves.seed.max() < FIRST_PILOT_SEED
@@ -104,7 +108,7 @@ def test_two_keys_are_tuned_and_a_whole_one_stays_whole():
 
     tuned = {"lr": Interval(1e-3, 1), "batch": Interval(1, 512, 1)}
     end, _, _ = measure(replace(ERROR, tuned=tuned), curves(n_star), instant)
-    assert [end.exponents[key][0] for key in tuned] == pytest.approx([-1, 1], abs=0.2)
+    assert [power_of_d(end, key) for key in (0, 1)] == pytest.approx([-1, 1], abs=0.2)
     assert all(isinstance(batch, int) for _, batch in end.chosen.values())
     assert holds(end.fit, 2)
 
@@ -217,17 +221,24 @@ def test_n_star_is_found_just_before_the_data_run_out():
 
 
 @pytest.mark.slow
-def test_many_pilot_seeds_tune_a_method_whose_high_rates_hover():
+def test_pilots_are_added_for_a_method_whose_high_rates_hover():
     def run(d, n, seed, values):
         rate = values[0] * d
         level = min(0.6, 0.3 * rate) * (1 + 0.4 * noise(d, n, seed, rate))
         return max(level, curves(lambda d: d**2 / rate, 0.6)(d, n, seed, ()))
 
-    question = replace(ERROR, tuned={"lr": Interval(1e-4, 1)}, rising=False, pilot_seeds=24)
+    question = replace(ERROR, tuned={"lr": Interval(1e-4, 1)}, rising=False)
     end, runs, _ = measure(replace(question, precision=0.2), run, instant, 1800)
     assert holds(end.fit, 2)
     assert all(0.7 < values[0] * d < 1.7 for d, values in end.chosen.items())
-    assert len({x.seed for x in runs if x.seed >= FIRST_PILOT_SEED}) == 24
+    assert len({x.seed for x in runs if x.seed >= FIRST_PILOT_SEED}) >= 16
+
+
+def test_no_fewer_pilots_are_run_than_were_asked_for():
+    question = replace(ERROR, tuned={"lr": Interval(1e-2, 1)}, pilot_seeds=7)
+    _, runs, _ = measure(question, curves(lambda d, lr: d * math.cosh(math.log(lr * 9))), instant)
+    pilots = {(x.d, x.seed) for x in runs if x.seed >= FIRST_PILOT_SEED}
+    assert len(pilots) == 7 * 6
 
 
 def test_runs_that_need_some_samples_to_work_at_all():

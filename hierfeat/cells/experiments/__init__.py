@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+from hierfeat.cells.options import catalogue
+
 
 def _kind(config: Mapping[str, Any]) -> str:
     return "function" if config.get("function") else "learning"
@@ -28,3 +30,14 @@ def runner(config: Mapping[str, Any]) -> ModuleType:
 def dimension_step(settings: Mapping[str, Any]) -> int:
     """The number that d must be a multiple of, given the columns of a table's row."""
     return int(planner(settings).dimension_step(settings)) if settings.get("target") else 1
+
+
+def ignores_its_seed(settings: Mapping[str, Any]) -> bool:
+    """Whether every seed gives the same curve, as in theory's curve for a fixed target."""
+    look = catalogue.look(str(settings.get("trainer")))
+    is_fixed = settings.get("target.features") != "random"
+    return (
+        bool(look and look.predicted)
+        and is_fixed
+        and settings["target"] in catalogue.options("target")
+    )
