@@ -62,7 +62,7 @@ def _at(entry: Entry, threshold: float | None) -> Entry:
     )
 
 
-def rows_of(entry: Entry, curves: Curves, rates: Mapping[int, float]) -> pd.DataFrame:
+def rows_of(entry: Entry, curves: Curves, rates: Mapping[float, float]) -> pd.DataFrame:
     """The runs that were fitted, with the rate that was chosen at their d."""
     rows = [
         [entry.name, int(d), int(n), seed, f"{value:.4g}", f"{rates[d]:.3g}" if d in rates else ""]

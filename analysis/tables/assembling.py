@@ -158,7 +158,8 @@ def _with_failures(curves: Curves, table: RunTable, rows: pd.DataFrame, paired: 
 
 def _curves_without(curves: Curves, d: Floats, n: Floats) -> Integers:
     seeds = np.zeros(len(d), np.intp)
-    for (at, rung), rows in pd.DataFrame({"d": d, "n": n}).groupby(["d", "n"]).indices.items():
+    for at, rung in set(zip(d, n, strict=True)):
+        rows = np.flatnonzero((d == at) & (n == rung))
         here = curves.d == at
         lacking = np.setdiff1d(curves.seed[here], curves.seed[here & (curves.n == rung)])
         spare = curves.seed.max(initial=0) + 1 + np.arange(len(rows))

@@ -12,7 +12,7 @@ from hierfeat.analysis.estimation.regression import Line, line_through
 from hierfeat.measuring.evidence import Evidence
 from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Ladder
-from hierfeat.store.table import Floats
+from hierfeat.store.table import Floats, Mask
 
 LADDER_SHARE = 0.4  # of the precision, that the rungs' spacing may take
 MISFIT_SHARE = 0.3  # of the scatter that noise alone gives, which the interval counts as misfit
@@ -96,7 +96,7 @@ class Allocation:
         return np.where(needs > 1e-14, needs, 0.0)[: len(self.dimensions)]
 
     @cached_property
-    def _plans(self) -> tuple[Floats, Floats, Floats]:
+    def _plans(self) -> tuple[Floats, Floats, Mask]:
         """Ever larger plans: each one's new seeds at each d, its cost, and whether it will do.
 
         The variance is least for the cost where seeds go as the root of need over cost.

@@ -121,7 +121,11 @@ def _fit(
     axis = None if question.axis == "d" else question.axis
     query = Query(question.metric, axis=axis, every_run=question.success_rate not in (None, 0.5))
     groups = assemble(table.take(fitted), query, note, rising, lambda: False)
-    return {owners[str(curves.cell)]: curves for curves in groups}
+    found = {owners[str(curves.cell)]: curves for curves in groups}
+    if len(found) == len(ledgers):
+        return found
+    # What tells a group from one that has no result is not in the table.
+    return {i: replace(x, group=x.group | ledgers[i].group.labels) for i, x in found.items()}
 
 
 def summary_of(measured: Sequence[Measured]) -> Summary:

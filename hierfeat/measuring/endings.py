@@ -1,10 +1,11 @@
 """Why a group's measurement ends, in words."""
 
+import math
 from collections.abc import Mapping
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.measuring.evidence import Evidence
+from hierfeat.measuring.evidence import Evidence, commonest_cause
 from hierfeat.measuring.terms import Ending
 from hierfeat.sweeps.tracking.display import duration
 
@@ -16,11 +17,21 @@ def _short(half: float, precision: float) -> str:
 
 
 def reached(half: float) -> Ending:
-    return Ending("precision", f"The precision was reached: k is known to ±{half:.2g}.")
+    return Ending("precision", f"The precision was reached: k is known to ±{round(half, 4):.2g}.")
 
 
 def spent(half: float, precision: float) -> Ending:
     return Ending("budget", f"The budget is spent: {_short(half, precision)}")
+
+
+def too_dear(evidence: Evidence, d: float, *, is_located: bool) -> Ending:
+    message = f"The budget doesn't {'finish' if is_located else 'reach'} {evidence.name(d)}"
+    runs = [run for run in evidence.at.get(d, ()) if math.isfinite(run.value)]
+    if runs and not is_located:
+        top, nearest = max(run.n for run in runs), max if evidence.rising else min
+        value = nearest(run.value for run in runs if run.n == top)
+        message += f", where {evidence.question.metric} is still {value:.3g} at n={top:,}"
+    return Ending("budget", f"{message}.")
 
 
 def slack(fit: Exponent, half: float, precision: float) -> Ending:
@@ -57,7 +68,9 @@ def with_obstacles(
         if reason == "failed" and evidence.working_d:
             reason = "ran_out"
         words = [obstacles[d].message for d in named]
-        if fit.k is not None:
+        if reason == "failed":
+            words = [f"Every run failed: {commonest_cause(evidence.runs)}."]
+        elif fit.k is not None:
             span = f"Over {fit.curves.symbol} = {fit.usable[0].d:g} to {top:g}:"
             words.append(f"{span} {message[0].lower()}{message[1:]}")
         elif reason == "floor":

@@ -14,6 +14,7 @@ from hierfeat.analysis.estimation.points import Point, find_points
 from hierfeat.analysis.tables.curves import Curves, Failures
 from hierfeat.measuring.costs import Budget, Costs
 from hierfeat.measuring.rungs import TOP, Curve, common_step, size
+from hierfeat.measuring.space import Space
 from hierfeat.measuring.terms import Clock, Ladder, Question, Run, Values
 from hierfeat.store.goal import direction
 from hierfeat.store.measurements import is_pilot
@@ -32,6 +33,9 @@ class Evidence:
         self.binary = bool(finite) and finite <= {0, 1}
         self.level = cache(lambda d: float(self._criterion([], False).level(d)))
         self.dead = cache(self._dead)
+        self.witnesses, self._failures = (
+            (1, 1) if question.one_seed else (WITNESSES, FAILURES_TO_GIVE_UP)
+        )
         self.rising = self._direction()
         self.criterion = self._criterion(self.runs, bool(self.rising))
         gaps = self.criterion.gaps
@@ -132,7 +136,7 @@ class Evidence:
     def dead_d(self) -> list[float]:
         """Those at which several seeds have been tried, and no run works."""
         others = (d for d in self.at if d not in self.working_d)
-        return [d for d in others if len({run.seed for run in self.at[d]}) >= WITNESSES]
+        return [d for d in others if len({run.seed for run in self.at[d]}) >= self.witnesses]
 
     def _failing(self, runs: Sequence[Run]) -> Counter[int]:
         """For each n at which none of these runs works, the failures that n may have caused."""
@@ -149,7 +153,7 @@ class Evidence:
         working = [run.n for run in runs if not math.isnan(run.value)]
         if len(working) in (0, len(runs)):
             return set(), math.inf
-        dead = {n for n, count in self._failing(runs).items() if count >= FAILURES_TO_GIVE_UP}
+        dead = {n for n, count in self._failing(runs).items() if count >= self._failures}
         top = max(working)
         return dead, min((n for n in dead if n > top and n % self.step == 0), default=math.inf)
 
@@ -160,13 +164,25 @@ class Evidence:
         if math.gcd(*working) < 2:
             return 1
         failing = self._failing(self.runs)
-        dead = [n for n, count in failing.items() if count >= FAILURES_TO_GIVE_UP]
+        dead = [n for n, count in failing.items() if count >= self._failures]
         if max(dead, default=0) < min(working):
             return 1
         # Failures beyond all that works may be for lack of memory, so try without them too.
         tops = (math.inf, max(working))
         suspects = ([n for n in each if n < top] for top in tops for each in (failing, dead))
         return next(filter(None, (common_step(working, each) for each in suspects)), 1)
+
+    @cached_property
+    def space(self) -> Space:
+        """A whole key keeps to the multiples of some number, if only those have worked."""
+        intervals = list(self.question.tuned.values())
+        for i, interval in enumerate(intervals):
+            if interval.step:
+                working = {int(x.values[i]) for x in self.runs if not math.isnan(x.value)}
+                failing = {int(x.values[i]) for x in self.runs} - working
+                holes = [value for value in failing if value < max(working, default=0)]
+                intervals[i] = replace(interval, step=common_step(working, holes) or 1)
+        return Space(intervals)
 
     def size(self, rung: float) -> int:
         return self.step * max(1, round(size(rung) / self.step))

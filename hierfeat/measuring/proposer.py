@@ -15,7 +15,7 @@ from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE
 from hierfeat.measuring import endings
 from hierfeat.measuring.allocation import Allocation
 from hierfeat.measuring.evidence import Evidence
-from hierfeat.measuring.ranges import between, planned
+from hierfeat.measuring.ranges import in_between, planned
 from hierfeat.measuring.rungs import size
 from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.space import STEP, Scale
@@ -76,7 +76,7 @@ class _Round:
         for _ in range(2):  # if too few d are within reach, add others between them
             if self.blocked and 0 < len(self.located) <= MINIMUM_D and not self.ladders:
                 self.closed = False
-                for d in between(evidence, list(self.located), list(self.blocked)):
+                for d in in_between(evidence, list(self.located), list(self.blocked)):
                     self._visit(d)
         fit = evidence.fit({d: each.values for d, each in self.chosen.items()})
         usable = [x for _, x in sorted(self.dimensions.items()) if x.usable]
@@ -106,14 +106,13 @@ class _Round:
     def _visit(self, d: float) -> None:
         """Add what this d needs, if the smaller ones have got far enough for it to be begun."""
         evidence, guess, budget = self.evidence, self._guess(d), self.evidence.budget
-        too_dear = Blocked(Ending("budget", f"The budget doesn't reach {evidence.name(d)}."))
         try:
             if not evidence.at.get(d):
                 cost, sure = self._cost_to_open(d), guess and guess.sure
                 if self.closed or (self.searching and not (sure and cost < 4 * budget.free)):
                     return
                 if cost > budget.capacity and len(self.located) >= MINIMUM_D:
-                    raise too_dear
+                    raise Blocked(endings.too_dear(evidence, d, is_located=False))
             wanted = self._wanted(d, guess)
             if self.closed and not (d in self.dimensions and self.dimensions[d].usable):
                 return
@@ -121,13 +120,13 @@ class _Round:
             ladders = budget.affordable(wanted, 0.7, sum(x.seconds for x in self.ladders))
             self.ladders += ladders
             if wanted and not ladders:
-                raise too_dear
+                raise Blocked(endings.too_dear(evidence, d, is_located=d in self.located))
         except Blocked as blocked:
-            self.closed |= not self._may_be_local(d, blocked)
-            self.blocked[d] = blocked
-            if blocked is not too_dear:
+            if blocked.ending.reason != "budget":
                 self.located.pop(d, None)
                 self.dimensions.pop(d, None)
+            self.closed |= not self._may_be_local(d, blocked)
+            self.blocked[d] = blocked
 
     def _wanted(self, d: float, guess: Guess | None) -> list[Ladder]:
         evidence = self.evidence
@@ -177,7 +176,7 @@ class _Round:
         near = sorted(self.located, key=lambda other: abs(math.log(other / d)))[:3]
         if not near:
             return None
-        scales, known = self._scales, [self.located[other] for other in near]
+        scales, known = self.evidence.space.scales, [self.located[other] for other in near]
         rows = np.array([[x.rung, *map(Scale.place, scales, x.values)] for x in known])
         x = np.log(np.array(near) / d)
         if len(near) > 1:
@@ -187,10 +186,6 @@ class _Round:
         return Guess(
             min(max(rung, 0), 120), values, len(near) > 1, max(x.pilots for x in known[:2])
         )
-
-    @property
-    def _scales(self) -> list[Scale]:
-        return list(map(Scale, self.evidence.question.tuned.values()))
 
     def _fillers(self, allocation: Allocation) -> list[Ladder]:
         """Seeds for idle workers, at the d where they take no longer than the round will."""
@@ -241,7 +236,9 @@ class _Round:
 
     def _edges(self) -> Iterator[str]:
         question = self.evidence.question
-        for i, (key, scale) in enumerate(zip(question.tuned, self._scales, strict=True)):
+        for i, (key, scale) in enumerate(
+            zip(question.tuned, self.evidence.space.scales, strict=True)
+        ):
             for end, edge in zip(("lower", "upper"), scale.ends, strict=True):
                 places = {d: scale.place(x.values[i]) for d, x in sorted(self.chosen.items())}
                 near = [f"{d:.10g}" for d, x in places.items() if abs(x - edge) < STEP / 4]

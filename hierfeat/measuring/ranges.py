@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.measuring.evidence import Evidence
-from hierfeat.measuring.rungs import common_step
+from hierfeat.measuring.rungs import common_step, nearest
 from hierfeat.measuring.terms import Interval, Question
 
 D_IN_AN_INTERVAL = 6
@@ -22,25 +22,18 @@ def is_asked(question: Question, d: float) -> bool:
 
 
 def spaced(interval: Interval, count: int) -> list[float]:
-    return _nearest(interval, np.geomspace(interval.low, interval.high, count).tolist())
-
-
-def _nearest(interval: Interval, wanted: Iterable[float], step: int | None = None) -> list[float]:
-    if not (step := step or interval.step):
-        return sorted({min(max(float(f"{d:.3g}"), interval.low), interval.high) for d in wanted})
-    low, high = math.ceil(interval.low / step), math.floor(interval.high / step)
-    return sorted({step * min(max(round(d / step), low), high) for d in wanted if low <= high})
+    return nearest(interval, np.geomspace(interval.low, interval.high, count).tolist())
 
 
 def _that_run(evidence: Evidence, interval: Interval, wanted: Sequence[float]) -> list[float]:
     """Move these d to multiples or to powers of 2, if only such d have been found to work."""
-    plain, dead = _nearest(interval, wanted), evidence.dead_d
+    plain, dead = nearest(interval, wanted), evidence.dead_d
     if not (interval.step and dead):
         return plain
     working = [int(d) for d in evidence.working_d]
     step = common_step(working, list(map(int, dead))) if working else ROUNDER[min(len(dead), 2)]
     if step:
-        moved = _nearest(interval, wanted, math.lcm(step, interval.step))
+        moved = nearest(interval, wanted, math.lcm(step, interval.step))
     else:
         powers = {2.0 ** round(math.log2(d)) for d in wanted}
         moved = [int(d) for d in sorted(powers) if is_asked(evidence.question, d)]
@@ -57,7 +50,9 @@ def planned(evidence: Evidence) -> list[float]:
     )
 
 
-def between(evidence: Evidence, located: Sequence[float], blocked: Sequence[float]) -> list[float]:
+def in_between(
+    evidence: Evidence, located: Sequence[float], blocked: Sequence[float]
+) -> list[float]:
     """New d between those that are located, and towards the next that is out of reach."""
     if not isinstance(asked := evidence.question.d, Interval) or len(evidence.at) >= MOST_D:
         return []

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from scipy import special
 
+from hierfeat.measuring.terms import Interval
+
 # One seed's gap at each n: how far it falls short of the threshold, or 0 or less where it has
 # reached it. It is infinite where the run diverged, and NaN where it failed. The n are in order.
 Curve = Mapping[int, float]
@@ -57,3 +59,11 @@ def common_step(working: Collection[int], failing: Collection[int]) -> int | Non
     common = math.gcd(*working)
     steps = (step for step in range(1, min(common, 2**16) + 1) if common % step == 0)
     return next((step for step in steps if all(each % step for each in failing)), None)
+
+
+def nearest(interval: Interval, wanted: Iterable[float], step: int | None = None) -> list[float]:
+    """The nearest values that the interval allows, in order."""
+    if not (step := step or interval.step):
+        return sorted({min(max(float(f"{d:.3g}"), interval.low), interval.high) for d in wanted})
+    low, high = math.ceil(interval.low / step), math.floor(interval.high / step)
+    return sorted({step * min(max(round(d / step), low), high) for d in wanted if low <= high})

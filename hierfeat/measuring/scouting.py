@@ -21,6 +21,7 @@ LEVEL_OVER = 256  # the factor in n over which curves must stay level to count a
 LEVEL_AT_LEAST = 16  # the same, where the budget allows little more
 DIVERGING_OVER = 4**7
 LONGEST_PLATEAU = 2**32  # the n at which a curve that has never moved is given up
+LARGE_SIZES = (2**16, 2**20)  # for an experiment that needs many samples to run at all
 ROUND_SIZES = (256, 1024, 4800)  # one of which is a multiple of most batch sizes
 
 
@@ -36,7 +37,7 @@ class Scout:
     @cached_property
     def _gaps(self) -> dict[int, list[float]]:
         """At each n that works, in order."""
-        found = defaultdict(list)
+        found: dict[int, list[float]] = defaultdict(list)
         for curve in self.curves.values():
             for n, gap in curve.items():
                 found[n] += [] if math.isnan(gap) else [gap]
@@ -44,7 +45,7 @@ class Scout:
 
     @property
     def _witnesses(self) -> int:
-        return 1 if self.evidence.question.one_seed else WITNESSES * (1 + 3 * self.evidence.binary)
+        return self.evidence.witnesses * (1 + 3 * self.evidence.binary)
 
     def _fresh(self) -> Iterator[int]:
         if self.evidence.question.one_seed:
@@ -128,6 +129,16 @@ class Scout:
         ladders = [x for pair in pairs for x in evidence.ladder(self.d, *pair, sizes)]
         if ladders and (tried < 3 or len(self.curves) < WITNESSES):
             return ladders
+        if (
+            not evidence.working_d
+            and (
+                ladders := evidence.ladder(
+                    self.d, max(self.curves), self.candidates[0], LARGE_SIZES
+                )
+            )
+            and not any(LARGE_SIZES[0] in curve for curve in self.curves.values())
+        ):
+            return ladders
         raise self._blocked("failed", f"every run failed: {commonest_cause(evidence.at[self.d])}.")
 
     def _typical(self, n: int) -> float:
@@ -156,6 +167,8 @@ class Scout:
         if progress > 0.2 * now:
             return start if then - now < min(0.2 * now, progress / 4) else None
         overdue = beyond >= LEVEL_OVER ** (1 if guess and guess.sure else 2)
+        crossed = min(last_step(curve)[1] for curve in self.curves.values())
+        overdue |= top >= LEVEL_OVER * crossed and not self.evidence.binary
         if not (overdue or top >= LONGEST_PLATEAU) or then - now >= 0.2 * now:
             return None
         last = max(self.curves.values(), key=lambda curve: (top in curve, len(curve)))

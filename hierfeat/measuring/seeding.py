@@ -98,7 +98,8 @@ class Dimension:
         places = []
         for seed, (low, high) in self._across.items():
             if low and rung_of(high) - rung_of(low) < COARSE + 0.5:
-                places.append(between(low, int(high), *map(self.curves[seed].get, (low, high))))
+                curve = self.curves[seed]
+                places.append(between(low, int(high), curve[low], curve[int(high)]))
             elif not self._scout.descend(seed):
                 places.append(rung_of(high))
         if not places:
@@ -130,28 +131,32 @@ class Dimension:
             if ladders or (self.usable and self.is_settled(2 * SURE)):
                 return ladders
         # Scouts that fail may have met a wrong n, and so say nothing of the seeds.
-        if (self.centre is not None or self.short_until) and self._broken and not self.usable:
-            self._check_failures()
+        is_known = self.centre is not None or self.short_until
+        if is_known and not self.usable and self._is_too_few(count - self._broken, count):
+            raise self._too_many_failures()
         if self.centre is None:
             return self._scout.climb()
-        too_low = self.point is not None and self.point.bound == "upper"
-        if count < PATIENCE * self.fewest and not evidence.question.one_seed:
+        bound, share = self.point and self.point.bound, evidence.criterion.share(self.d)
+        short = sum(low > 0 for low, _ in self._steps.values())
+        too_low = bound == "upper" and chance_of_so_few(short, count, 1 - share) < SURE
+        patience = 2 if self.pooled and bound == "unknown" else PATIENCE
+        if count < patience * self.fewest and not (too_low or evidence.question.one_seed):
             return self.new_seeds(max(count // 2, min(count, 8)))
         if self.usable:
             return []
-        if self._broken:
-            self._check_failures(is_final=True)
+        if bound != "upper" and (self._broken or bound == "unknown"):
+            raise self._too_many_failures()
         least = min(n for curve in self.curves.values() for n in curve if curve[n] <= 0)
-        what = f"reached from n={least} on" if too_low else "crossed by too few seeds"
+        what = f"reached from n={least} on" if bound == "upper" else "crossed by too few seeds"
         raise Blocked(Ending("floor", f"At {evidence.name(self.d)}, the threshold is {what}."))
 
-    def _check_failures(self, *, is_final: bool = False) -> None:
-        """Raise Blocked if so many seeds fail that n* can only be bounded."""
-        count = len(self.curves)
-        if is_final or self._is_too_few(count - self._broken, count):
-            cause = commonest_cause(self.evidence.at[self.d])
-            message = f"{self._broken} of {count} seeds fail, so n* is only a bound: {cause}."
-            raise Blocked(Ending("ran_out", f"At {self.evidence.name(self.d)}, {message}"))
+    def _too_many_failures(self) -> Blocked:
+        gaps = [gap for curve in self.curves.values() for gap in curve.values()]
+        cause, where = commonest_cause(self.evidence.at[self.d]), self.evidence.name(self.d)
+        count = f"{sum(map(math.isnan, gaps)):,} of {len(gaps):,}"
+        return Blocked(
+            Ending("ran_out", f"At {where}, {count} runs fail, too many to place n*: {cause}.")
+        )
 
     @cached_property
     def _far(self) -> int:

@@ -21,7 +21,7 @@ from hierfeat.measuring.evidence import Evidence
 from hierfeat.measuring.rungs import FAR, between, chance_of_so_few, last_step, rung_of, typical
 from hierfeat.measuring.scouting import COARSE, FINE, Scout
 from hierfeat.measuring.seeding import Dimension
-from hierfeat.measuring.space import STEP, Space
+from hierfeat.measuring.space import STEP
 from hierfeat.measuring.terms import Guess, Ladder, Values
 from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.table import Floats
@@ -45,7 +45,7 @@ class Tuner:
     careful: bool = False  # whether a much smaller doubt or gain is worth more runs
 
     def __post_init__(self) -> None:
-        self.space = Space(self.evidence.question.tuned.values())
+        self.space = self.evidence.space
         self.share = self.evidence.criterion.share(self.d)
         self.curves = {v: x for v, x in self.evidence.pilots(self.d).items() if v in self.space}
         self.gaps: dict[Values, dict[int, list[float]]] = {}
@@ -78,7 +78,8 @@ class Tuner:
         scores = _robust(places, first, self.share)
         crossing = [v for v in places if (self._first_crossing(v) or math.inf) <= sizes[-1]]
         best = min(crossing, key=lambda v: (round(scores[v].mean(), 9), self._gap(v, n), v))
-        near, has_room = self._around(best), len(self.gaps) < MOST_CANDIDATES
+        means = {v: float(each.mean()) * RUNG for v, each in places.items()}
+        near, has_room = self.space.around(best, self.gaps, means), len(self.gaps) < MOST_CANDIDATES
         if has_room and (ladders := self._ask(near, pilots, sizes)):
             return ladders
         near, most = [v for v in near[1:] if v in places], MOST_PILOTS * (1 + 3 * self.careful)
@@ -91,8 +92,8 @@ class Tuner:
                 return ladders
         noise = behind.std(axis=1).max(initial=0) / math.sqrt(pilots)
         worth = max(WORTH_HALVING / (1 + 3 * self.careful), 2 * noise)
-        means = {v: float(np.mean(places[v] - places[best])) * RUNG for v in near}
-        closer = self.space.closer(best, means, worth, is_noisy=pilots > 8 and noise > WORTH_PILOTS)
+        is_noisy = pilots > NOISY_FROM and noise > WORTH_PILOTS
+        closer = self.space.closer(best, means, worth, is_noisy)
         if has_room and (ladders := self._ask(closer, pilots, sizes)):
             return ladders
         high = self._first_crossing(best) or n
@@ -107,7 +108,7 @@ class Tuner:
 
     def _first_crossing(self, values: Values) -> int | None:
         """The least n at which enough runs reach the threshold, unless larger n belie it."""
-        first, later = None, []
+        first, later = None, list[float]()
         for n, gaps in reversed(self.gaps[values].items()):
             holds = len(later) < ON_A_GRID or typical(later, self.share) <= 0
             if holds and typical(gaps, self.share) <= 0:
@@ -170,14 +171,14 @@ class Tuner:
         return bool(loss.max() > WORTH_PILOTS / (1 + (behind.shape[1] >= NOISY_FROM)))
 
     def _around(self, values: Values) -> list[Values]:
-        return self.space.around(values, self.gaps)
+        return self.space.around(values, self.gaps, {})
 
     # Asking for runs
 
     def _ask(self, candidates: Iterable[Values], pilots: int, sizes: Sequence[int]) -> list[Ladder]:
         seeds = range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + pilots)
         pairs = itertools.product(seeds, dict.fromkeys(candidates))
-        return [x for pair in pairs for x in self.evidence.ladder(self.d, *pair, sizes)]
+        return [x for seed, v in pairs for x in self.evidence.ladder(self.d, seed, v, sizes)]
 
     def _scout(self, candidates: Iterable[Values]) -> Scout:
         """One that sees the best candidate's gap at each seed and n."""
@@ -226,8 +227,9 @@ class Tuner:
             pilots //= 2
         sizes = self._window(low, high, pilots)
         # Where rounds are slow to start, what may be wanted next is run at once.
-        moves = itertools.product(range(len(self.space.scales)), (-2, -0.5, 0.5, 2))
-        wide = [*star, *(self.space.moved(guess.values, key, STEP * steps) for key, steps in moves)]
+        first, *rest = guess.values
+        moved = (self.space.scales[0].moved(first, STEP * steps) for steps in (-2, -0.5, 0.5, 2))
+        wide = [*star, *((value, *rest) for value in moved)]
         ahead = self._ask(wide, pilots, [*sizes, *(evidence.size(rung + i) for i in (-3, 3))])
         cheap = sum(ladder.seconds for ladder in ahead) < budget.free
         return ahead if cheap else self._ask(star, pilots, sizes)

@@ -227,3 +227,57 @@ def test_the_benchmarks_wild_designs(name):
     end, runs, _ = measure(WILD[name].question(), WILD[name].experiment(0, 0))
     assert holds(end.fit, 3)
     assert len({run[:4] for run in runs}) == len(runs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slant", [1, 0.5])
+def test_two_keys_whose_valley_slants(slant):
+    def run(d, n, seed, values):
+        batch, lr = values
+        across, along = math.log(lr * d / batch**slant), math.log(batch / d)
+        return plain(d, n / (1 + 3 * across**2) / math.cosh(along / 2), seed)
+
+    end, _ = measured(run, tuned={"batch": Interval(1, 1024, 1), "lr": Interval(1e-4, 10)})
+    assert is_precise(end, 2)
+    assert all(point.n_star < 1.25 * point.d**2 for point in end.fit.points)
+
+
+def test_a_whole_key_that_must_be_a_multiple_of_four():
+    def run(d, n, seed, values):
+        (width,) = values
+        return math.nan if width % 4 else plain(d, n / math.cosh(math.log(width / d)), seed)
+
+    end, _ = measured(run, tuned={"width": Interval(4, 1024, 1)})
+    assert is_precise(end, 2)
+    assert all(point.n_star < 1.2 * point.d**2 for point in end.fit.points)
+
+
+def test_a_smallest_d_that_is_past_the_threshold_at_the_least_n_that_runs():
+    end, _ = measured(lambda d, n, seed, _: math.nan if n % 32 else plain(d, 10 * n, seed))
+    assert end.fit.usable[-1].d == 256 and holds(end.fit, 2)
+    assert "At d=16, the threshold is reached from n=32 on" in end.ending.message
+
+
+def test_a_majority_that_never_moves_is_a_floor():
+    end, runs = measured(lambda d, n, seed, _: 0.9 if uniform(seed, d) < 0.7 else plain(d, n, seed))
+    assert end.ending.reason == "floor" and max(run.n for run in runs) < 1e7
+
+
+def test_a_success_rate_that_failures_rule_out_names_them():
+    def run(d, n, seed, values):
+        return math.nan if uniform(seed, d, n) < 0.15 else plain(d, n, seed)
+
+    end, _ = measured(run, success_rate=0.9)
+    assert end.ending.reason == "ran_out" and "it crashed" in end.ending.message
+
+
+def test_a_lone_seed_that_runs_out_of_memory():
+    end, _ = measured(lambda d, n, *_: math.nan if n > 1e4 else plain(d, n, 0), one_seed=True)
+    assert "At d=147, no run works from" in end.ending.message and holds(end.fit, 2)
+
+
+def test_an_experiment_that_needs_many_samples_to_run_at_all():
+    def run(d, n, seed, values):
+        return math.nan if n < d * d else plain(d, n / 9, seed)
+
+    assert is_precise(measured(run, d=Interval(80, 400, 1))[0], 2)

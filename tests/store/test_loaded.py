@@ -13,6 +13,7 @@ from hierfeat.analysis import read_curves
 from hierfeat.measuring.definition import read_measurement, read_question
 from hierfeat.measuring.ledger import read_ledgers
 from hierfeat.store import loaded, summaries
+from hierfeat.store.records import Store
 
 SWEEP = "sweep function=mine.run cluster.workers=1"
 LATE = "import importlib\ndef run(d, n): return importlib.import_module('hel' + 'per').X / n"
@@ -92,7 +93,7 @@ def test_a_stale_cell_that_now_fails_is_no_result_anywhere(project):
     def measured():
         question = read_question("value", 1, False, None, 0.1)
         groups = read_measurement(None, ["function=mine.run", "d=2,4,8"], question).groups
-        return read_ledgers(groups, project.records())[0].runs
+        return read_ledgers(groups, Store("results"), pytest.fail)[0].runs
 
     assert len(measured()) == 1
     os.remove("helper.py")
