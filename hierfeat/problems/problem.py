@@ -29,6 +29,7 @@ from hierfeat.numerics.streams import (
 )
 from hierfeat.problems.setup import CellKeys, Setup
 from hierfeat.targets import PowerSum, Target, TargetFunction
+from hierfeat.targets.remembered import MomentNotes, remembering
 
 
 def _cached(draw: Callable[[Any], Batch]) -> Callable[[Any], Batch]:
@@ -59,12 +60,14 @@ class Problem(CellKeys):
     pilot: bool = False  # `Cell.pilot`
     checkpoint_path: Callable[[int], Path] | None = None  # where the cell with this n keeps one
     code: Mapping[str, Any] = field(default_factory=dict)  # by MODULE.NAME, as planning found it
+    moment_notes: MomentNotes | None = None  # where a sampled standardisation is remembered
 
     @cached_property
     def function(self) -> TargetFunction:
         """The standardised target f."""
         where = {} if self.device == "cpu" else {"device": self.device}  # an override may lack it
-        return self.target.function(self.d, self.data, self.seed, **where)
+        with remembering(self.moment_notes):
+            return self.target.function(self.d, self.data, self.seed, **where)
 
     def setup(self, n: int) -> Setup:
         """Return the settings of the cell with n samples."""

@@ -1,7 +1,9 @@
 """What a target is, and how it is standardised."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +16,7 @@ from hierfeat.numerics.devices import send
 from hierfeat.numerics.polynomials import Polynomial
 from hierfeat.numerics.streams import BLOCK, Map, random_stream
 from hierfeat.targets.exact import exact_moments, spiked_cubic_moments
+from hierfeat.targets.remembered import Moments, remembered
 
 STANDARDISING_SAMPLES = 2**20
 MAX_VARIANCE_ERROR = 0.03  # the relative standard error of a sampled variance
@@ -87,8 +90,16 @@ class Target(Option):
     def function(self, d: int, data: Data, seed: int, device: str = "cpu") -> TargetFunction:
         """Return this seed's target in dimension d, with mean 0 and variance 1."""
         self.check(d, data)
-        features, link = self.build(d, data, random_stream(seed, "target"))
-        return standardise(features, link, d, data, self.moments(d, data), device)
+        rng = random_stream(seed, "target")
+        unused = repr(rng.bit_generator.state)
+        features, link = self.build(d, data, rng)
+        its_seed = None if repr(rng.bit_generator.state) == unused else seed
+
+        def sampled(raw: TargetFunction, d: int, data: Data) -> Moments:
+            sample = partial(_sampled, raw, d, data)
+            return remembered(sample, lambda: next(_values(raw, d, data)), rng, its_seed)
+
+        return standardise(features, link, d, data, self.moments(d, data), device, sampled)
 
 
 def standardise(
@@ -98,10 +109,12 @@ def standardise(
     data: Data,
     moments: tuple[float, float] | None = None,
     device: str = "cpu",
+    sampled: Callable[[TargetFunction, int, Data], Moments] | None = None,
 ) -> TargetFunction:
     """Give f mean 0 and variance 1: exactly if possible, else on one fixed large sample."""
     raw = TargetFunction(features, link, 0.0, 1.0, device)
-    mean, square = moments or exact_moments(features, link, d, data) or _sampled(raw, d, data)
+    known = moments or exact_moments(features, link, d, data)
+    mean, square = known or (sampled or _sampled)(raw, d, data)
     if not square - mean**2 > 1e-12 * square:
         raise InputError(
             "the target is constant on these inputs, or overflows.\n"
@@ -110,10 +123,14 @@ def standardise(
     return TargetFunction(features, link, mean, math.sqrt(square - mean**2), device)
 
 
-def _sampled(function: TargetFunction, d: int, data: Data) -> tuple[float, float]:
+def _values(function: TargetFunction, d: int, data: Data) -> Iterator[Tensor]:
     rng = random_stream(0, "standardising")
-    blocks = (data.draw(rng, BLOCK, d) for _ in range(STANDARDISING_SAMPLES // BLOCK))
-    values = torch.cat([function.at(x) for x in blocks])
+    for _ in range(STANDARDISING_SAMPLES // BLOCK):
+        yield function.at(data.draw(rng, BLOCK, d))
+
+
+def _sampled(function: TargetFunction, d: int, data: Data) -> Moments:
+    values = torch.cat(list(_values(function, d, data)))
     squares = (values - values.mean()).square()
     if squares.std() > MAX_VARIANCE_ERROR * squares.mean() * math.sqrt(len(values)):
         # This comes second, so that cells which a sample served keep their results.

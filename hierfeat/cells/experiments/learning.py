@@ -1,5 +1,6 @@
 """The built-in kind of experiment: a trainer learns a target from n samples."""
 
+import json
 import os
 import pkgutil
 import time
@@ -34,6 +35,7 @@ from hierfeat.store import kept
 from hierfeat.store.measurements import is_pilot
 from hierfeat.store.provenance import provenance, versions
 from hierfeat.store.records import Record, Store
+from hierfeat.targets.remembered import MomentNotes
 from hierfeat.trainers.base import Trainer
 
 
@@ -89,7 +91,8 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
     device = _resolve_device(device, cells[0])
     ns = [cell.n - int(cell.values.get("validation_samples", 0)) for cell in cells]
     checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
-    problem, trainer = build(cells[0], device=device, checkpoint_path=checkpoints.__getitem__)
+    options = {"device": device, "checkpoint_path": checkpoints.__getitem__}
+    problem, trainer = build(cells[0], **options, moment_notes=_moment_notes(cells[0], store))
     if not cells[0].files:  # as when `verify` runs it again
         _check_rows(problem, cells[0].config)
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
@@ -117,6 +120,11 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
         )
         started = time.perf_counter()
         switch_off_tf32()  # the last cell's code may have switched it on
+
+
+def _moment_notes(cell: Cell, store: Store) -> MomentNotes:
+    identity = [cell.d, cell.config.get("target"), cell.config.get("data"), cell.aliases]
+    return MomentNotes(store.path / "summaries" / "moments", json.dumps(identity, sort_keys=True))
 
 
 def _test(problem: Problem, fit: Fit) -> dict[str, float]:
