@@ -11,6 +11,7 @@ from hierfeat.messages import OnNote
 from hierfeat.store.measurements import was_split_as_pilot
 from hierfeat.store.table import Mask, RunTable
 
+BATCH = "trainer.batch_size"
 CELL = ["group", "d", "n", "seed"]
 _RATIOS = {"alpha", "α", "ratio", "delta", "gamma", "kappa", "psi", "n/d", "n_over_d"}
 
@@ -25,6 +26,9 @@ def outdated(table: RunTable, n: pd.Series) -> Mask:
     if "data.path" in table.settings:  # one correction was to some seeds alone
         corrected = table.frame["seed"].map(was_split_as_pilot) & table.frame["data.path"].notna()
         codes = grouping.combine(codes, np.asarray(corrected, np.intp))
+    if BATCH in table.settings:  # one ends at n = batch_size, which may be a formula in d
+        varies = [isinstance(value, str) for value in table.frame[BATCH]]
+        codes = grouping.combine(codes, np.where(varies, table.coded("d")[0] + 1, 0))
     revision = np.nan_to_num(table.numbers(REVISION))
     of_function = table.frame["function"].notna() if "function" in table.settings else False
     order = np.lexsort((-revision, np.where(of_function, 0, -n.to_numpy())))

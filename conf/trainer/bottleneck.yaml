@@ -4,7 +4,7 @@ defaults:
 
 _target_: hierfeat.trainers.Bottleneck
 _schema_: hierfeat.trainers.Bottleneck
-batch_size: 128  # Samples in a step
+batch_size: 128  # Samples in a step, or all if there are no more
 max_steps: 20000  # The most steps
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations

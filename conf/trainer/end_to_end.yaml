@@ -8,7 +8,7 @@ _schema_: hierfeat.trainers.EndToEnd
 scaling: standard  # How rates follow the width
 model: null  # Your class or function that makes a torch module from d, in place of network
 model_args: {}  # Its other arguments, as in trainer.model_args.width=64
-batch_size: 128  # Samples in a step
+batch_size: 128  # Samples in a step, or all if there are no more
 max_steps: 20000  # The most steps
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations

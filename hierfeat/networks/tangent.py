@@ -11,7 +11,7 @@ class Tangent:
     """A random network in NTK scaling. Each layer is W·(h/√fan_in, bias_std), with W ~ N(0,1).
 
     A layer's gradient is the outer product of its input and the gradient at its output. Those
-    two factors stand in for the Jacobian, which is never formed.
+    two factors stand in for the Jacobian, which a kernel doesn't need.
     """
 
     def __init__(self, problem: Problem, bias_std: float) -> None:
@@ -42,6 +42,16 @@ class Tangent:
     def layers(self, factors: Tensor) -> list[tuple[Tensor, Tensor]]:
         parts = factors.split(self.sizes, dim=1)
         return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def gradients(self, factors: Tensor) -> Tensor:
+        """The Jacobian itself, for a network with fewer weights than samples."""
+        products = (slope[:, :, None] * h[:, None] for slope, h in self.layers(factors))
+        return torch.cat([product.flatten(1) for product in products], dim=1)
+
+    def by_layer(self, change: Tensor) -> list[Tensor]:
+        """Split a vector with an entry for each of its columns into tensors like the weights."""
+        parts = change.split([W.numel() for W in self.weights])
+        return [part.to(W).view(W.shape) for part, W in zip(parts, self.weights, strict=True)]
 
     def predict(self, changes: Sequence[Tensor], x: Tensor) -> Tensor:
         """The first-order change in the output, when each layer's weights change by these."""

@@ -36,6 +36,12 @@ def torch_is_fastest() -> bool:
     return torch.backends.mkl.is_available() and info.exists() and "Intel" in info.read_text()
 
 
+def free_memory(device: str) -> int:
+    """The bytes that this process could still take on a GPU, with those that torch has cached."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
 def padded(like: Tensor, rows: int, columns: int) -> Tensor:
     """An empty matrix. Rows a power of two apart would compete for the same cache lines."""
     return like.new_empty(rows, columns + 16)[:, :columns]

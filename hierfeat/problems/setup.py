@@ -51,6 +51,9 @@ class Trial:
     hidden: int = 0  # the width of the layer that it names
     repeats: bool = True  # one seed gives it the same weights twice
     plain: bool = True  # it draws from no global generator, has one mode, and returns shape (n,)
+    complex: bool = False  # it has complex parameters or buffers
+    settles: bool = False  # training mode changes buffers that its NTK depends on
+    misleads: bool = False  # `torch.func` gives it a wrong gradient
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hierfeat.cells.host.generators import seeded
 from hierfeat.cells.options import NON_NEGATIVE, Look, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.networks import modules
 from hierfeat.networks.jacobian import Jacobian
+from hierfeat.networks.settling import load_buffers, settle
 from hierfeat.networks.tangent import Tangent
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.devices import free_memory
+from hierfeat.numerics.kernels.primal import Design, fit_primal
 from hierfeat.numerics.kernels.regression import fit_kernel
 from hierfeat.numerics.streams import BLOCK, in_blocks
 from hierfeat.problems import Cost, Fit, Problem, Setup
@@ -19,7 +23,8 @@ from hierfeat.trainers.stages.kernel_ridge import KernelTrainer
 from hierfeat.trainers.stages.own_model import UNSEEDED, OwnModelTrainer, blaming
 
 GRADIENT_SHARE = 0.5  # of memory_gb, under a user's model. The solver has the rest.
-MOST_ROWS = 512
+CARD_SHARE = 0.2  # of a GPU's free memory, if that is more. Four workers may share a card.
+MOST_ROWS, LEAST_ROWS = 512, 16  # in a block of gradients
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,66 +50,106 @@ class Linearized(OwnModelTrainer, KernelTrainer):
         if not self.model:
             return None
         with blaming(f"trainer.model={self.model}"):
-            module, trial = modules.try_out(self.own_module, problem)
+            _, trial = modules.try_out(self.own_module, problem)
             if not trial.repeats:
                 raise InputError(UNSEEDED)
-        with blaming(f"torch.func's gradient of trainer.model={self.model}"):
-            Jacobian(module, MOST_ROWS).matrix(modules.trial_inputs(problem)[:2])
-        return trial
+            module, x = modules.start(self.own_module, problem), modules.trial_inputs(problem)
+            with seeded(0):
+                settles = bool(settle(module, x))
+                return replace(trial, settles=settles, misleads=Jacobian(module, 1, x[:2]).misleads)
+
+    def revision(self, setup: Setup) -> int:
+        """A module was once cast to real, left unsettled, and given to `torch.func` unchecked."""
+        trial = setup.trial or Trial()
+        return super().revision(setup) + (trial.complex or trial.settles or trial.misleads)
 
     def cost(self, setup: Setup) -> Cost:
         if trial := setup.trial:
             held = (setup.n + 4 * MOST_ROWS) * (trial.parameters + 4 * trial.units) * setup.itemsize
             flops = 40 * (2 * setup.n + setup.n_test) * (trial.parameters + 4 * trial.units)
-            solver = self._solver().solver_cost(replace(setup, n_test=0), 2 * trial.parameters)
+            solver = self._solver()._solving_cost(
+                replace(setup, n_test=0), trial.parameters, 2 * trial.parameters
+            )
             return Cost(min(held, GRADIENT_SHARE * self.memory_gb * 1e9), flops) + solver
-        units = sum(setup.network.widths)
-        arrays = 5 * (setup.n + BLOCK) * units + 3 * setup.weights
+        widths = setup.network.widths
+        arrays = 5 * (setup.n + BLOCK) * sum(widths) + 3 * setup.weights
         passes = Cost(arrays * setup.itemsize, 4 * (setup.n + setup.n_test) * setup.weights)
-        return passes + self.solver_cost(setup, 4 * units)
+        columns = setup.weights + sum(widths) + 1  # with the biases
+        return passes + self._solving_cost(setup, int(columns), 4 * sum(widths))
+
+    def _solving_cost(self, setup: Setup, columns: int, per_entry: float) -> Cost:
+        if not self._is_primal(setup.n, columns):
+            return self.solver_cost(setup, per_entry)
+        memory = 40 * columns * (columns + MOST_ROWS) + 16 * setup.n * setup.d
+        return Cost(memory, 6 * setup.n * columns**2 + 9 * columns**3)
+
+    def _is_primal(self, n: int, columns: int) -> bool:
+        """Whether to solve for the weights' changes, and not for a coefficient of each sample."""
+        return columns < n and self.solves_directly(columns)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         if self.model:
             return self._fit_own(problem, n)
-        tangent = Tangent(problem, self.bias_std)
+        tangent, exact = Tangent(problem, self.bias_std), self.leaves_one_out(problem.data)
         inputs, y = problem.training().take(n)
         points = in_blocks(tangent.factors, inputs)
-        alpha, tuned = fit_kernel(
-            self, tangent.kernel, points, y, self.leaves_one_out(problem.data)
-        )
-        changes = [(slope.T * alpha.to(h)) @ h for slope, h in tangent.layers(points)]
+        if self._is_primal(n, sum(W.numel() for W in tangent.weights)):
+            change, tuned = fit_primal(self, Design(tangent.gradients, points, y, MOST_ROWS), exact)
+            changes = tangent.by_layer(change)
+        else:
+            alpha, tuned = fit_kernel(self, tangent.kernel, points, y, exact)
+            changes = [(slope.T * alpha.to(h)) @ h for slope, h in tangent.layers(points)]
         weights = {f"change{layer}": change for layer, change in enumerate(changes)}
         return Fit(partial(tangent.predict, changes), tuned=tuned, weights=weights)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        if self.model:
-            return Fit(partial(self._jacobian(problem)[0].predict, dict(weights)))
-        return Fit(partial(Tangent(problem, self.bias_std).predict, list(weights.values())))
+        if not self.model:
+            return Fit(partial(Tangent(problem, self.bias_std).predict, list(weights.values())))
+        module = self._start(problem)
+        load_buffers(module, dict(weights))
+        return Fit(partial(self._jacobian(module, problem, 0)[0].predict, weights))
 
     def _solver(self) -> "Linearized":
         return replace(self, memory_gb=(1 - GRADIENT_SHARE) * self.memory_gb)
 
-    def _jacobian(self, problem: Problem) -> tuple[Jacobian, float]:
-        """Also return how many inputs' gradients the budget holds, beside those being worked on."""
+    def _start(self, problem: Problem) -> "torch.nn.Module":
         self.import_code(problem)
-        module = modules.start(self.own_module, problem)
-        weights = modules.trained_parameters(module).values()
-        size = sum(w.numel() * w.element_size() for w in weights)
-        size += 4 * modules.units(module, problem) * next(iter(weights)).element_size()
-        room = GRADIENT_SHARE * self.memory_gb * 1e9 / size
+        return modules.start(self.own_module, problem)
+
+    def _jacobian(
+        self, module: "torch.nn.Module", problem: Problem, n: int
+    ) -> tuple[Jacobian, int]:
+        """Also return the rows to work on beside n inputs' gradients, or 0 if those don't fit."""
+        size = sum(w.nbytes for w in modules.trained_parameters(module).values())
+        working = size + 4 * modules.units(module, problem) * problem.setup(n).itemsize
+        budget = GRADIENT_SHARE * self.memory_gb * 1e9
+        threads, most = torch.get_num_threads(), MOST_ROWS
+        if problem.device != "cpu":
+            budget = max(budget, CARD_SHARE * free_memory(problem.device))
+            threads, most = 1, BLOCK
         # Each thread holds two blocks, and the one that is taking gradients two more.
-        rows = max(1, min(MOST_ROWS, int(room / (2 * torch.get_num_threads() + 2))))
-        return Jacobian(module, rows), room - 3 * rows
+        rows = max(1, min(most, int(budget / working / (2 * threads + 2))))
+        beside = min(rows, int((budget - n * size) / working / 4))
+        jacobian = Jacobian(module, rows, modules.trial_inputs(problem)[:2])
+        return jacobian, beside if beside >= min(rows, LEAST_ROWS) else 0
 
     def _fit_own(self, problem: Problem, n: int) -> Fit:
-        jacobian, room = self._jacobian(problem)
-        x, y = problem.training().take(n)
-        if n <= room:
-            alpha, tuned = fit_kernel(self._solver(), _products, jacobian.matrix(x), y, True)
+        module, (x, y) = self._start(problem), problem.training().take(n)
+        with seeded(problem.global_seed("settling")):
+            buffers = settle(module, x)
+        (jacobian, beside), solver = self._jacobian(module, problem, n), self._solver()
+        if beside:
+            design = Design(lambda z: z, jacobian.matrix(x, beside), y, beside)
         else:
-            alpha, tuned = fit_kernel(self._solver(), jacobian.kernel, x, y, True)
-        changes = jacobian.changes(x, alpha)
-        return Fit(partial(jacobian.predict, changes), tuned=tuned, weights=changes)
+            design = Design(jacobian.matrix, x, y, jacobian.rows)
+        if solver._is_primal(n, sum(jacobian.sizes)):
+            change, tuned = fit_primal(solver, design, True)
+        else:
+            kernel = _products if beside else jacobian.kernel
+            alpha, tuned = fit_kernel(solver, kernel, design.points, y, True)
+            change = replace(design, y=alpha).total(lambda z, alpha: alpha @ z.double())
+        changes = jacobian.by_weight(change)
+        return Fit(partial(jacobian.predict, changes), tuned=tuned, weights=changes | buffers)
 
 
 def _products(a: Tensor, b: Tensor) -> Tensor:

@@ -43,11 +43,8 @@ SWEEPS = {
         f"trainer=layerwise,random_features,ntk {SMALL} n=64,128",
         "6 cells: 6 done, 0 to run",
     ),
-    "kept sphere": (
-        f"trainer=end_to_end trainer.max_steps=20 {SMALL} n=64 keep=[weights,history]",
-        "1 cell: 1 done, 0 to run",
-    ),
 }
+FULL_BATCH = f"trainer=end_to_end trainer.max_steps=20 {SMALL} n=64 keep=[weights,history]"
 
 
 def test_a_store_of_format_1_opens_whole():
@@ -162,6 +159,12 @@ def test_a_kept_network_computes_what_it_did_and_has_its_history(tuned):
     run = load(tuned, trainer="end_to_end")
     assert run.evaluate()["test_mse"] == pytest.approx(run.metrics["test_mse"], rel=1e-4)
     assert run.history["step"].iloc[-1] == 20
+
+
+def test_a_cell_whose_batch_holds_every_row_differs_only_by_its_revision(cell, tuned):
+    config = dict(cell(FULL_BATCH).config)
+    assert config.pop("revision") == 1
+    assert Store(tuned).record(Cell(config).id)
 
 
 @pytest.mark.parametrize("n", [64, 128])

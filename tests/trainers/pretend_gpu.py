@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import contextmanager
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -37,9 +38,18 @@ def is_device(value):
 class PretendGpu(TorchFunctionMode):
     """`counts` has the operations on the device, and the transfers and synchronisations."""
 
-    def __init__(self):
+    def __init__(self, free=2e9):
         super().__init__()
         self.counts = Counter()
+        self.card = mock.patch("torch.cuda.mem_get_info", lambda device=None: (free, free))
+
+    def __enter__(self):
+        self.card.start()
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        self.card.stop()
+        return super().__exit__(*error)
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, function.__name__

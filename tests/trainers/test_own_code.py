@@ -121,7 +121,7 @@ def test_our_own_network_gives_our_own_kernel(cell, run):
     x, tangent = problem.training().take(50)[0], Tangent(problem, 0.0)
     expected = tangent.kernel(*[tangent.factors(x)] * 2)
     for rows in (7, 512):
-        jacobian = Jacobian(modules.start(trainer.own_module, problem), rows)
+        jacobian = Jacobian(modules.start(trainer.own_module, problem), rows, x[:2])
         torch.testing.assert_close(jacobian.kernel(x, x), expected)
         torch.testing.assert_close(jacobian.matrix(x) @ jacobian.matrix(x).T, expected)
     assert run(theirs)["test_mse"] == pytest.approx(run(ours)["test_mse"], rel=1e-8)
@@ -157,11 +157,13 @@ def test_a_small_budget_holds_few_gradients_and_gives_the_same(
     own = f"{LINEARIZED} trainer.model=own_code.Net trainer.model_args.width=256"
     own += " trainer.ridge=1 n=400 n_test=128"
     expected, take, rows = run(own)["test_mse"], Jacobian._gradients, []
-    monkeypatch.setattr(Jacobian, "matrix", lambda self, x: len(x) == 2 or pytest.fail("held"))
+    whole, held = Jacobian.matrix, []
+    monkeypatch.setattr(Jacobian, "matrix", lambda s, x, *a: held.append(len(x)) or whole(s, x, *a))
     monkeypatch.setattr(Jacobian, "_gradients", lambda s, x: rows.append(len(x)) or take(s, x))
     found = run(f"{own} trainer.memory_gb={gigabytes}")
     assert found["test_mse"] == pytest.approx(expected, rel=0.01)
     assert max(rows) * 2561 * 4 * (2 * threads + 2) <= gigabytes * 1e9 / 2
+    assert (max(held) + 4 * min(rows)) * 2561 * 4 <= gigabytes * 1e9 / 2
 
 
 @pytest.mark.parametrize(
@@ -210,9 +212,9 @@ def test_a_mistake_is_refused_while_planning(cell, overrides, message):
         cell(f"{TRAINED} trainer.{overrides}")
 
 
-def test_a_module_that_torch_func_cannot_take_is_refused(cell):
-    with pytest.raises(InputError, match=r"torch\.func's gradient of trainer\.model"):
-        cell(f"{LINEARIZED} trainer.model=own_code.Branching")
+def test_a_module_that_is_always_random_has_no_ntk(cell):
+    with pytest.raises(InputError, match="Dropping is random in evaluation mode"):
+        cell(f"{LINEARIZED} trainer.model=own_code.Dropping")
 
 
 @pytest.mark.parametrize(("name", "text"), [("Mixing", "batch_first"), ("Dropping", "nn.Dropout")])

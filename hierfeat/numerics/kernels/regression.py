@@ -14,6 +14,7 @@ from hierfeat.numerics.streams import hold_out
 
 GCV_LIMIT = 4096  # above this n, a validation split chooses the ridge
 VALIDATION_SAMPLES = 2048  # at most; and at most a tenth of n
+CORNER = 512  # the samples whose kernel matrix sets the ridges that it tries
 
 
 def held_out(n: int) -> int:
@@ -87,12 +88,16 @@ def _solve(
 def _validated_ridge(
     settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor
 ) -> float:
-    """Try a ridge in each decade on held-out training samples, and interpolate around the best."""
+    """Try a ridge in each decade on held-out training samples."""
     training, (held_points, held_y) = hold_out(points, y, held_out(len(y)))
-    ridges = _candidates(gram_matrix(kernel, points[:512], torch.float64), len(y), points.dtype)
+    ridges = candidates(gram_matrix(kernel, points[:CORNER], torch.float64), len(y), points.dtype)
     weights, _ = _solve(settings, kernel, *training, ridges)
     predictions = cross_product(kernel, held_points, training[0], weights)
-    errors = (predictions - held_y[:, None]).square().mean(0).cpu().numpy()
+    return best_candidate(ridges, (predictions - held_y[:, None]).square().mean(0).cpu().numpy())
+
+
+def best_candidate(ridges: np.ndarray, errors: np.ndarray) -> float:
+    """Interpolate around the ridge with the least error."""
     best = int(errors.argmin())
     if best in (0, len(ridges) - 1):
         return float(ridges[best])
@@ -100,7 +105,7 @@ def _validated_ridge(
     return float(ridges[best] * 10 ** ((before - after) / (2 * (before - 2 * at + after))))
 
 
-def _candidates(corner: Tensor, n: int, dtype: "torch.dtype") -> np.ndarray:
+def candidates(corner: Tensor, n: int, dtype: "torch.dtype") -> np.ndarray:
     """Ridges from as good as ridgeless up to far too large, judged by a corner of the matrix."""
     growth = n / len(corner)
     size = corner.diagonal().mean().item()

@@ -17,7 +17,7 @@ from hierfeat.messages import log
 from hierfeat.metrics import reported
 from hierfeat.networks import modules
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks
+from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks, rows_kept
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
 from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
@@ -36,7 +36,7 @@ class DescentTrainer(OptimizingTrainer):
 
     metrics = reported("model", "hidden")
     validates = True
-    batch_size: int = setting(128, whole(), "Samples in a step")
+    batch_size: int = setting(128, whole(), "Samples in a step, or all if there are no more")
     max_steps: int = setting(20000, whole(), "The most steps")
     validation: float = setting(0.1, FRACTION, "The share of n that is held out")
     validate_every: int = setting(100, whole(), "Steps between validations")
@@ -78,23 +78,34 @@ class DescentTrainer(OptimizingTrainer):
         return trial
 
     def revision(self, setup: Setup) -> int:
-        """Revision 0 seeded no global generator, tested in training mode and took any shape."""
-        return int(bool(setup.trial and not setup.trial.plain))
+        """Revision 0 seeded no global generator, tested in training mode and took any shape.
+
+        Complex weights were once cast to real, and a batch that holds every row was drawn too.
+        """
+        trial, rows = setup.trial or Trial(), rows_kept(setup.n, self._held_out(setup.n))
+        return (not trial.plain) + trial.complex + self._takes_all(rows)
+
+    def _held_out(self, n: int) -> int:
+        return round(self.validation * n)
+
+    def _takes_all(self, rows: int) -> bool:
+        """A single row is repeated, as a batch norm needs two."""
+        return 1 < rows <= self.batch_size
 
     def cost(self, setup: Setup) -> Cost:
         trial = setup.trial or Trial()
         weights = trial.parameters or setup.weights
         units = float(trial.units) or math.fsum(setup.network.widths)
         hidden = trial.hidden if trial.parameters else setup.network.neurons
-        arrays = 8 * weights + 6 * max(BLOCK, self.batch_size) * units
+        arrays = 8 * weights + 6 * max(BLOCK, min(self.batch_size, setup.n)) * units
         memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * hidden**2
-        step = self.batch_size * (4 * weights + 150 * units) + 3e7
+        step = min(self.batch_size, setup.n) * (4 * weights + 150 * units) + 3e7
         components = (8192 + 5 * hidden) * hidden**2  # for metrics
         return Cost(memory, self.max_steps * step + components, serial=self.max_steps * 3e7)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)
-        training, (held_x, held_y) = hold_out(x, y, round(self.validation * n))
+        training, (held_x, held_y) = hold_out(x, y, self._held_out(n))
         network = self._start(problem)
         with seeded(problem.global_seed("optimizer")):
             stepper = self.stepper(network, problem)
@@ -149,13 +160,16 @@ class DescentTrainer(OptimizingTrainer):
     ) -> float:
         """Take the steps up to the next validation, and return their mean loss."""
         steps = min(self.validate_every, self.max_steps - progress.step)
-        draws = problem.rng("batches", progress.step).integers(
-            len(y), size=(steps, self.batch_size)
-        )
+        if self._takes_all(len(y)):
+            batches = torch.arange(len(y), device=x.device).expand(steps, -1)
+        else:
+            rng = problem.rng("batches", progress.step)
+            draws = rng.integers(len(y), size=(steps, self.batch_size))
+            batches = torch.as_tensor(draws, device=x.device)
         total = x.new_zeros(())
         network.train()
         stepper.set_mode("train")
-        for batch in torch.as_tensor(draws, device=x.device):
+        for batch in batches:
             total += stepper.step(partial(_loss, network, x[batch], y[batch]))
         stepper.set_mode("eval")
         network.eval()

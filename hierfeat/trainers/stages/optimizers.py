@@ -130,6 +130,8 @@ class OptimizingTrainer(Trainer):
         kind = torch.optim.SGD if self.optimizer == "sgd" else torch.optim.AdamW
         given = given_arguments(kind, self.optimizer_args, ARGS, d, {"params": None})
         keys: dict[str, Any] = DEFAULTS[self.optimizer] | chosen | given
+        if any(value.is_complex() for value, _ in factors):
+            keys["fused"] = False  # those kernels take only real numbers
         # torch multiplies the decay by the rate, and muP keeps their product fixed.
         keys["params"] = [
             {
