@@ -208,13 +208,9 @@ class _Round:
         half, precision = allocation.half_width, evidence.question.precision
         if half <= precision:
             return [], endings.reached(half)
-        wanted = allocation.refinements()
-        if (
-            not wanted
-            and (allocation.line.p_value or 1) < MISFIT_SIGNIFICANCE
-            and evidence.question.tuned
-        ):
-            wanted = self._tuned_with_care()
+        wanted, chance = allocation.refinements(), allocation.line.p_value
+        if evidence.question.tuned and chance is not None and chance < MISFIT_SIGNIFICANCE:
+            wanted = wanted or self._tuned_with_care()
         if not wanted:
             if allocation.is_all_slack:
                 return [], endings.slack(fit, half, precision)

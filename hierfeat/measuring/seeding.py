@@ -48,8 +48,10 @@ class Dimension:
 
     @property
     def fewest(self) -> int:
-        if self.evidence.question.one_seed or not self.pooled:
-            return 1 if self.evidence.question.one_seed else FEWEST_SEEDS
+        if self.evidence.question.one_seed:
+            return 1
+        if not self.pooled:
+            return FEWEST_SEEDS
         share = self.evidence.criterion.share(self.d)
         return max(FEWEST_TO_POOL, math.ceil(2 / min(share, 1 - share) - 1e-9))
 
