@@ -63,7 +63,8 @@ class Allocation:
         doubtful = [
             x
             for x in self.dimensions
-            if not x.is_settled(BEND_SIGNIFICANCE) or len(x.curves) < POOLED_FOR_A_BEND * x.pooled
+            if not x.is_settled(5 * BEND_SIGNIFICANCE)
+            or len(x.curves) < POOLED_FOR_A_BEND * x.pooled
         ]
         return [ladder for x in doubtful for ladder in x.new_seeds(max(6, len(x.curves) // 2))]
 

@@ -71,11 +71,11 @@ class Scout:
         top = max((n for n, gaps in self._gaps.items() if max(gaps) > 0), default=max(self._gaps))
         if ladders := self._test_for_a_floor(top):
             return ladders
-        # Once there are enough seeds, those that have yet to cross take turns.
+        # Where a minority has crossed, the others take turns.
         short = {s: low for s, c in self.curves.items() for low, x in [last_step(c)] if x > top}
         behind = sorted((seed for seed in short if short[seed]), key=short.__getitem__)
         seeds = [*behind, *itertools.islice(self._fresh(), 2)]
-        seeds = seeds if len(self.curves) >= WITNESSES else seeds[len(behind) :]
+        seeds = seeds if len(short) < len(self.curves) >= WITNESSES else seeds[len(behind) :]
         failing = any(n > top for curve in self.curves.values() for n in curve)
         rung, ceiling = round(rung_of(top)), evidence.dead(self.d)[1]
         if ceiling < math.inf:

@@ -69,7 +69,8 @@ class Dimension:
         """Whether the share that reaches the threshold is surely less than the one asked for."""
         is_last = total >= PATIENCE * self.fewest or self.evidence.question.one_seed
         chance = chance_of_so_few(wins, total, self.evidence.criterion.share(self.d))
-        return chance <= (0.5 if is_last else SURE)
+        # While none has crossed, new seeds go on climbing, and so soon put a mistake right.
+        return chance <= (0.5 if is_last else SURE / 10 if wins else SURE)
 
     @cached_property
     def short_until(self) -> int:

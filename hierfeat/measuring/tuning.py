@@ -26,7 +26,8 @@ from hierfeat.measuring.terms import Guess, Ladder, Values
 from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.table import Floats
 
-MOST_CANDIDATES, MOST_PILOTS = 80, 64
+MOST_CANDIDATES, MOST_PILOTS = 80, 256
+MANY_PILOTS = 64  # beyond which they are added only if they cost little, or the tuning is careful
 ON_A_GRID = 4  # pilots, as a coarse grid holds values that cross by chance
 NOISY_FROM = 8  # pilots, with which candidates are compared on a third n too, as on a grid
 # In log n*: the gain that is worth a step towards a cliff, and the expected loss from noise that is
@@ -82,13 +83,14 @@ class Tuner:
         near, has_room = self.space.around(best, self.gaps, means), len(self.gaps) < MOST_CANDIDATES
         if has_room and (ladders := self._ask(near, pilots, sizes)):
             return ladders
-        near, most = [v for v in near[1:] if v in places], MOST_PILOTS * (1 + 3 * self.careful)
+        near = [v for v in near[1:] if v in places]
         behind = np.array([scores[v] - scores[best] for v in near]).reshape(-1, pilots) * RUNG
         is_lucky = self._may_be_lucky(best, places[best], sizes[-1])
-        if 1 < pilots < most and (is_lucky or self._may_be_reversed(behind)):
-            more = min(2 * pilots, most)
+        if 1 < pilots < MOST_PILOTS and (is_lucky or self._may_be_reversed(behind)):
+            more = min(2 * pilots, MOST_PILOTS)
             ladders = self._ask([first, best, *near], more, self._window(lower, n, more))
-            if sum(ladder.seconds for ladder in ladders) < evidence.budget.capacity / 6:
+            share = 1 / 6 if more <= MANY_PILOTS or self.careful else 1 / 100
+            if sum(ladder.seconds for ladder in ladders) < share * evidence.budget.capacity:
                 return ladders
         noise = behind.std(axis=1).max(initial=0) / math.sqrt(pilots)
         worth = max(WORTH_HALVING / (1 + 3 * self.careful), 2 * noise)
@@ -220,7 +222,10 @@ class Tuner:
             higher = [evidence.size(round(rung_of(top)) + FINE)]
             ladders = self._ask(self._around(nearest), self._pilots_of(nearest), higher)
             return ladders or self._scout(self.space.grid()).climb()
-        pilots, rung = max(self._fewest, guess.pilots // 2 * guess.sure), round(guess.rung)
+        pilots, rung = (
+            max(self._fewest, min(guess.pilots, MANY_PILOTS) // 2 * guess.sure),
+            round(guess.rung),
+        )
         low, high = evidence.size(rung - FINE / 2), evidence.size(rung + FINE / 2)
         star, runs = self._around(guess.values), 5 * budget.costs.expected(self.d, high)
         while pilots // 2 >= self._fewest and runs * len(star) * pilots > budget.capacity / 2:
@@ -240,7 +245,7 @@ class Tuner:
         for values, gaps in self.gaps.items():
             n = max(gaps)
             wins, runs = sum(gap <= 0 for gap in gaps[n]), len(gaps[n])
-            if wins and runs < MOST_PILOTS and chance_of_so_few(wins, runs, self.share) > 0.1:
+            if wins and runs < MANY_PILOTS and chance_of_so_few(wins, runs, self.share) > 0.1:
                 ladders += self._ask([values], 2 * self._pilots_of(values), [n])
         return ladders
 
