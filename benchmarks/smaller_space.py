@@ -20,11 +20,11 @@ class InSamples(Linearized):
 
 
 def network(d: int) -> nn.Module:
-    return nn.Linear(d, 1)
+    return nn.Linear(d, 1, bias=False)
 
 
 def main() -> None:
-    problem = Problem(d=7, device=chosen_device(), code={"mine.network": network})
+    problem = Problem(d=8, device=chosen_device(), code={"mine.network": network})
     fits = [partial(kind(model="mine.network").fit, problem) for kind in (Linearized, InSamples)]
     fits[0](64)  # the imports
     ours, theirs = best_times(*(partial(fit, N) for fit in fits), repeats=1)

@@ -18,12 +18,12 @@ _LEFT_ALONE = re.compile(
 
 def settle(module: "torch.nn.Module", x: Tensor) -> dict[str, Tensor]:
     """Run it on these inputs in training mode, and return the buffers that this has changed."""
-    before = {name: value.clone() for name, value in module.named_buffers()}
+    before = {name: b.clone() for name, b in module.named_buffers() if b.layout == torch.strided}
     alone = {name: before.pop(name) for name in list(before) if _LEFT_ALONE.search(name)}
 
     def changed() -> dict[str, Tensor]:
         now = (pair for pair in module.named_buffers() if pair[0] in before)
-        return {name: value for name, value in now if not torch.equal(value, before[name])}
+        return {name: value for name, value in now if not _same(value, before[name])}
 
     if before:
         with torch.no_grad():
@@ -32,6 +32,10 @@ def settle(module: "torch.nn.Module", x: Tensor) -> dict[str, Tensor]:
                 module(x[:ROWS].clone())
         load_buffers(module.eval(), alone)
     return changed()
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 def load_buffers(module: "torch.nn.Module", values: dict[str, Tensor]) -> None:

@@ -61,6 +61,14 @@ def test_a_spectral_norm_is_settled_and_a_batch_norm_is_left():
     assert not module.training and not module.outer[0].running_mean.any()
 
 
+def test_constant_buffers_need_no_settling():
+    module = ordinary_modules.Small(4)
+    module.register_buffer("adjacency", torch.eye(4).to_sparse())
+    module.register_buffer("unset", torch.tensor(torch.nan))
+    module.register_buffer("mask", torch.ones(4, dtype=torch.bool))
+    assert settle(module, torch.randn(9, 4)) == {}
+
+
 def test_the_ntk_of_a_spectral_norm_learns_and_is_restored(cell):
     problem, trainer = build(cell(f"{LINEARIZED}.normalised"))
     fit = trainer.fit(problem, 128)
