@@ -21,7 +21,8 @@ device: auto  # auto takes a GPU for cells that can use one
 store: results  # The folder of results
 keep: []  # What to store beside each record, such as [weights,history]
 function: null  # MODULE.NAME of a function to run in place of the groups
-args: {}  # That function's other arguments, as in args.lr=0.1
+task: null  # MODULE.NAME of a function (d, n, seed) -> (x, y), for target and data
+args: {}  # The other arguments of either, as in args.lr=0.1
 
 # Hydra leaves nothing outside the store.
 hydra:

@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and its examples run."""
 
 import csv
+import json
 import os
 import re
 import subprocess
@@ -116,13 +117,14 @@ def test_the_guide_to_measuring(tmp_path):
 @pytest.mark.slow
 def test_the_guide_to_networks_and_data(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    attention, digits = (shell(x, tmp_path) for x in blocks("docs/networks.md", "sh"))
-    for name in ("end_to_end", "linearized"):
+    attention, signum, digits = (shell(x, tmp_path) for x in blocks("docs/networks.md", "sh"))
+    for name in ("end_to_end", "linearized", "ntk"):
         assert re.search(rf"^{name} .*\d\.\d\d +\[", attention, re.M)
+    assert json.loads(signum)["test_mse"] < 0.3
     assert re.search(r"^rfm .*0\.\d\d +\[", digits, re.M)
-    assert blocks("docs/networks.md", "python")[0].partition("\n\n\n")[2] in (
-        (ROOT / "tests/trainers/own_code.py").read_text()
-    )
+    _, task, optimizer = blocks("docs/networks.md", "python")  # test_one_call.py runs the first
+    assert task in (ROOT / "examples/tokens.py").read_text()
+    assert optimizer.partition("\n\n\n")[2] in (ROOT / "tests/trainers/own_code.py").read_text()
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-# The file's own labels: a number, or two classes.
+# The file's own labels: numbers or classes.
 defaults:
   - override /data@_global_.data: file
 

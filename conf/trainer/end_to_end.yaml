@@ -13,6 +13,7 @@ max_steps: 20000  # The most steps
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations
 patience: 10  # Validations without progress before the rate is cut
+loss: auto  # auto is cross_entropy for classes. Or a function of predictions and labels.
 optimizer: adamw  # sgd has momentum 0.9. Or torch.optim.RMSprop, or a class or function of yours.
 optimizer_args: {}  # Its other arguments, as in trainer.optimizer_args.eps=1e-6
 lr: auto  # The rate. auto depends on the optimizer.

@@ -11,18 +11,20 @@ import pandas as pd
 from hierfeat.analysis.tables.selecting import select_entries
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
+from hierfeat.cells.code.live import stored_modules
 from hierfeat.cells.host.process import importing_from
 from hierfeat.errors import InputError
 from hierfeat.messages import log
 from hierfeat.store.kept import Arrays, load_arrays
 from hierfeat.store.mixing import sources_of, tell_changes
+from hierfeat.store.origins import origin_key, saved_origin
 from hierfeat.store.records import Record, Store
 from hierfeat.sweeps.planning.request import flatten
 
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """A finished cell. Call it on inputs of shape (n, d) for its predictions, of shape (n,)."""
+    """A finished cell. Call it on inputs of shape (n, d), or like its task's, for predictions."""
 
     store: Store
     record: Record
@@ -55,7 +57,11 @@ class Run:
 
     @cached_property
     def _restored(self) -> tuple[Callable[[Any], Any], Callable[[], dict[str, float]]]:
-        with importing_from(self.config_dirs):
+        origin = saved_origin(self.store, origin_key(Cell(self.record.config)))
+        with (
+            stored_modules(self.store, origin.modules if origin else {}) as folder,
+            importing_from([folder, *self.config_dirs]),
+        ):
             model, test = experiments.runner(self.record.config).restore(self.record, self.weights)
         return model, test
 

@@ -31,7 +31,8 @@ class Cell:
 
     `config` is the whole scientific config: d, n, seed, noise, n_test, dtype, a mapping for each
     group that the trainer uses, and `choices`, which names the option chosen in each group. A plain
-    function's has d, n, seed, `function`, `args` and `choices`.
+    function's has d, n, seed, `function`, `args` and `choices`. A task's has `task` and `args` in
+    the place of `target` and `data`.
     """
 
     config: dict[str, Any]

@@ -6,5 +6,6 @@ from hierfeat.data.gaussian import Gaussian
 from hierfeat.data.heavy_tailed import HeavyTailed
 from hierfeat.data.hypercube import Hypercube
 from hierfeat.data.sphere import Sphere
+from hierfeat.data.task import Task
 
-__all__ = ["Data", "File", "Gaussian", "HeavyTailed", "Hypercube", "Sphere"]
+__all__ = ["Data", "File", "Gaussian", "HeavyTailed", "Hypercube", "Sphere", "Task"]

@@ -27,3 +27,9 @@ class Data(Option):
     def covariance_root(self, d: int) -> np.ndarray:
         """The symmetric square root of E[x xᵀ], shape (d, d)."""
         return np.eye(d)
+
+
+def sample_root(x: np.ndarray) -> np.ndarray:
+    """The symmetric square root of these rows' second moment."""
+    values, vectors = np.linalg.eigh(x.T @ x / len(x))
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T

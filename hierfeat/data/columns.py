@@ -51,20 +51,24 @@ class ColumnReader:
             return False
 
     def labels(self, column: pd.Series) -> np.ndarray:
-        """Numbers, or 0 and 1 for two classes that are named by text."""
-        cure = "Give two classes or a number for each row, or name other labels with data.label."
+        """Numbers, or 0, 1 and so on for classes that are named by text."""
+        cure = "Give a class or a number for each row, or name other labels with data.label."
         codes, values = self._values(column)
         classes = [x for x in values if not is_missing(x)]
         texts = [x for x in classes if isinstance(x, str) and not is_numeric(x)]
-        if len(texts) == len(classes) == 2:
-            return np.array([texts.index(x) if x in texts else np.nan for x in values])[codes]
-        if texts and len(texts) == len(classes) and all(text[:1].isalpha() for text in texts):
-            shown = ", ".join(texts[:5]) + (", ..." if len(texts) > 5 else "")
-            raise InputError(f"column {column.name!r} has {len(texts)} classes: {shown}.\n{cure}")
+        are_words = len(texts) > 2 and all(text[:1].isalpha() for text in texts)
+        if len(texts) == len(classes) and (len(texts) == 2 or are_words):
+            if are_words:
+                _check_classes(column, texts, cure)
+            places = {text: place for place, text in enumerate(texts)}
+            return np.array([places.get(str(x), np.nan) for x in values])[codes]
         try:
             return self._numbers(column)
         except InputError as error:
             raise InputError(str(error).replace(_LEAVE_EMPTY, cure)) from None
+
+    def is_text(self, column: pd.Series) -> bool:
+        return any(not (is_missing(x) or is_numeric(x)) for x in map(str, column.unique()))
 
     def _numbers(self, column: pd.Series) -> np.ndarray:
         return parse_numbers(column, self.mark, stated=self.stated, count=False)
@@ -94,6 +98,15 @@ class ColumnReader:
 
     def _note_identifier(self, column: pd.Series) -> None:
         self.on_note(f"column {column.name!r} only identifies the rows, so it is left out.")
+
+
+def _check_classes(column: pd.Series, names: list[str], cure: str) -> None:
+    found = f"column {column.name!r} has {len(names)} classes: {', '.join(names[:5])}"
+    found += ", ..." if len(names) > 5 else ""
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError(f"{found}. Some differ only in case.\nSpell each in one way.")
+    if 2 * len(names) > len(column) or all(map(_QUANTITY.match, names)):
+        raise InputError(f"{found}. Most occur once, or are amounts.\n{cure}")
 
 
 def identifiers(x: np.ndarray) -> list[int]:

@@ -15,6 +15,7 @@ class Examples:
     y: np.ndarray | InputError  # or why there are no labels, which a built-in target doesn't need
     label: str  # the value of `data.label` that gives these
     revised: bool = False  # whether revision 0 used a row or a column that is now left out
+    named: bool = False  # whether the labels were text, and y numbers those classes
 
     @cached_property
     def groups(self) -> np.ndarray:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hierfeat.cells.options import LINE, NULL, Rule, one_of, setting
-from hierfeat.data.base import Data
+from hierfeat.cells.options import AUTO, BOOLEAN, LINE, NULL, Rule, one_of, setting
+from hierfeat.data.base import Data, sample_root
+from hierfeat.data.coding import NUMBERS, Coding
 from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError
@@ -16,7 +17,7 @@ from hierfeat.store.labels import as_list
 from hierfeat.store.measurements import was_split_as_pilot
 
 LEAST_ROWS = 20
-MOST_CLASSES = 20  # a label with so few whole values may be meant as classes
+MOST_CLASSES = 20  # a label with so few whole values is taken for classes
 MARKS = {"auto": None, "point": ".", "comma": ","}
 NAMES = Rule(
     "a column's name, or a list of names",
@@ -59,18 +60,27 @@ def _inputs(examples: Examples, d: int, scaling: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _labels(examples: Examples, guessed: bool) -> np.ndarray:
+def _labels(examples: Examples, classes: bool | str, guessed: bool) -> tuple[np.ndarray, Coding]:
     if isinstance(y := examples.y, InputError):
         raise InputError(str(y))
     known = y[never_tested(examples)]
     if not np.ptp(known):
         raise InputError("all the file's training labels are the same.\nCheck data.label.")
-    if guessed and 2 < (count := len(np.unique(y))) <= MOST_CLASSES and (y % 1 == 0).all():
-        raise InputError(
-            f"{examples.label} takes {count} whole values, which may be classes.\n"
-            f"Give two classes, or data.label={examples.label} to fit them as numbers."
-        )
-    return (y - known.mean()) / known.std()
+    values, places = np.unique(y, return_inverse=True)
+    if len(values) <= 2:
+        low, high = (values - known.mean()) / known.std()
+        return (y - known.mean()) / known.std(), Coding(classes=2, low=float(low), high=float(high))
+    whole = bool((values % 1 == 0).all())
+    if classes == "auto":
+        classes = examples.named or (guessed and whole and len(values) <= MOST_CLASSES)
+    if classes and not whole:
+        raise InputError(f"{examples.label} holds fractions, and no classes.\nRemove data.classes.")
+    if examples.named and not classes:
+        raise InputError(f"{examples.label} holds text, and no numbers.\nRemove data.classes.")
+    if not classes:
+        return (y - known.mean()) / known.std(), NUMBERS
+    coding = Coding.of_classes(places)
+    return coding.encode(places), coding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +90,12 @@ class File(Data):
     path: str | None = setting(None, LINE | NULL, "An .npz file with x and y, or a table")
     label: str = setting(
         "auto", LINE, "The labels' column or array. auto finds y, target, label or class."
+    )
+    classes: bool | str = setting(
+        "auto",
+        BOOLEAN | AUTO,
+        "Whether whole labels are classes. auto says so for up to 20 values, if label is auto.",
+        formerly="auto",
     )
     ignore: tuple[str, ...] | None = setting(
         None, NAMES | NULL, "Columns that are not inputs, such as [name,date]", formerly=None
@@ -132,19 +148,16 @@ class File(Data):
 
     @property
     def labels(self) -> np.ndarray:
-        """With mean 0 and variance 1 over the training rows."""
-        return _labels(self.examples, self.label == "auto")
+        """Coded. Numbers and two classes have mean 0 and variance 1 over the training rows."""
+        return _labels(self.examples, self.classes, self.label == "auto")[0]
 
-    @cached_property
-    def classes(self) -> tuple[float, float] | None:
-        values = np.unique(self.labels)
-        return (float(values[0]), float(values[1])) if len(values) == 2 else None
+    @property
+    def coding(self) -> Coding:
+        return _labels(self.examples, self.classes, self.label == "auto")[1]
 
     def draw(self, rng: np.random.Generator, count: int, d: int) -> np.ndarray:
         """Training rows at random, for averages over the inputs. Samples come from a `Split`."""
         return self.inputs(d)[rng.choice(never_tested(self.examples), count)]
 
     def covariance_root(self, d: int) -> np.ndarray:
-        x = self.inputs(d)[never_tested(self.examples)]
-        values, vectors = np.linalg.eigh(x.T @ x / len(x))
-        return vectors * np.sqrt(values.clip(0)) @ vectors.T
+        return sample_root(self.inputs(d)[never_tested(self.examples)])

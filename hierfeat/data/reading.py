@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,7 @@ def _read_arrays(path: Path, label: str, on_note: OnNote) -> Examples:
         )
     rows = pd.RangeIndex(len(x), name="row")
     labels: np.ndarray | InputError
+    named = False
     if y is None:
         labels = _no_labels(path, label, names)
     elif y.shape not in ((len(x),), (len(x), 1)):
@@ -71,12 +73,14 @@ def _read_arrays(path: Path, label: str, on_note: OnNote) -> Examples:
         labels = InputError(f"{problem}.\nGive one label for each row.")
     else:
         column = pd.Series(y.ravel().astype(float if y.dtype.kind in "biuf" else str), rows)
-        labels = _labels(path, column.rename(label), ColumnReader(".", True, on_note))
+        reader = ColumnReader(".", True, on_note)
+        labels, named = _labels(path, column.rename(label), reader), reader.is_text(column)
     x = x.reshape(len(x), -1).astype(float)
     if places := identifiers(x):
         on_note(f"x[:, {places}] only identifies the rows, so it is left out.")
         x = np.delete(x, places, axis=1)
-    return _complete_rows(rows, [("x", x)], labels, label, bool(places), on_note)
+    examples = _complete_rows(rows, [("x", x)], labels, label, bool(places), on_note)
+    return replace(examples, named=named)
 
 
 def _read_table(
@@ -106,6 +110,7 @@ def _read_table(
     if guessed and label != "y":
         on_note(f"the labels are column {label!r}.")
     reader = ColumnReader(decimal or decimal_mark(columns), bool(decimal), on_note)
+    named = place is not None and reader.is_text(columns[place])
     labels = (
         _no_labels(path, label, names)
         if place is None
@@ -119,7 +124,8 @@ def _read_table(
             inputs.append((str(column.name), values))
     if not inputs:
         raise InputError(f"{path} has no column of inputs.\nGive at least 3.")
-    return _complete_rows(table.index, inputs, labels, label, revised, on_note)
+    examples = _complete_rows(table.index, inputs, labels, label, revised, on_note)
+    return replace(examples, named=named)
 
 
 def _is_margin(column: pd.Series, on_note: OnNote) -> bool:

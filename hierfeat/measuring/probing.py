@@ -10,6 +10,7 @@ from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.cells.config.overrides import Span
 from hierfeat.cells.options import POSITIVE, whole
+from hierfeat.cells.options.catalogue import FUNCTIONS
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, Planner, shared_columns
 from hierfeat.measuring.ranges import spaced
@@ -78,7 +79,8 @@ def _probe(
     for other in others:
         _check_alike(group, other)
     # A function must be told of each axis that the measurement moves along.
-    moved = [{"d": c.d, "n": c.n} for c in others] if sample.method_key == "function" else []
+    has_function = not sample.config.keys().isdisjoint(FUNCTIONS)
+    moved = [{"d": c.d, "n": c.n} for c in others] if has_function else []
     return group, [first, *(first | place for place in moved)]
 
 

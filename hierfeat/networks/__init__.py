@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         frozen_embedding,
         inner_weights,
     )
+    from hierfeat.networks.outputs import one_output, predict_change, rows_for
     from hierfeat.networks.perceptron import Perceptron
     from hierfeat.networks.three_layer import ThreeLayerNetwork
     from hierfeat.networks.trainable import Trainable
@@ -39,6 +40,9 @@ __all__ = [
     "TwoLayer",
     "frozen_embedding",
     "inner_weights",
+    "one_output",
+    "predict_change",
+    "rows_for",
 ]
 
 
@@ -52,6 +56,9 @@ __getattr__ = on_first_use(
         "BottleneckNetwork": "architectures",
         "OutputNeuronNetwork": "architectures",
         "ResidualNetwork": "architectures",
+        "one_output": "outputs",
+        "predict_change": "outputs",
+        "rows_for": "outputs",
         "Trainable": "trainable",
         "Perceptron": "perceptron",
         "ThreeLayerNetwork": "three_layer",

@@ -17,7 +17,7 @@ class Perceptron(Trainable):
         rng = problem.rng("weights")
         self.mup, self.activations = mup, problem.hidden_activations()
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for fan_out, fan_in in problem.layer_shapes():
+        for fan_out, fan_in in problem.layer_shapes(problem.coding.outputs):
             bound = 1 / math.sqrt(fan_in)  # torch's own default
             if mup and len(self.weights) == len(self.activations):
                 bound *= math.sqrt(BASE_WIDTH / fan_in)
@@ -32,7 +32,10 @@ class Perceptron(Trainable):
         return u
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.activations[-1](self.hidden(x)) @ self.weights[-1][0] + self.biases[-1]
+        W = self.weights[-1]
+        return (
+            self.activations[-1](self.hidden(x)) @ (W.T if len(W) > 1 else W[0]) + self.biases[-1]
+        )
 
     def rate_factors(self, optimizer: str) -> list[tuple[Tensor, float]]:
         """muP's factor on each parameter's rate (Yang et al. 2021)."""

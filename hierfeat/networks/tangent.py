@@ -53,9 +53,23 @@ class Tangent:
         parts = change.split([W.numel() for W in self.weights])
         return [part.to(W).view(W.shape) for part, W in zip(parts, self.weights, strict=True)]
 
+    def changes(self, factors: Tensor, alpha: Tensor) -> list[Tensor]:
+        """Each layer's change under these dual coefficients. Each column has its own network."""
+        if alpha.dim() == 2:
+            each = (self.changes(factors, column) for column in alpha.T)
+            return [torch.stack(layer) for layer in zip(*each, strict=True)]
+        return [(slope.T * alpha.to(h)) @ h for slope, h in self.layers(factors)]
+
     def predict(self, changes: Sequence[Tensor], x: Tensor) -> Tensor:
         """The first-order change in the output, when each layer's weights change by these."""
-        layers = zip(self.layers(self.factors(x)), changes, strict=True)
+        factors = self.factors(x)
+        if changes[0].dim() == 3:
+            columns = [self._change(each, factors) for each in zip(*changes, strict=True)]
+            return torch.stack(columns, dim=1)
+        return self._change(changes, factors)
+
+    def _change(self, changes: Sequence[Tensor], factors: Tensor) -> Tensor:
+        layers = zip(self.layers(factors), changes, strict=True)
         return torch.stack([(slope @ dW * h).sum(1) for (slope, h), dW in layers]).sum(0)
 
     def kernel(self, a: Tensor, b: Tensor) -> Tensor:

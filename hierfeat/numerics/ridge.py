@@ -49,10 +49,10 @@ def solve_ridge(matrix: Tensor, rhs: Tensor, ridge: float, dtype: "torch.dtype")
     info = torch.empty((), dtype=torch.int32, device=matrix.device)
     torch.linalg.cholesky_ex(factor, out=(factor, info))
     if info == 0:
-        half = torch.linalg.solve_triangular(factor, rhs[:, None], upper=False)
-        solution = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
+        half = torch.linalg.solve_triangular(factor, rhs.reshape(len(rhs), -1), upper=False)
+        solution = torch.linalg.solve_triangular(factor.T, half, upper=True).reshape(rhs.shape)
         # Accept it unless its Rayleigh quotient shows that it mostly amplifies rounding error.
-        if ridge >= level or solution @ rhs >= level * (solution @ solution):
+        if ridge >= level or (solution * rhs).sum() >= level * solution.square().sum():
             return solution
     raise TrainingError(
         "the system is singular at this precision. Use dtype=float64, or a larger ridge."
@@ -91,10 +91,10 @@ def _leave_one_out_ridge(
     least, top = values[0].item(), values[-1].item()
     ridges = _candidates(top, level, lambda ridge: least + ridge > 0)
     inverses = 1 / (values[:, None] + values.new_tensor(ridges))  # a column for each ridge
-    solutions = (rhs @ vectors)[:, None] * inverses
+    solutions = (rhs.t() @ vectors)[..., None] * inverses  # for each column of labels, if several
     if primal is None:
         alphas = vectors @ solutions
-        errors = (alphas / (vectors.square_() @ inverses)).square().mean(0)
+        errors = (alphas / (vectors.square_() @ inverses)).square().flatten(0, -2).mean(0)
     else:
         (n, mean), rotation = primal, vectors.to(dtype)
 

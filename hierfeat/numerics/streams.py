@@ -41,12 +41,12 @@ class SampleStream:
     joined: Callable[[range], Batch] | None = None  # several blocks in one go, for a GPU
     most: int = BLOCK  # the samples to ask of `joined` at once
     concurrent: bool = False  # whether a pass may work on several of its blocks at once
-    size: float = math.inf  # only a file's samples end
+    size: float = math.inf  # only the samples of a file or a task end
     stateless: bool = False  # whether each thread of such a pass may draw its own blocks
 
     def require(self, n: int) -> None:
         if n > self.size:
-            raise TrainingError(f"the trainer asks for {n} samples, and the file has {self.size}.")
+            raise TrainingError(f"the trainer asks for {n} samples, and the data have {self.size}.")
 
     def rows(self, start: int, stop: int) -> Batch:
         """Return these samples. Without `joined`, they must lie in one block."""

@@ -13,7 +13,8 @@ import numpy as np
 
 from hierfeat.activations import Activation, Pair
 from hierfeat.cells.cell import is_built_in
-from hierfeat.data import Data, File, Sphere
+from hierfeat.data import Data, File, Sphere, Task
+from hierfeat.data.coding import NUMBERS, Coding
 from hierfeat.data.splitting import Split
 from hierfeat.networks import Network, ThreeLayer
 from hierfeat.numerics.deferred import Tensor, torch
@@ -72,7 +73,7 @@ class Problem(CellKeys):
     def setup(self, n: int) -> Setup:
         """Return the settings of the cell with n samples."""
         return Setup(
-            d=self.d,
+            d=self.width,
             n=n,
             n_test=self.n_test,
             itemsize=np.dtype(self.dtype).itemsize,
@@ -80,6 +81,7 @@ class Problem(CellKeys):
             target=self.target,
             activation=self.activation,
             network=self.network,
+            coding=self.coding,
         )
 
     def rng(self, name: str, index: int = 0) -> np.random.Generator:
@@ -98,14 +100,20 @@ class Problem(CellKeys):
         """Convert to the cell's dtype and device."""
         return torch.as_tensor(values, dtype=getattr(torch, self.dtype), device=self.device)
 
-    def layer_shapes(self) -> list[tuple[int, int]]:
+    def inputs(self, x: np.ndarray | Tensor) -> Tensor:
+        """Like `tensor`, but the tokens of a user's model stay integers."""
+        if self.task and self.task.tokens and not self.task.flat:
+            return torch.as_tensor(x, dtype=torch.int64, device=self.device)
+        return self.tensor(x)
+
+    def layer_shapes(self, outputs: int = 1) -> list[tuple[int, int]]:
         """Return (fan_out, fan_in) of each of the network's weight matrices, from the input on."""
-        sizes = [self.d, *map(int, self.network.widths), 1]
+        sizes = [self.width, *map(int, self.network.widths), outputs]
         return [(fan_out, fan_in) for fan_in, fan_out in pairwise(sizes)]
 
     def hidden_activations(self) -> list[Map]:
         """Return the activation of each hidden layer, for a network that trains them all."""
-        inner = partial(self.activation.inner, d=self.d)
+        inner = partial(self.activation.inner, d=self.width)
         return [*[inner] * (len(self.network.widths) - 1), self.activation.outer]
 
     def first_stage(self) -> SampleStream:
@@ -122,6 +130,8 @@ class Problem(CellKeys):
 
     def training(self) -> SampleStream:
         """Return the two stages' samples alternately, so that all methods see the same data."""
+        if self.task:
+            return self._task_stream(self.task, "training")
         return interleave(self.first_stage(), self.second_stage())
 
     @cached_property
@@ -140,15 +150,24 @@ class Problem(CellKeys):
 
     @property
     def has_features(self) -> bool:
-        """False for a file's own labels. A user's target need not be a `Target`."""
+        """False for the labels of a file or task. A user's target need not be a `Target`."""
         return getattr(self.target, "has_features", True)
 
     @property
-    def classes(self) -> tuple[float, float] | None:
-        """The two values that the labels take, where they are a file's two classes."""
-        if isinstance(self.data, File) and not self.has_features:
-            return self.data.classes
-        return None
+    def task(self) -> Task | None:
+        return self.data if isinstance(self.data, Task) else None
+
+    @property
+    def width(self) -> int:
+        """The numbers in one input. It is d, unless a task gives another shape."""
+        return self.task.width if self.task else self.d
+
+    @property
+    def coding(self) -> Coding:
+        """What the samples' labels, and a model's predictions, stand for."""
+        if isinstance(self.data, File | Task) and not self.has_features:
+            return self.data.coding
+        return NUMBERS
 
     def unlabelled(self) -> Tensor:
         """Inputs for averages over the known input distribution. They don't count towards n."""
@@ -159,6 +178,9 @@ class Problem(CellKeys):
         return x if _ours(self.data) else np.asarray(x).copy("K")  # it may be a reused buffer
 
     def _stream(self, name: str, function: TargetFunction, noise: float) -> SampleStream:
+        if self.task:
+            return self._task_stream(self.task, name)
+
         # Drawn on the CPU and labelled in float64: the same data for any device and dtype.
         def draw(index: int) -> list[np.ndarray]:
             rng = self.rng(name, index)
@@ -186,6 +208,15 @@ class Problem(CellKeys):
             device_rows(4 * self.d * (self.target.rank or 3)),
             size=size,
         )
+
+    def _task_stream(self, task: Task, name: str) -> SampleStream:
+        order = task.order(name)
+
+        def block(index: int) -> Batch:
+            x, y = task.samples(order[index * BLOCK : (index + 1) * BLOCK])
+            return self.inputs(x), self.tensor(y)
+
+        return SampleStream(block, size=len(order))
 
     def _rows(self, name: str, index: int) -> list[np.ndarray]:
         """A block of a file's inputs, and of its labels if they are the target."""

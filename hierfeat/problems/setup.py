@@ -15,6 +15,7 @@ from hierfeat.cells.options import (
     whole,
 )
 from hierfeat.data import Data
+from hierfeat.data.coding import NUMBERS, Coding
 from hierfeat.errors import InputError
 from hierfeat.networks import Network
 from hierfeat.targets.base import Target
@@ -60,7 +61,7 @@ class Trial:
 class Setup:
     """What `Trainer.check` and `Trainer.cost` are given. It holds no arrays."""
 
-    d: int
+    d: int  # the numbers in one input, which for a task may differ from the cell's d
     n: int
     n_test: int
     itemsize: int  # bytes in a number of the cell's dtype
@@ -69,6 +70,7 @@ class Setup:
     activation: Activation
     network: Network
     trial: Trial | None = None
+    coding: Coding = NUMBERS
 
     @property
     def quadratics(self) -> int:
@@ -114,7 +116,7 @@ class Setup:
     def require_features(self, key: str, cure: str = "Use a built-in target.") -> None:
         if not self.target.has_features:
             raise InputError(
-                f"{key} needs the target's features, and a file's labels have none that are known."
+                f"{key} needs the target's features, and those of a file or task aren't known."
                 f"\n{cure}"
             )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hierfeat.cells.cell import SOURCE_KEY, flatten_into, is_built_in
+from hierfeat.cells.options.catalogue import FUNCTIONS
 
 FOLDER = "versions"
 FILE = "file "  # starts the name of a file that records list as loaded
@@ -43,8 +44,8 @@ def code_versions(config: Mapping[str, Any]) -> Iterator[tuple[str, Version]]:
             name, code = part["_target_"], _code(group, part[SOURCE_KEY])
             if not is_built_in(name):
                 yield group, (name, code)
-            elif group == "trainer":  # a built-in one, with the user's model or optimiser
-                named = (str(part.get(key)) for key in ("model", "optimizer"))
+            elif group == "trainer":  # a built-in one, with the user's model, optimiser or loss
+                named = (str(part.get(key)) for key in ("model", "optimizer", "loss"))
                 yield group, (" ".join(x for x in named if "." in x) or name, code)
 
 
@@ -55,7 +56,7 @@ def _code(group: str, digests: str) -> str:
 
 def keys_section(group: str) -> str:
     """The part of a config that has the group's keys."""
-    return "args" if group == "function" else group
+    return "args" if group in FUNCTIONS else group
 
 
 def with_keys(config: dict[str, Any], group: str, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,7 +104,7 @@ class VersionIndex:
         for (name, code), keys in self.added.items():
             for column, value in columns.items():
                 group, _, key = column.rpartition(".")
-                ours = group != "function" or columns.get(group) == name
+                ours = group not in FUNCTIONS or columns.get(group) == name
                 if ours and key == SOURCE_KEY and _code(group, str(value)) == code:
                     flatten_into(keys_section(group), keys, extra)
         return extra | columns

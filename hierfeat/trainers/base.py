@@ -22,6 +22,8 @@ class Trainer(Option):
     metrics: ClassVar[tuple[str, ...]] = ()  # the names of those that it reports, if known
     look: ClassVar[Look | None] = None  # its name and colour in figures
     validates: ClassVar[bool] = False  # whether it holds out samples, and gives `validation_mse`
+    # Whether it takes inputs of `problem.width` numbers, and labels that are several numbers.
+    fits_any_shape: ClassVar[bool] = False
 
     def samples(self, n: int, d: int) -> int:
         """Return how many samples it sees when asked for n."""

@@ -16,6 +16,7 @@ class EndToEnd(OwnModelTrainer, DescentTrainer):
     """Every layer trained, with early stopping."""
 
     look = Look("End to end", "#CC79A7", "D")
+    fits_any_shape = True
     scaling: str = setting("standard", one_of("standard", "mup"), "How rates follow the width")
 
     def check(self, setup: Setup) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hierfeat import networks
 from hierfeat.cells.host.generators import seeded
 from hierfeat.cells.options import NON_NEGATIVE, Look, setting
 from hierfeat.data import Data
@@ -56,7 +57,10 @@ class Linearized(OwnModelTrainer, KernelTrainer):
             module, x = modules.start(self.own_module, problem), modules.trial_inputs(problem)
             with seeded(0):
                 settles = bool(settle(module, x))
-                return replace(trial, settles=settles, misleads=Jacobian(module, 1, x[:2]).misleads)
+                jacobian = _jacobian_of(module, problem, 1)
+                if problem.coding.outputs > 1:  # their predictions take a second derivative
+                    networks.predict_change(jacobian, jacobian.weights, x[:1])
+                return replace(trial, settles=settles, misleads=jacobian.misleads)
 
     def revision(self, setup: Setup) -> int:
         """A module was once cast to real, left unsettled, and given to `torch.func` unchecked."""
@@ -65,6 +69,7 @@ class Linearized(OwnModelTrainer, KernelTrainer):
 
     def cost(self, setup: Setup) -> Cost:
         if trial := setup.trial:
+            setup = replace(setup, n=setup.n * setup.coding.outputs)  # each output is a sample
             held = (setup.n + 4 * MOST_ROWS) * (trial.parameters + 4 * trial.units) * setup.itemsize
             flops = 40 * (2 * setup.n + setup.n_test) * (trial.parameters + 4 * trial.units)
             solver = self._solver()._solving_cost(
@@ -72,8 +77,10 @@ class Linearized(OwnModelTrainer, KernelTrainer):
             )
             return Cost(min(held, GRADIENT_SHARE * self.memory_gb * 1e9), flops) + solver
         widths = setup.network.widths
-        arrays = 5 * (setup.n + BLOCK) * sum(widths) + 3 * setup.weights
+        arrays = 5 * (setup.n + BLOCK) * sum(widths) + 3 * setup.weights * setup.coding.outputs
         passes = Cost(arrays * setup.itemsize, 4 * (setup.n + setup.n_test) * setup.weights)
+        if setup.coding.outputs > 1:  # they share one kernel
+            return passes + self.solver_cost(setup, 4 * sum(widths))
         columns = setup.weights + sum(widths) + 1  # with the biases
         return passes + self._solving_cost(setup, int(columns), 4 * sum(widths))
 
@@ -93,12 +100,12 @@ class Linearized(OwnModelTrainer, KernelTrainer):
         tangent, exact = Tangent(problem, self.bias_std), self.leaves_one_out(problem.data)
         inputs, y = problem.training().take(n)
         points = in_blocks(tangent.factors, inputs)
-        if self._is_primal(n, sum(W.numel() for W in tangent.weights)):
+        if y.dim() == 1 and self._is_primal(n, sum(W.numel() for W in tangent.weights)):
             change, tuned = fit_primal(self, Design(tangent.gradients, points, y, MOST_ROWS), exact)
             changes = tangent.by_layer(change)
         else:
             alpha, tuned = fit_kernel(self, tangent.kernel, points, y, exact)
-            changes = [(slope.T * alpha.to(h)) @ h for slope, h in tangent.layers(points)]
+            changes = tangent.changes(points, alpha)
         weights = {f"change{layer}": change for layer, change in enumerate(changes)}
         return Fit(partial(tangent.predict, changes), tuned=tuned, weights=weights)
 
@@ -107,7 +114,7 @@ class Linearized(OwnModelTrainer, KernelTrainer):
             return Fit(partial(Tangent(problem, self.bias_std).predict, list(weights.values())))
         module = self._start(problem)
         load_buffers(module, dict(weights))
-        return Fit(partial(self._jacobian(module, problem, 0)[0].predict, weights))
+        return Fit(partial(networks.predict_change, self._jacobian(module, problem, 0)[0], weights))
 
     def _solver(self) -> "Linearized":
         return replace(self, memory_gb=(1 - GRADIENT_SHARE) * self.memory_gb)
@@ -130,26 +137,32 @@ class Linearized(OwnModelTrainer, KernelTrainer):
         # Each thread holds two blocks, and the one that is taking gradients two more.
         rows = max(1, min(most, int(budget / working / (2 * threads + 2))))
         beside = min(rows, int((budget - n * size) / working / 4))
-        jacobian = Jacobian(module, rows, modules.trial_inputs(problem)[:2])
-        return jacobian, beside if beside >= min(rows, LEAST_ROWS) else 0
+        return _jacobian_of(module, problem, rows), beside if beside >= min(rows, LEAST_ROWS) else 0
 
     def _fit_own(self, problem: Problem, n: int) -> Fit:
         module, (x, y) = self._start(problem), problem.training().take(n)
         with seeded(problem.global_seed("settling")):
             buffers = settle(module, x)
-        (jacobian, beside), solver = self._jacobian(module, problem, n), self._solver()
+        (jacobian, beside), solver = self._jacobian(module, problem, y.numel()), self._solver()
+        x, y = networks.rows_for(jacobian.module, x), y.flatten()
         if beside:
             design = Design(lambda z: z, jacobian.matrix(x, beside), y, beside)
         else:
             design = Design(jacobian.matrix, x, y, jacobian.rows)
-        if solver._is_primal(n, sum(jacobian.sizes)):
+        if solver._is_primal(len(y), sum(jacobian.sizes)):
             change, tuned = fit_primal(solver, design, True)
         else:
             kernel = _products if beside else jacobian.kernel
             alpha, tuned = fit_kernel(solver, kernel, design.points, y, True)
             change = replace(design, y=alpha).total(lambda z, alpha: alpha @ z.double())
         changes = jacobian.by_weight(change)
-        return Fit(partial(jacobian.predict, changes), tuned=tuned, weights=changes | buffers)
+        model = partial(networks.predict_change, jacobian, changes)
+        return Fit(model, tuned=tuned, weights=changes | buffers)
+
+
+def _jacobian_of(module: "torch.nn.Module", problem: Problem, rows: int) -> Jacobian:
+    scalar = networks.one_output(module, problem)
+    return Jacobian(scalar, rows, networks.rows_for(scalar, modules.trial_inputs(problem))[:2])
 
 
 def _products(a: Tensor, b: Tensor) -> Tensor:

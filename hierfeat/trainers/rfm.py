@@ -26,24 +26,26 @@ class Rfm(Trainer):
     look = Look("Recursive feature machine", "#332288", "p")
     metrics = reported("model", "hidden")
     ignores = ("network", "activation")
+    fits_any_shape = True
     rounds: int = setting(5, whole(0), "Updates of G. 0 is the plain Laplace kernel.")
     bandwidth: float = setting(10.0, POSITIVE, "The L in exp(-|x - x'|_G / L)")
     ridge: float = setting(1e-3, POSITIVE, "The delta in (K + delta I)^-1")
 
     def cost(self, setup: Setup) -> Cost:
         n, d = setup.n, setup.d
-        return Cost(17 * n**2 + 50 * ROWS * n, (self.rounds + 1) * (n**3 + n**2 * (10 * d + 400)))
+        rounds = (self.rounds + 1) * (n**3 + setup.coding.outputs * n**2 * (10 * d + 400))
+        return Cost(17 * n**2 + 50 * ROWS * n + 40 * d**2, rounds + self.rounds * 10 * d**3)
 
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = (part.double() for part in problem.training().take(n))
-        root = torch.eye(problem.d, dtype=x.dtype, device=x.device)
+        root = torch.eye(problem.width, dtype=x.dtype, device=x.device)
         alpha = self.solve(x @ root, y)
         for _ in range(self.rounds):
-            gradients = self.gradients(x @ root, alpha) @ root
-            values, vectors = torch.linalg.eigh(gradients.T @ gradients)
+            each = (self.gradients(x @ root, column) @ root for column in alpha.reshape(n, -1).T)
+            values, vectors = torch.linalg.eigh(sum(gradients.T @ gradients for gradients in each))
             if not values.sum() > 0:
                 raise TrainingError("the fit has no gradient. Raise n or trainer.bandwidth.")
-            root = vectors * (values.clamp(min=0) * problem.d / values.sum()).sqrt() @ vectors.T
+            root = vectors * (values.clamp(min=0) * problem.width / values.sum()).sqrt() @ vectors.T
             alpha = self.solve(x @ root, y)
         return self.restore(problem, {"root": root, "points": x @ root, "alpha": alpha})
 

@@ -93,7 +93,7 @@ def test_no_row_has_two_uses_under_any_seed(saved, cell):
         assert len(used) == size + size // 3
         assert not (used | rows(problem.unlabelled())) & tests[0]
         assert not used & tests[-1]
-        with pytest.raises(TrainingError, match="the file has"):
+        with pytest.raises(TrainingError, match="the data have"):
             problem.training().take(size + 1)
     assert tests[0] == tests[1]
     assert len(tests[0]) == 200
@@ -189,9 +189,8 @@ def with_cell(column, value):
         (TABLE.assign(b=TABLE.b.map("{} kg".format)).to_csv(), "data.ignore=b"),
         (TABLE.assign(b=TABLE.b.map("USD {}".format)).to_csv(), "data.ignore=b"),
         (TABLE.assign(x=TABLE.a**2, price=TABLE.b).to_csv(), "y may be a coordinate"),
-        (TABLE.assign(y=[0, 1, 2, 3] * 10).to_csv(), "data.label=y to fit them as numbers"),
         (TABLE.assign(target=1).to_csv(), "could be target or y"),
-        (TABLE.drop(columns="y").assign(label=[0, 1, 2, 3] * 10).to_csv(), "may be classes"),
+        (TABLE.assign(y=TABLE.a.map("name{}".format)).to_csv(), "Most occur once"),
         (TABLE.assign(y=["M", "R"] * 20).to_csv(index=False, header=False), "has no header"),
         (TABLE.assign(y=["N", "Y"] * 20).to_csv(index=False, header=False), "has no header"),
         (pd.concat([TABLE.head(5)] * 8).to_csv(index=False), "has 5 distinct inputs"),
@@ -203,7 +202,7 @@ def with_cell(column, value):
         (TABLE.to_csv(index=False, header=False), "has no header"),
         (TABLE.head(5).to_csv(), "has 5 rows"),
     ],
-    ids=range(18),
+    ids=range(17),
 )
 def test_a_table_that_would_need_a_guess_is_refused(tmp_path, cell, text, message):
     (path := tmp_path / "table.csv").write_text(text)

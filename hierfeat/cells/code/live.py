@@ -5,10 +5,14 @@ gives the function's digest, which cells' IDs and the store take in place of the
 """
 
 import base64
+import contextlib
 import functools
 import io
+import itertools
 import keyword
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +20,31 @@ from hierfeat.cells.code import restoring
 from hierfeat.cells.code.changes import Changes, changes_for
 from hierfeat.cells.code.digest import Digest
 from hierfeat.cells.code.importing import folders
-from hierfeat.cells.code.modules import IDENTITY, find_modules, written_code
+from hierfeat.cells.code.modules import IDENTITY, Modules, find_modules, written_code
 from hierfeat.cells.code.pickling import Pickler
 from hierfeat.cells.code.references import References, nested_code
 from hierfeat.environment import hide, secret_variable, settings_read_by
 from hierfeat.errors import InputError, one_line
 from hierfeat.messages import log, note
+from hierfeat.store.records import Store
 
 MODULE = "interactive"
 MAX_BYTES = 200e6
 
 
-def name_for_workers(function: Any, scratch: Path) -> tuple[str, list[str]]:
-    """Return MODULE.NAME for a function, and the folders in which workers will find it."""
+def name_for_workers(function: Any, scratch: Path, alone: bool = True) -> tuple[str, list[str]]:
+    """Return MODULE.NAME for a function, and the folders in which workers will find it.
+
+    One that isn't `alone` gets a module of its own, so that an edit to another reruns none of its
+    cells.
+    """
     try:
         changes = changes_for(function)
         references = References(changes.own, changes.unchanged)
         home, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
         is_there = references.can_import(home) and getattr(sys.modules[home], name, 0) is function
         if is_there and not (changes.changed or changes.deleted or changes.torch):
-            return f"{home}.{name}", folders([home])
+            return f"{home}.{name}", folders([home] if alone or home in changes.own else [])
         source = _module_source(function, changes, references)
     except RecursionError:
         raise InputError(
@@ -43,8 +52,30 @@ def name_for_workers(function: Any, scratch: Path) -> tuple[str, list[str]]:
             "Make them inside the function."
         ) from None
     _tell(changes)
-    (scratch / f"{MODULE}.py").write_text(source, encoding="utf-8")
-    return f"{MODULE}.{_name(function)}", [str(scratch), *folders(changes.imports & changes.own)]
+    module = MODULE if alone else _unused_module(f"{MODULE}_{_name(function).lower()}", scratch)
+    (scratch / f"{module}.py").write_text(source, encoding="utf-8")
+    return f"{module}.{_name(function)}", [str(scratch), *folders(changes.imports & changes.own)]
+
+
+@contextlib.contextmanager
+def stored_modules(store: Store, modules: Modules) -> Iterator[str]:
+    """Yield a folder with those of a cell's modules that hold live objects, from the store."""
+    copies = {name: store.module_path(digest) for name, (_, digest) in modules.items()}
+    sources = {name: path.read_bytes() for name, path in copies.items() if path.exists()}
+    live = [name for name, source in sources.items() if source.startswith(IDENTITY)]
+    with tempfile.TemporaryDirectory() as folder:
+        for name in live:
+            Path(folder, f"{name}.py").write_bytes(sources[name])
+        try:
+            yield folder
+        finally:
+            for name in live:  # the next run may have another version by this name
+                sys.modules.pop(name, None)
+
+
+def _unused_module(name: str, folder: Path) -> str:
+    names = itertools.chain([name], (f"{name}_{count}" for count in itertools.count(2)))
+    return next(each for each in names if not (folder / f"{each}.py").exists())
 
 
 def _name(function: Any) -> str:

@@ -15,8 +15,8 @@ class CellBuilder:
     def __init__(self) -> None:
         self._once = Once()
 
-    def function(self, name: str) -> Function:
-        return self._once(Function.find, name)
+    def function(self, name: str, key: str = "function") -> Function:
+        return self._once(Function.find, name, key)
 
     def file_defaults(self, config: dict[str, Any]) -> dict[str, Any]:
         return dict(experiments.planner(config).file_defaults(config, self._once))

@@ -21,7 +21,7 @@ from hierfeat.cells.experiments.calling import AXES
 from hierfeat.cells.experiments.function_cells import Function
 from hierfeat.cells.host.process import importing_from
 from hierfeat.cells.options import catalogue
-from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.cells.options.catalogue import FUNCTIONS, GROUPS, TASK_GROUPS
 from hierfeat.cells.options.keys import unknown_key
 from hierfeat.environment import hide
 from hierfeat.errors import InputError
@@ -88,12 +88,17 @@ class Composer:
         configs = self.unchecked(points, builder)
         with importing_from(list(map(str, self.config_dirs))):
             cells = [builder.build(_resolve(config)) for config in configs]
-            for name in sorted({cell.trainer for cell in cells if "function" in cell.config}):
-                builder.function(name).check_cells([c for c in cells if c.trainer == name], named)
+            for key in FUNCTIONS:
+                names = [cell.config["choices"].get(key) for cell in cells]
+                for name in sorted(set(filter(None, names))):
+                    its = [cell for cell, each in zip(cells, names, strict=True) if each == name]
+                    builder.function(name, key).check_cells(its, named)
         for group in sorted(named & set(GROUPS)):
             if not any(group in cell.config for cell in cells):
                 if all("function" in cell.config for cell in cells):
                     raise InputError(f"{group} has no effect on a function.\nRemove it.")
+                if group in TASK_GROUPS and any("task" in cell.config for cell in cells):
+                    raise InputError(f"a task takes the place of {group}.\nRemove one of them.")
                 log.warning(
                     f"{group} has no effect on {cells[0].method}, which has keys "
                     "of its own. `hierfeat run --cfg job` shows them."
@@ -129,13 +134,25 @@ class Composer:
     ) -> tuple[Config, dict[str, bool]]:
         function = builder.function(str(point["function"])) if point.get("function") else None
         config = self._base(point, function)
+        if point.get("task") and not function:
+            function = builder.function(str(point["task"]), "task")
+            for group in TASK_GROUPS:
+                del config[group], config["choices"][group]
         plain = ((key, value) for key, value in point.items() if key not in GROUPS)
         return config, {key: _assign(config, key, value, function) for key, value in plain}
 
     def implied(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
-        """Return the target and d that a data file brings, where nothing else chooses them."""
+        """Return what a task, a model or a data file brings, where nothing else chooses it."""
         if point.get("function"):
             return {}
+        own = "trainer" not in point and (point.get("task") or point.get("trainer.model"))
+        trainer = {"trainer": "end_to_end"} if own else {}
+        return (
+            trainer if point.get("task") else trainer | self._of_file({**trainer, **point}, builder)
+        )
+
+    def _of_file(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
+        """Return the target and d that a data file brings."""
         base = self._compose({group: point[group] for group in GROUPS if group in point})
         data = base["data"] if isinstance(base["data"], dict) else {}
         if FILE not in (data.get("_target_"), data.get("_schema_")):
@@ -157,11 +174,11 @@ class Composer:
 
     def defaults(self, cell: Cell, group: str) -> Config:
         """Return the default of each key in one of a cell's groups, or of its function."""
-        if group != "function":
+        if group not in FUNCTIONS:
             listed = self._compose({group: cell.config["choices"][group]})[group]
             return dict(cell.config[group] | hide(listed))  # a key that it lacks can't be set
         with importing_from(list(map(str, self.config_dirs))):
-            return dict(hide(Function.find(cell.trainer).defaults))
+            return dict(hide(Function.find(cell.config["choices"][group], group).defaults))
 
     def _base(self, point: Mapping[str, Any], function: Function | None) -> Config:
         """Return a point's config before its plain values are merged in."""
@@ -217,11 +234,14 @@ def _dotted(config: Config, prefix: str = "") -> Iterator[str]:
 def _unknown(key: str, configs: Sequence[Config], builder: CellBuilder) -> InputError:
     refuse_hydra_key(key)
     known = {name for config in configs for name in _dotted(config)} | set(LAUNCH_KEYS)
-    functions = sorted({config["function"] for config in configs if config.get("function")})
+    functions = sorted({(x[kind], kind) for x in configs for kind in FUNCTIONS if x.get(kind)})
     if key.startswith("args.") and not functions:
-        return InputError(f"{key} has no effect without a function.\nAdd function=MODULE.NAME.")
-    known.update(f"args.{name}" for each in functions for name in builder.function(each).keys)
-    return unknown_key(key, known, " or ".join(functions) or "the chosen options")
+        return InputError(
+            f"{key} has no effect without a function.\nAdd function=MODULE.NAME, or a task."
+        )
+    known.update(f"args.{name}" for each in functions for name in builder.function(*each).keys)
+    owners = [name for name, kind in functions if kind == "function" or key.startswith("args.")]
+    return unknown_key(key, known, " or ".join(owners) or "the chosen options")
 
 
 def _assign(config: Config, key: str, value: Any, function: Function | None) -> bool:
@@ -229,7 +249,7 @@ def _assign(config: Config, key: str, value: Any, function: Function | None) -> 
     *parents, last = key.split(".")
     is_argument = bool(function and parents[:1] == ["args"] and function.takes(key.split(".")[1]))
     node: Any = config
-    if (table := argument_table(key)) != key and not function:
+    if (table := argument_table(key)) != key and not config.get("function"):
         is_argument = table in _dotted(config)
     for parent in parents:
         if is_argument and isinstance(node, dict):

@@ -33,4 +33,7 @@ class RunKeys(Option):
     function: str | None = setting(
         None, NAME | NULL, "MODULE.NAME of a function to run in place of the groups"
     )
-    args: dict[str, Any] = setting({}, TABLE, "That function's other arguments, as in args.lr=0.1")
+    task: str | None = setting(
+        None, NAME | NULL, "MODULE.NAME of a function (d, n, seed) -> (x, y), for target and data"
+    )
+    args: dict[str, Any] = setting({}, TABLE, "The other arguments of either, as in args.lr=0.1")

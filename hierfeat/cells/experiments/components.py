@@ -112,7 +112,7 @@ def _import_named(key: str, name: str) -> tuple[Any, Modules]:
         except (Exception, SystemExit) as error:
             reason = one_line(error)
             raise InputError(f"{key}={name} can't be imported: {reason}.\nCorrect it.") from None
-    if not callable(found) or hasattr(type(found), "state_dict"):
+    if not callable(found) or (hasattr(type(found), "state_dict") and key != "trainer.loss"):
         raise InputError(
             f"{key}={name} is a {type(found).__name__} object.\n"
             "Name a class or function, so that each cell makes its own."

@@ -27,7 +27,7 @@ def start_worker(threads: int) -> None:
 
 
 def import_code(cell: Cell) -> None:
-    _load(cell.trainer)
+    load(cell.trainer)
 
 
 def has_own_pass(cell: Cell) -> bool:
@@ -36,7 +36,7 @@ def has_own_pass(cell: Cell) -> bool:
 
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Call the function for each cell in turn, and yield its record."""
-    caller = _load(cells[0].trainer)
+    caller = load(cells[0].trainer)
     device = device_for_function(device, not cells[0].cpu_only, "device" in caller.supplied)
     for cell in cells:
         supplied: dict[str, Any] = {"d": cell.d, "n": cell.n, "seed": cell.seed, "device": device}
@@ -68,7 +68,7 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
         )
 
 
-def _load(name: str) -> Caller:
+def load(name: str) -> Caller:
     module, _, attribute = name.rpartition(".")
     if module not in sys.modules:
         with no_command_line(), seeded_import():

@@ -29,9 +29,6 @@ from hierfeat.messages import log, note
 _D, _SEED = whole(), whole(0, 2**63 - 1)
 
 
-_NAME_CURE = "Write it as in function=my_module.run, for `def run` in my_module.py."
-
-
 @dataclass(frozen=True, eq=False)
 class Function(Caller):
     name: str
@@ -40,18 +37,20 @@ class Function(Caller):
     parsers: list[str]  # those of its modules that read the command line at import
 
     @classmethod
-    def find(cls, name: Any) -> "Function":
+    def find(cls, name: Any, key: str = "function") -> "Function":
+        """`key` is the one that names it."""
+        cure = f"Write it as in {key}=my_module.run, for `def run` in my_module.py."
         if not DOTTED.accepts(name):
-            raise InputError(f"function={name} is not MODULE.NAME.\n{_NAME_CURE}")
-        require_module("function", name)
-        call, modules, version, parsers = import_as_a_worker(name, f"function={name}", _NAME_CURE)
+            raise InputError(f"{key}={name} is not MODULE.NAME.\n{cure}")
+        require_module(key, name)
+        call, modules, version, parsers = import_as_a_worker(name, f"{key}={name}", cure)
         if not callable(call):
-            raise InputError(f"function={name} is not a function.\n{_NAME_CURE}")
+            raise InputError(f"{key}={name} is not a function.\n{cure}")
         try:
             parameters_of(call)
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"the parameters of function={name} can't be read: {error}.\n"
+                f"the parameters of {key}={name} can't be read: {error}.\n"
                 "Call it from a `def` that takes d, n and seed."
             ) from None
         return cls(call, name, modules, version, parsers)
@@ -88,7 +87,7 @@ class Function(Caller):
                 log.warning(f"{axis} is swept, but {self.name} never reads its ** parameter.")
         for axis in (axis for axis in ("n", "d") if axis in given and axis not in self.supplied):
             # It may reach the function through an argument, as in args.width=4*d or args.size=${n}.
-            alone = [cell for cell in cells if axis == "n" or not cell.values]
+            alone = [cell for cell in cells if axis == "n" or not _has_formulas(cell)]
             seen: dict[str, int] = {}
             cause = f"reaches no parameter of {self.name}({', '.join(self.named)})"
             cure = f"Name a parameter {axis}, or pass it on, as in 'args.NAME=${{{axis}}}'."
@@ -134,8 +133,12 @@ class Function(Caller):
         return as_json(args | formulas, "args"), {f"args.{key}": args[key] for key in formulas}
 
 
+def _has_formulas(cell: Cell) -> bool:
+    return any(key.startswith("args.") for key in cell.values)
+
+
 def make_cell(top: dict[str, Any], keep: list[str], once: Once) -> Cell:
-    function = once(Function.find, str(top["function"]))
+    function = once(Function.find, str(top["function"]), "function")
     d, seed = _D.check("d", top["d"]), _SEED.check("seed", top["seed"])
     args, values = once(function.arguments, TABLE.check("args", top.get("args", {})), d)
     config = {"d": d, "n": evaluate_count("n", top["n"], d), "seed": seed, "args": args}

@@ -14,16 +14,18 @@ import numpy as np
 
 from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, file_digest, instantiate, is_built_in
 from hierfeat.cells.code.modules import find_modules
+from hierfeat.cells.experiments import function
 from hierfeat.cells.experiments.components import is_library
 from hierfeat.cells.experiments.seeding import seeded_import
-from hierfeat.cells.host.generators import seeded
+from hierfeat.cells.experiments.tasks import make_task, wants_flat
+from hierfeat.cells.host.generators import IMPORT_SEED, seeded
 from hierfeat.cells.host.gpus import start_device
 from hierfeat.cells.host.machine import check_device, is_job_without_gpus, peak_memory, visible_gpus
 from hierfeat.cells.host.process import reuse_freed_memory
 from hierfeat.cells.host.torch_defaults import switch_off_tf32
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.formulas import is_arithmetic
-from hierfeat.data import File
+from hierfeat.data import File, Task
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.messages import log
 from hierfeat.metrics import evaluate
@@ -35,6 +37,7 @@ from hierfeat.store import kept
 from hierfeat.store.measurements import is_pilot
 from hierfeat.store.provenance import provenance, versions
 from hierfeat.store.records import Record, Store
+from hierfeat.targets import Labels
 from hierfeat.targets.remembered import MomentNotes
 from hierfeat.trainers.base import Trainer
 
@@ -56,6 +59,8 @@ def load_libraries(cell: Cell) -> None:
 def import_code(cell: Cell) -> None:
     """Import the user's modules, and call nothing in them."""
     _ = torch.Tensor  # a module finds it loaded, whichever worker this is
+    if "task" in cell.config:
+        function.load(cell.config["task"]["_target_"])
     names = [cell.config[group]["_target_"] for group in GROUPS if group in cell.config]
     if is_built_in(cell.config["trainer"]["_target_"]):
         trainer = instantiate(cell.evaluated()["trainer"])
@@ -72,7 +77,7 @@ def import_code(cell: Cell) -> None:
 def has_own_pass(cell: Cell) -> bool:
     """Whether a user's trainer overrides `fit_curve`, and so asks that a curve's cells share."""
     kind = pkgutil.resolve_name(cell.config["trainer"]["_target_"])
-    return not is_built_in(kind.fit_curve.__module__)
+    return "task" not in cell.config and not is_built_in(kind.fit_curve.__module__)
 
 
 def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
@@ -82,14 +87,35 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
     config = cell.evaluated()
     parts = {group: instantiate(config[group]) for group in GROUPS if group in config}
     trainer = parts.pop("trainer")
+    if "task" in config:
+        parts |= {
+            "data": _task(cell, config.pop("task"), config.pop("args"), trainer),
+            "target": Labels(),
+        }
     top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", REVISION)}
     return Problem(**top, **parts, **options, pilot=cell.pilot), trainer
 
 
+def _task(cell: Cell, named: Mapping[str, Any], args: Mapping[str, Any], trainer: object) -> Task:
+    with seeded(IMPORT_SEED):  # an import must leave the caller's generators as they were
+        caller = function.load(named["_target_"])
+    held, n_test = _held(cell), cell.evaluated()["n_test"]
+    rows = {"n": cell.n - held, "held": held, "n_test": n_test, "flat": wants_flat(trainer)}
+    return make_task(named["_target_"], caller, args, d=cell.d, seed=cell.seed, **rows)
+
+
+def _held(cell: Cell) -> int:
+    return int(cell.values.get("validation_samples", 0))
+
+
 def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Record]:
     """Yield the records of cells that differ only in n, which is increasing, from one pass."""
+    if "task" in cells[0].config and len(cells) > 1:  # its rows depend on n, so none are shared
+        for cell in cells:
+            yield from run_cells([cell], store, device)
+        return
     device = _resolve_device(device, cells[0])
-    ns = [cell.n - int(cell.values.get("validation_samples", 0)) for cell in cells]
+    ns = [cell.n - _held(cell) for cell in cells]
     checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
     options = {"device": device, "checkpoint_path": checkpoints.__getitem__}
     problem, trainer = build(cells[0], **options, moment_notes=_moment_notes(cells[0], store))
@@ -176,7 +202,9 @@ def restore(
 ) -> tuple[Map, Callable[[], dict[str, float]]]:
     """Return the model that these weights describe, and a function that tests it again."""
     formulas = [k for k, v in record.settings().items() if isinstance(v, str) and is_arithmetic(v)]
-    values = {key: record.tuned[key] for key in formulas if key in record.tuned}
+    values = {
+        key: record.tuned[key] for key in (*formulas, "validation_samples") if key in record.tuned
+    }
     pilot = is_pilot(record.config["seed"], record.pilot)
     problem, trainer = build(Cell(record.config, values=values, pilot=pilot))
     named = trainer.named_code() if isinstance(trainer, Trainer) else {}
@@ -192,6 +220,8 @@ def restore(
     def model(x: Any) -> Tensor:
         assert fit.model is not None
         with torch.no_grad():
+            if task := problem.task:
+                return task.labels(in_blocks(fit.model, problem.inputs(task.inputs(np.asarray(x)))))
             return in_blocks(fit.model, problem.tensor(x))
 
     def test() -> dict[str, float]:

@@ -7,21 +7,23 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
 import yaml
 
 from hierfeat.activations import Activation
 from hierfeat.cells.cell import REVISION, Cell, is_built_in
 from hierfeat.cells.experiments.checks import Once
-from hierfeat.cells.experiments.components import check_component
+from hierfeat.cells.experiments.components import Component, check_component
+from hierfeat.cells.experiments.function_cells import Function
+from hierfeat.cells.experiments.tasks import try_task, wants_flat
 from hierfeat.cells.host.gpus import can_use_gpu
-from hierfeat.cells.options import catalogue
+from hierfeat.cells.options import TABLE, catalogue
 from hierfeat.cells.options.arithmetic import evaluate_count
-from hierfeat.cells.options.catalogue import GROUPS
+from hierfeat.cells.options.catalogue import GROUPS, TASK_GROUPS
 from hierfeat.cells.options.formulas import make_option
 from hierfeat.cells.options.keys import Option, unknown_key
 from hierfeat.cells.options.rules import is_number
 from hierfeat.data import Data, File
+from hierfeat.environment import reveal
 from hierfeat.errors import InputError
 from hierfeat.messages import note
 from hierfeat.metrics import left_out, reported
@@ -31,6 +33,7 @@ from hierfeat.problems import Problem
 from hierfeat.problems.own_data import DataTrial, try_data
 from hierfeat.problems.setup import CellKeys, Setup, Trial
 from hierfeat.store.measurements import is_pilot
+from hierfeat.targets import Labels
 from hierfeat.targets.base import Target
 from hierfeat.trainers.base import Trainer
 
@@ -51,10 +54,14 @@ def file_defaults(config: dict[str, Any], once: Once) -> dict[str, Any]:
 
 def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     config.pop("function", None)
-    if config.pop("args", None):
-        raise InputError("args has no effect without a function.\nAdd function=MODULE.NAME.")
+    task, args = config.pop("task", None), config.pop("args", {})
+    if args and not task:
+        raise InputError(
+            "args has no effect without a function.\nAdd function=MODULE.NAME, or a task."
+        )
+    groups = [group for group in GROUPS if not (task and group in TASK_GROUPS)]
     d = int(config["d"]) if is_number(config["d"]) else 1  # it is checked below
-    parts = {group: once(check_component, group, config[group], d, once) for group in GROUPS}
+    parts = {group: once(check_component, group, config[group], d, once) for group in groups}
     names = [item.name for item in fields(CellKeys)]
     known = {*names, "n", "choices", *GROUPS}
     if unknown := config.keys() - known:
@@ -65,10 +72,20 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     )
     values = {name: getattr(top, name) for name in formulas}
     options: dict[str, Any] = {
-        group: parts[group].option if isinstance(parts[group].option, Option) else plain()
-        for group, plain in _PLAIN.items()
+        group: parts[group].option if isinstance(parts[group].option, Option) else _PLAIN[group]()
+        for group in groups
     }
     trainer, schema = options.pop("trainer"), parts["trainer"].schema
+    choices, own = dict(config["choices"]), {}
+    if task:
+        function = once(Function.find, str(task), "task")
+        own["args"], numbers = once(function.arguments, TABLE.check("args", args), d)
+        given = own["args"] | {key.removeprefix("args."): x for key, x in numbers.items()}
+        options["data"] = once(
+            try_task, function, reveal(given), d, top.n_test, wants_flat(trainer)
+        )
+        options["target"], choices["task"] = Labels(), function.name
+        parts["task"] = Component(None, None, function.config, {}, function.modules, numbers)
     asked = evaluate_count("n", config["n"], d)
     share, predicted = top.validation, bool(trainer.look and trainer.look.predicted)
     if share == "auto":
@@ -82,27 +99,26 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     if held >= asked:
         raise InputError(f"validation={share} leaves none of n={asked} to train on.\nRaise n.")
     n = trainer.samples(asked - held, d)
-    setup = Setup(top.d, n, top.n_test, np.dtype(top.dtype).itemsize, **options)
     problem = Problem(**vars(top) | {"validation": share}, **options, code=parts["trainer"].code)
-    if isinstance(setup.data, File):
-        _check_file(problem, setup.data, n, held, once)
-        if setup.data.label == "auto":  # it is the same cell as with the label's name
-            named = parts["data"].config | {"label": setup.data.examples.label}
-            parts["data"] = replace(parts["data"], config=named)
-    drawn = once(_try_data, setup.data, d, parts["data"].config)
-    if is_built_in(parts["target"].config["_target_"]):
+    if isinstance(problem.data, File):
+        _check_file(problem, problem.data, n, held, once)
+        keys = _file_keys(problem, problem.data, parts["data"].config, once)
+        parts["data"] = replace(parts["data"], config=keys)
+    drawn = DataTrial() if task else once(_try_data, problem.data, d, parts["data"].config)
+    if not task and is_built_in(parts["target"].config["_target_"]):
         drawn.check()
-    setup.target.check(top.d, setup.data)
+    problem.target.check(top.d, problem.data)
+    setup = problem.setup(n)
     try:
+        _check_shapes(problem, trainer)
         trainer.check(setup)
     except InputError as error:
         name = f"trainer={config['choices']['trainer']}"
         raise InputError(str(error).replace("this trainer", name)) from None
     setup = replace(setup, trial=once(_try_out, trainer, replace(problem, seed=0)))
-    cost, r = trainer.cost(setup), setup.target.rank or 1
-    data = 8 * (6 * r * d**2 + 3 * BLOCK * r * d) + setup.n_test * (2 * d + 8) * setup.itemsize
+    cost = trainer.cost(setup)
     # A user's subclass may use more groups and report more metrics than the class it is based on.
-    used = [group for group in GROUPS if not (schema and group in schema.unused_groups())]
+    used = [group for group in parts if not (schema and group in schema.unused_groups())]
     keys = vars(top) | {"validation": share} | formulas
     if not keys["validation"]:  # as in the cells from before this key
         del keys["validation"]
@@ -118,11 +134,12 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     metrics = [*schema.reports(), *validated] if schema and schema.metrics else []
     modules = {name: file for group in used for name, file in parts[group].modules.items()}
     return Cell(
-        config={**keys, "n": n + held, "choices": {g: config["choices"][g] for g in used}}
+        config={**keys, "n": n + held, "choices": {g: choices[g] for g in used}}
+        | own
         | {group: parts[group].config for group in used},
-        memory=float(cost.memory + data),
+        memory=float(cost.memory + _data_memory(problem, setup)),
         flops=float(cost.flops and cost.flops + 1e8),
-        serial=float(min(cost.flops, cost.serial + DRAW_FLOPS * n * d)),
+        serial=float(min(cost.flops, cost.serial + DRAW_FLOPS * n * setup.d)),
         metrics=[name for name in metrics if name not in absent],
         files={path: sha for group in used for path, sha in parts[group].files.items()},
         modules=modules,
@@ -130,6 +147,43 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         keep=keep,
         cpu_only=predicted or 0 < cost.flops <= cost.serial or not once(can_use_gpu, modules, True),
     )
+
+
+def _data_memory(problem: Problem, setup: Setup) -> float:
+    d, r, outputs = setup.d, setup.target.rank or 1, setup.coding.outputs
+    tests = setup.n_test * (2 * d + 8 * outputs) * setup.itemsize
+    if not problem.task:
+        return 8 * (6 * r * d**2 + 3 * BLOCK * r * d) + tests
+    rows = setup.n + setup.n_test  # they are held as the task gave them, and shuffled
+    given = 24 * rows * (math.prod(problem.task.shape) + math.prod(setup.coding.shape))
+    return given + (16 * min(rows, BLOCK) + 2 * setup.n * setup.itemsize) * (d + outputs) + tests
+
+
+def _check_shapes(problem: Problem, trainer: Trainer) -> None:
+    task, coding = problem.task, problem.coding
+    if problem.noise and (task or coding.outputs > 1):
+        raise InputError("noise is for labels that are numbers, and not a task's.\nRemove it.")
+    if trainer.fits_any_shape:
+        return
+    cure = "Use end_to_end, linearized, ntk or rfm."
+    if coding.outputs > 1:
+        raise InputError(f"this trainer fits one number, and the labels are {coding}.\n{cure}")
+    if task and task.width != problem.d:
+        raise InputError(
+            f"this trainer needs d={problem.d} numbers in an input, and those of task={task.name} "
+            f"are {'tokens' if task.tokens else 'numbers'} of shape {task.shape}.\n{cure}"
+        )
+
+
+def _file_keys(problem: Problem, data: File, keys: Mapping[str, Any], once: Once) -> dict[str, Any]:
+    """Spell out what `auto` came to, as it is the same cell as with those values."""
+    label = data.examples.label if data.label == "auto" else data.label
+    spelt = {key: value for key, value in keys.items() if key != "classes"} | {"label": label}
+    if (count := problem.coding.classes) <= 2:
+        return spelt
+    if data.classes == "auto" and not data.examples.named:
+        once(note, f"{label} is taken for {count} classes. For numbers, give data.classes=false.")
+    return spelt | {"classes": True}
 
 
 def _try_data(data: Data, d: int, config: Mapping[str, Any]) -> DataTrial:

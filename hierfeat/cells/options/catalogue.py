@@ -16,7 +16,9 @@ FACTS = Path(__file__).with_suffix(".yaml")
 
 GROUPS = ("target", "data", "activation", "network", "trainer")
 TRAINER_GROUPS = ("activation", "network")  # a trainer may choose these itself, or not use them
-CHOICES = ("function", *GROUPS)
+TASK_GROUPS = ("target", "data")  # a task takes their place
+FUNCTIONS = ("function", "task")  # the keys that name a function, which takes `args`
+CHOICES = (*FUNCTIONS, *GROUPS)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 # `make generate` writes this file from the code.
 metrics:
-- {name: test_mse, meaning: The mean squared error. The target has variance 1., label: test MSE, rising: false,
+- {name: test_mse, meaning: 'The mean squared error, over the labels'' variance', label: test MSE, rising: false,
   needs: null}
 - {name: test_mse_se, meaning: Its standard error over the test samples, label: '', rising: false, needs: null}
 - {name: test_mae, meaning: The mean absolute error, label: test MAE, rising: false, needs: null}
@@ -15,8 +15,8 @@ metrics:
   label: validation MSE
   rising: false
   needs: [validation, auto]
-- {name: error_rate, meaning: The share of test rows in the wrong one of a file's two classes, label: error
-    rate, rising: false, needs: null}
+- {name: error_rate, meaning: The share of test rows that are put in a wrong class, label: error rate,
+  rising: false, needs: null}
 looks:
   bottleneck: {label: Mean-field bottleneck, colour: '#DDCC77', marker: '>', predicted: false, baseline: false}
   end_to_end: {label: End to end, colour: '#CC79A7', marker: D, predicted: false, baseline: false}
@@ -39,11 +39,13 @@ looks:
   spectral: {label: Spectral, colour: '#E69F00', marker: P, predicted: false, baseline: false}
   two_layer_step: {label: 'Two layers, one step', colour: '#332288', marker: h, predicted: false, baseline: false}
 omitted:
-  data=file: {ignore: null}
+  data=file: {classes: auto, ignore: null}
   trainer=bottleneck:
     optimizer_args: &id001 {}
+    loss: auto
   trainer=end_to_end:
     optimizer_args: *id001
+    loss: auto
     model: null
     model_args: &id002 {}
   trainer=layerwise: {feature_steps: 1}
@@ -53,6 +55,8 @@ omitted:
   trainer=online_sgd: {simulate: full}
   trainer=output_neuron:
     optimizer_args: *id001
+    loss: auto
   trainer=refined: {cg_steps: null}
   trainer=residual:
     optimizer_args: *id001
+    loss: auto

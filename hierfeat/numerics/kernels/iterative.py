@@ -22,7 +22,7 @@ def solve_iteratively(
     tolerance: float,
     max_iterations: int,
 ) -> tuple[Tensor, int]:
-    """Return a column of α for each ridge, and the iterations taken.
+    """Return a column of α for each ridge and each of y's columns, and the iterations taken.
 
     Evaluating K is the cost of an iteration, so several ridges take about as long as one.
     """
@@ -30,8 +30,9 @@ def solve_iteratively(
     def multiply(vectors: Tensor) -> Tensor:
         return gram_product(kernel, points, vectors) + ridges * vectors
 
+    targets = y.double().reshape(len(y), -1).repeat(1, len(ridges))
+    ridges = ridges.repeat_interleave(y[0].numel())
     precondition = _nystrom_inverse(kernel, points, ridges, landmarks)
-    targets = y.double()[:, None].repeat(1, len(ridges))
     goal = tolerance * targets.norm(dim=0)
     solution, residual = torch.zeros_like(targets), targets.clone()
     direction, previous = torch.zeros_like(targets), torch.ones_like(goal)

@@ -49,7 +49,7 @@ class SolverKeys(Option):
 def fit_kernel(
     settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor, leave_one_out: bool
 ) -> tuple[Tensor, dict[str, Any]]:
-    """Return α = (K + δI)⁻¹y, and how it was found."""
+    """Return α = (K + δI)⁻¹y, and how it was found. Several columns of y share one ridge."""
     if settings.ridge != "auto":
         ridge = float(settings.ridge)
     elif len(y) <= GCV_LIMIT:
@@ -59,7 +59,7 @@ def fit_kernel(
     else:
         ridge = _validated_ridge(settings, kernel, points, y)
     weights, tuned = _solve(settings, kernel, points, y, np.array([ridge]))
-    return weights[:, 0], {"ridge": ridge} | tuned
+    return weights.reshape(y.shape), {"ridge": ridge} | tuned
 
 
 def _solve(
@@ -72,7 +72,7 @@ def _solve(
     if settings.solves_directly(len(y)):
         matrix = gram_matrix(kernel, points, torch.float64)
         columns = [solve_ridge(matrix, y.double(), ridge, points.dtype) for ridge in ridges]
-        return torch.stack(columns, dim=1), {"solver": "direct"}
+        return torch.stack(columns, dim=1).flatten(1), {"solver": "direct"}
     weights, iterations = solve_iteratively(
         kernel,
         points,
@@ -93,7 +93,8 @@ def _validated_ridge(
     ridges = candidates(gram_matrix(kernel, points[:CORNER], torch.float64), len(y), points.dtype)
     weights, _ = _solve(settings, kernel, *training, ridges)
     predictions = cross_product(kernel, held_points, training[0], weights)
-    return best_candidate(ridges, (predictions - held_y[:, None]).square().mean(0).cpu().numpy())
+    misses = predictions.view(len(held_y), len(ridges), -1) - held_y.reshape(len(held_y), 1, -1)
+    return best_candidate(ridges, misses.square().mean(2).mean(0).cpu().numpy())
 
 
 def best_candidate(ridges: np.ndarray, errors: np.ndarray) -> float:

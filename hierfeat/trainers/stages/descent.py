@@ -20,6 +20,7 @@ from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks, rows_kept
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
+from hierfeat.trainers.stages.objective import LossTrainer, Objective
 from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
 from hierfeat.trainers.stages.own_model import UNSEEDED, blaming
 from hierfeat.trainers.stages.progress import Progress
@@ -31,7 +32,7 @@ CHECKPOINT_SECONDS = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class DescentTrainer(OptimizingTrainer):
+class DescentTrainer(LossTrainer, OptimizingTrainer):
     """Subclass this with `build` to train a network that needs the whole `Problem`."""
 
     metrics = reported("model", "hidden")
@@ -49,6 +50,7 @@ class DescentTrainer(OptimizingTrainer):
     def check(self, setup: Setup) -> None:
         setup.require_finite_widths()
         setup.require_samples(2)
+        self.check_loss(setup)
 
     def load_libraries(self) -> None:
         importlib.import_module("torch._dynamo")  # as each of torch's optimizers does
@@ -71,10 +73,14 @@ class DescentTrainer(OptimizingTrainer):
                 log.warning(UNSEEDED)
             elif not trial.repeats:
                 raise InputError(UNSEEDED)
+        x, y = modules.trial_inputs(problem), modules.trial_labels(problem)
+        with blaming(f"trainer.loss={self.loss}"), seeded(0):
+            objective = self.objective(problem)
+            objective.loss(network, x.clone(), y.clone())
         with blaming(f"trainer.optimizer={self.optimizer}"), seeded(0):
-            stepper, x = self.stepper(network.train(), problem), modules.trial_inputs(problem)
+            stepper = self.stepper(network.train(), problem)
             stepper.set_mode("train")
-            stepper.step(partial(_loss, network, x, x[:, 0].clone()))
+            stepper.step(partial(objective.loss, network, x, y))
         return trial
 
     def revision(self, setup: Setup) -> int:
@@ -106,21 +112,24 @@ class DescentTrainer(OptimizingTrainer):
     def fit(self, problem: Problem, n: int) -> Fit:
         x, y = problem.training().take(n)
         training, (held_x, held_y) = hold_out(x, y, self._held_out(n))
-        network = self._start(problem)
+        network, objective = self._start(problem), self.objective(problem)
         with seeded(problem.global_seed("optimizer")):
             stepper = self.stepper(network, problem)
         defaults = stepper.optimizers[0].defaults
         tuned = {key: defaults[key] for key in SHARED_KEYS if key in defaults}
         path = problem.checkpoint_path(n) if problem.checkpoint_path else None
         progress = Progress.resume(path, network, stepper) if path else Progress()
-        saved, limit = time.monotonic(), 1e6 * y.square().mean().item()
+        variance = problem.coding.variance
+        saved, limit = time.monotonic(), 1e6 * y.square().mean().item() / variance
         while progress.step < self.max_steps and progress.cuts <= CUTS:
             # All that is random depends only on the step, so that a resumed run is the same.
             with seeded(problem.global_seed("steps", progress.step)):
-                training_loss = self._train(problem, network, stepper, *training, progress)
+                training_loss = self._train(
+                    problem, network, objective, stepper, *training, progress
+                )
                 with torch.no_grad():
-                    predictions = in_blocks(partial(modules.predict, network), held_x.clone())
-            if not (loss := (predictions - held_y).square().mean().item()) <= limit:
+                    predictions = in_blocks(partial(objective.predict, network), held_x.clone())
+            if not (loss := (predictions - held_y).square().mean().item() / variance) <= limit:
                 rate = f" at trainer.lr={tuned['lr']:g}" if tuned.get("lr") else ""
                 raise DivergenceError(
                     f"training diverged{rate}. Lower {'it' if rate else 'the rate'}."
@@ -140,10 +149,13 @@ class DescentTrainer(OptimizingTrainer):
         tuned |= {"steps": progress.step, "best_step": progress.best_step}
         tuned |= {"validation_mse": progress.best_loss}
         history = {name: [row[i] for row in progress.history] for i, name in enumerate(HISTORY)}
-        return replace(_fit(network, progress.best, problem), tuned=tuned, history=history)
+        if variance != 1 or not objective.is_squared(network, modules.trial_inputs(problem)):
+            history["training_loss"] = history.pop("training_mse")
+        fit = _fit(network, objective, progress.best, problem)
+        return replace(fit, tuned=tuned, history=history)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        return _fit(self._start(problem), weights, problem)
+        return _fit(self._start(problem), self.objective(problem), weights, problem)
 
     def _start(self, problem: Problem) -> "torch.nn.Module":
         self.import_code(problem)
@@ -153,6 +165,7 @@ class DescentTrainer(OptimizingTrainer):
         self,
         problem: Problem,
         network: "torch.nn.Module",
+        objective: Objective,
         stepper: Stepper,
         x: Tensor,
         y: Tensor,
@@ -166,26 +179,26 @@ class DescentTrainer(OptimizingTrainer):
             rng = problem.rng("batches", progress.step)
             draws = rng.integers(len(y), size=(steps, self.batch_size))
             batches = torch.as_tensor(draws, device=x.device)
-        total = x.new_zeros(())
+        total = y.new_zeros(())
         network.train()
         stepper.set_mode("train")
         for batch in batches:
-            total += stepper.step(partial(_loss, network, x[batch], y[batch]))
+            total += stepper.step(partial(objective.loss, network, x[batch], y[batch]))
         stepper.set_mode("eval")
         network.eval()
         progress.step += steps
         return total.item() / steps
 
 
-def _loss(network: "torch.nn.Module", x: Tensor, y: Tensor) -> Tensor:
-    return torch.nn.functional.mse_loss(modules.predict(network, x), y)
-
-
-def _fit(network: "torch.nn.Module", weights: Mapping[str, Tensor], problem: Problem) -> Fit:
+def _fit(
+    network: "torch.nn.Module",
+    objective: Objective,
+    weights: Mapping[str, Tensor],
+    problem: Problem,
+) -> Fit:
     network.load_state_dict(weights)
     network.eval().zero_grad()
-    model = (
-        network if isinstance(network, networks.Trainable) else partial(modules.predict, network)
-    )
+    is_direct = isinstance(network, networks.Trainable) and not problem.coding.classes
+    model = network if is_direct else partial(objective.predict, network)
     hidden = modules.hidden_layer(network, modules.trial_inputs(problem))
     return Fit(model, hidden=hidden, network=network)

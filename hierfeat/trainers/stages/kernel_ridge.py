@@ -18,6 +18,7 @@ from hierfeat.trainers.stages.cross_validation import CrossValidatedTrainer
 @dataclass(frozen=True, kw_only=True)
 class KernelTrainer(SolverKeys, CrossValidatedTrainer):
     metrics = reported("model")
+    fits_any_shape = True
 
     def check(self, setup: Setup) -> None:
         setup.require_samples(2)
