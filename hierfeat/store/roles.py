@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.cells.cell import REVISION
+from hierfeat.cells.cell import REVISION, flatten_into
 from hierfeat.cells.options import catalogue
 from hierfeat.store.measurements import StoredMeasurement
 from hierfeat.store.table import COSTS, LAST_SETTINGS, PILOT, ROLE, Mask, RunTable
@@ -87,9 +87,8 @@ def _with_values(
 
 def _later_keys(settings: dict[str, Any]) -> dict[str, Any]:
     """The columns that a release after the note's would give to the note's own cells."""
-    return {
-        f"{group}.{key}": value
-        for group in catalogue.CHOICES
-        if group in settings
-        for key, value in catalogue.omitted_keys(group, settings[group]).items()
-    }
+    columns: dict[str, Any] = {}
+    for group in settings.keys() & catalogue.CHOICES:
+        # An empty table, such as `trainer.model_args`, has no column.
+        flatten_into(group, catalogue.omitted_keys(group, settings[group]), columns)
+    return columns
