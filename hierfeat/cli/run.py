@@ -20,7 +20,7 @@ from hierfeat.cells.code.importing import keeping_modules
 from hierfeat.cells.code.modules import save_modules, use_saved_modules
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.compatibility import unchecked_help
-from hierfeat.cells.config.composer import CONFIG_ERRORS, Composer, config_error
+from hierfeat.cells.config.composer import CONFIG_ERRORS, Composer, config_error, implied_trainer
 from hierfeat.cells.config.keys import RunKeys
 from hierfeat.cells.config.overrides import (
     SWEEP_FUNCTION,
@@ -181,12 +181,12 @@ def main(argv: list[str]) -> int:
         with keeping_modules():
             _check_arguments(options, arguments, composer)
         overrides = [w if _is_hydra_key(w) else _for_hydra(w, options, composer) for w in overrides]
+        ours = [w for w in options.overrides if not _is_hydra_key(w)]
+        point = {key: x[0] for key, x in parse_overrides(ours, composer.options).items()}
+        implied = implied_trainer(point)
         if options.cfg or options.info is not False:  # Hydra doesn't know what a data file brings
-            given = parse_overrides(
-                [w for w in options.overrides if not _is_hydra_key(w)], composer.options
-            )
-            implied = composer.implied({key: x[0] for key, x in given.items()}, CellBuilder())
-            overrides += [f"{key}={value}" for key, value in implied.items()]
+            implied = composer.implied(point, CellBuilder())
+        overrides += [f"{key}={value}" for key, value in implied.items()]
     # Hydra reads sys.argv, where it wants the overrides together. It lets errors through only with
     # HYDRA_FULL_ERROR set.
     sys.argv = ["hierfeat run", *overrides, *flags]

@@ -145,11 +145,10 @@ class Composer:
         """Return what a task, a model or a data file brings, where nothing else chooses it."""
         if point.get("function"):
             return {}
-        own = "trainer" not in point and (point.get("task") or point.get("trainer.model"))
-        trainer = {"trainer": "end_to_end"} if own else {}
-        return (
-            trainer if point.get("task") else trainer | self._of_file({**trainer, **point}, builder)
-        )
+        trainer = implied_trainer(point)
+        if point.get("task"):
+            return trainer
+        return trainer | self._of_file({**trainer, **point}, builder)
 
     def _of_file(self, point: Mapping[str, Any], builder: CellBuilder) -> Config:
         """Return the target and d that a data file brings."""
@@ -213,6 +212,12 @@ class Composer:
             chosen = config.pop("hydra")["runtime"]["choices"]
             self._composed[key] = config | {"choices": {group: chosen[group] for group in GROUPS}}
         return self._composed[key]
+
+
+def implied_trainer(point: Mapping[str, Any]) -> Config:
+    """A task or a model is for `end_to_end`, unless the point names a trainer."""
+    is_own = point.get("task") or point.get("trainer.model")
+    return {"trainer": "end_to_end"} if is_own and "trainer" not in point else {}
 
 
 def _quoted(text: str) -> str:
