@@ -46,7 +46,8 @@ def ladder_error(steps: Floats) -> tuple[float, float]:
     likeness = [min(x, 1 / x) if x > 0 else 0.0 for x in (before, after) if not np.isnan(x)]
     bend = round(1 - min(likeness, default=0.0), 9)
     # In heavy noise a step crosses because it is steep, and the seeds' spread holds that error.
-    if (deviations := np.abs(steps[:, 2:] - middle[2:])[np.isfinite(steps[:, 2:])]).size > 2:
+    slopes = np.where(np.isfinite(steps[:, 2:]), steps[:, 2:], np.nan)
+    if (deviations := np.abs(slopes - middle[2:])[~np.isnan(slopes)]).size > 2:
         bend *= float(np.interp(np.median(deviations), _NOISY_SLOPES, [1, 0]))
     parabola = bend * below * above / (2 * (below + above)) if below + above else 0.0
     # A curve that steepens stays short of the threshold for longer than its chord does.
