@@ -43,6 +43,19 @@ class Scout:
                 found[n] += [] if math.isnan(gap) else [gap]
         return {n: gaps for n, gaps in sorted(found.items()) if gaps}
 
+    @cached_property
+    def _short(self) -> dict[int, tuple[int, float]]:
+        """The last n and gap of each seed that has yet to cross, the nearest first."""
+        steps = {seed: last_step(curve) for seed, curve in self.curves.items()}
+        ends = {
+            s: (n, self.curves[s][n]) for s, (n, high) in steps.items() if n and high == math.inf
+        }
+        return dict(sorted(ends.items(), key=lambda item: item[1][1]))
+
+    @property
+    def _has_crossed(self) -> bool:
+        return any(last_step(curve)[1] < math.inf for curve in self.curves.values())
+
     @property
     def _witnesses(self) -> int:
         return self.evidence.witnesses * (1 + 3 * self.evidence.binary)
@@ -72,10 +85,11 @@ class Scout:
         if ladders := self._test_for_a_floor(top):
             return ladders
         # Where a minority has crossed, the others take turns.
-        short = {s: low for s, c in self.curves.items() for low, x in [last_step(c)] if x > top}
-        behind = sorted((seed for seed in short if short[seed]), key=short.__getitem__)
+        behind = sorted(self._short, key=lambda seed: self._short[seed][0])
         seeds = [*behind, *itertools.islice(self._fresh(), 2)]
-        seeds = seeds if len(short) < len(self.curves) >= WITNESSES else seeds[len(behind) :]
+        seeds = (
+            seeds if self._has_crossed and len(self.curves) >= WITNESSES else seeds[len(behind) :]
+        )
         failing = any(n > top for curve in self.curves.values() for n in curve)
         rung, ceiling = round(rung_of(top)), evidence.dead(self.d)[1]
         if ceiling < math.inf:
@@ -182,12 +196,15 @@ class Scout:
         evidence = self.evidence
         if (start := self._level_from(top)) is None:
             return []
-        ladders = []
+        ladders, least = [], self._witnesses * (3 if len(self.candidates) == 1 else 1)
+        if not self._has_crossed and self._typical(top) < FAR:
+            # So few seeds may all be stuck, or have misled the choice of a candidate.
+            middle = max(n for n in self._gaps if n == start or n * LEVEL_AT_LEAST <= 1.01 * top)
+            lacking = max(0, least - sum(middle in curve for curve in self.curves.values()))
+            if ladders := self._ladders(itertools.islice(self._fresh(), lacking), [middle]):
+                return ladders
         for n in {min(self._gaps), start, top}:
-            curves = self.curves.items()
-            others = [
-                s for s, c in curves if n not in c and max(c.values()) > 0 and last_step(c)[1] > top
-            ]
+            others = [seed for seed in self._short if n not in self.curves[seed]]
             lacking = max(0, self._witnesses - len(self._gaps[n]))
             if sum(n in curve for curve in self.curves.values()) < 3 * self._witnesses:
                 for seed in itertools.islice(itertools.chain(others, self._fresh()), lacking):
@@ -198,9 +215,9 @@ class Scout:
         if (gap := self._typical(top)) >= FAR:
             raise self._blocked("floor", f"the runs diverge, up to n={top:.3g}.", math.inf)
         runs = [x for x in evidence.at[self.d] if x.n == top and x.values == self.candidates[0]]
-        middle = statistics.fmean if evidence.binary else statistics.median
+        average = statistics.fmean if evidence.binary else statistics.median
         runs = [x for x in runs if evidence.binary or self.curves.get(x.seed, {}).get(top, 1) > 0]
-        value = middle([run.value for run in runs if math.isfinite(run.value)] or [math.nan])
+        value = average([run.value for run in runs if math.isfinite(run.value)] or [math.nan])
         raise self._blocked(
             "floor",
             f"{metric} has a floor: it stays near {value:.3g} from n={start:.3g} to {top:.3g}, "

@@ -16,7 +16,7 @@ from hierfeat.measuring.scouting import COARSE, Scout
 from hierfeat.measuring.terms import Blocked, Ending, Guess, Ladder, Values
 
 FEWEST_SEEDS = 4
-PATIENCE = 16  # times the fewest seeds, after which a share that is in doubt is taken as it is
+PATIENCE = 64  # times the fewest seeds, after which a share that is in doubt is taken as it is
 SURE = 0.02  # the chance of being wrong at which a decision is taken, until more runs reverse it
 NO_RESULT = (0, math.inf)  # the step of a seed whose runs have all failed
 WIDEST = 2.2  # the longest step across the threshold, in rungs
@@ -70,7 +70,8 @@ class Dimension:
         is_last = total >= PATIENCE * self.fewest or self.evidence.question.one_seed
         chance = chance_of_so_few(wins, total, self.evidence.criterion.share(self.d))
         # While none has crossed, new seeds go on climbing, and so soon put a mistake right.
-        return chance <= (0.5 if is_last else SURE / 10 if wins else SURE)
+        sure = SURE / 10 if wins and 4 * total < PATIENCE * self.fewest else SURE
+        return chance <= (0.5 if is_last else sure)
 
     @cached_property
     def short_until(self) -> int:
