@@ -36,8 +36,9 @@ shared:
 entries:
   sgd_1: {<<: *neuron, target: He1, theory: 1, settings: {<<: *chain, target.link: He1(z1)}}
   sgd_2: {<<: *neuron, target: He2, theory: 1, settings: {<<: *chain, target.link: He2(z1)}}
-  sgd_3: {<<: *neuron, target: He3, theory: 2, settings: {<<: *chain, target.link: He3(z1)}}
-  sgd_4: {<<: *neuron, target: He4, theory: 3, settings: {<<: *chain, target.link: He4(z1), d: "interval(16,256)"}}
+  sgd_3: {<<: *neuron, target: He3, theory: 2, seconds: 120, settings: {<<: *chain, target.link: He3(z1)}}
+  sgd_4:
+    {<<: *neuron, target: He4, theory: 3, seconds: 180, settings: {<<: *chain, target.link: He4(z1), d: "interval(16,256)"}}
   smoothed_1:
     {<<: *neuron, method: Smoothed SGD, target: He1, theory: 1, settings: {<<: *smoothed, target.link: He1(z1)}}
   smoothed_2:
