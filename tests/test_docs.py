@@ -107,7 +107,8 @@ def test_the_guide_to_measuring(tmp_path):
     module, script = blocks("docs/measure.md", "python")
     (tmp_path / "mine.py").write_text(module)
     (tmp_path / "script.py").write_text(script)
-    printed = shell(*blocks("docs/measure.md", "sh"), tmp_path)
+    printed, in_r = (shell(block, tmp_path) for block in blocks("docs/measure.md", "sh"))
+    assert re.search(r"^spectral .*\d\.\d\d +\[.* 2 to 6", in_r, re.M)
     k, reason, exponent = shell("python script.py", tmp_path).split()
     assert f" {float(k):.2f} " in printed
     assert reason == "precision"

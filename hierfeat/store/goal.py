@@ -9,7 +9,7 @@ from typing import Any
 from hierfeat.cells.options import catalogue
 
 _RISING = {"acc", "accuracy", "auc", "r2", "overlap", "correlation", "alignment", "cosine"}
-_RISING |= {"success", "solved", "recovered"}
+_RISING |= {"success", "solved"}
 _FALLING = {"loss", "error", "err", "gap", "distance"}
 _ELSE_FALLING = {"risk", "mse", "rmse", "mae"}
 _NEGATED = {"neg", "negative", "minus"}

@@ -160,5 +160,5 @@ def test_the_prediction_for_least_squares_is_the_textbook_one():
 
 def test_float32_does_not_force_a_large_ridge_on_the_ntk():
     corner = gram_matrix(Kernel(Ntk(), True), Problem(d=16).unlabelled()[:512], torch.float64)
-    ridges = regression._candidates(corner, 32768, torch.float32)
+    ridges = regression.candidates(corner, 32768, torch.float32)
     assert ridges[0] < 1e-4 < 10 < ridges[-1]

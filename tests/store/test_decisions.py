@@ -44,7 +44,8 @@ def test_a_metric_of_unknown_direction_runs_until_it_crosses(capsys):
         ("value", [0.1, 0.05, 0.02], None),
         ("success", [0, 0, 1, 0, 0, 1, 1, 1], 7),
         ("success", [1, 0, 0, 0, 1, 1], None),  # a lucky start shows no direction
-        ("success", [1, 1, 0, 1, 1, 0, 0, 0], 7),
+        ("outcome", [1, 1, 0, 1, 1, 0, 0, 0], 7),
+        ("success", [1, 1, 0, 1, 1, 0, 0, 0], None),  # nor does one that belies the name
         ("risk", [0.1, 0.2, 0.9, 3.0, 0.2, 0.1], None),  # the peak of a double descent
         ("risk", [math.nan, 0.9, math.nan, 0.2, 0.1, 0.1], 5),
         ("test_mse", [0.1, 0.1, 0.1], 2),

@@ -65,7 +65,7 @@ def test_fit_and_measure_leave_out_the_records_of_a_function_that_never_got_n(la
 
     words = ["function=stored_calls.by_keywords", "d=2,4,8"]
     groups = read_measurement(None, words, read_question("value", 0.5, False, None, 0.1)).groups
-    (ledger,) = read_ledgers(groups, lab.records())
+    (ledger,) = read_ledgers(groups, Store("results"), pytest.fail)
     assert len(ledger.runs) == 27
     assert all(run.value == run.d**2 / run.n for run in ledger.runs.values())
 
