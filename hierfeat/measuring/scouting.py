@@ -179,7 +179,10 @@ class Scout:
             self._typical(first) if self.evidence.binary else self.evidence.first_gap
         ) - max(then, now)
         if progress > 0.2 * now:
-            return start if then - now < min(0.2 * now, progress / 4) else None
+            # One seed's noise can hide a floor, so a rough likeness is enough to ask for more.
+            is_rough = min(len(self._gaps[start]), len(self._gaps[top])) < self._witnesses
+            most = min(0.2 * now, progress / 4) * (1 + 2 * is_rough)
+            return start if then - now < most else None
         overdue = beyond >= LEVEL_OVER ** (1 if guess and guess.sure else 2)
         crossed = min(last_step(curve)[1] for curve in self.curves.values())
         overdue |= top >= LEVEL_OVER * crossed and not self.evidence.binary
