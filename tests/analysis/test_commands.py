@@ -87,6 +87,7 @@ def test_where_and_baseline(store, command):
 
 
 @pytest.mark.parametrize("table", TABLES)
+@pytest.mark.slow
 def test_every_table_marks_predictions(store, command, table):
     arguments = (
         "fit",

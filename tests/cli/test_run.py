@@ -88,6 +88,7 @@ def test_a_run_prints_its_result_stores_it_and_is_not_repeated(cli, tmp_path):
     assert {"torch", "hierfeat"} <= record.provenance["versions"].keys()
 
 
+@pytest.mark.slow
 def test_it_is_a_hydra_app(cli, tmp_path):
     shown = cli("run", "trainer=ntk", "--cfg", "job")
     assert "depth: 3" in shown.stdout

@@ -210,6 +210,7 @@ def test_two_n_that_a_trainer_takes_as_one_give_one_run(scripted):
     assert [math.isnan(runs[n].value) for n in (21, 22, 35)] == [False, True, False]
 
 
+@pytest.mark.slow
 def test_a_function_that_always_fails_gives_status_1(cli):
     result = cli("measure", "function=mine.broken", "d=8,16,32", *GOAL, "--json")
     (entry,) = json.loads(result.stdout)

@@ -101,6 +101,7 @@ def test_it_answers_for_the_d_that_were_asked(cli):
 
 
 @pytest.mark.parametrize("values", ["interval(1,16)", "0.5,1.5,4", "interval(0.5,4.0)"])
+@pytest.mark.slow
 def test_any_key_can_be_the_axis(cli, values):
     words = ["function=wild.plain", "d=32", f"args.length={values}", "--axis", "args.length"]
     found = entry(cli, "measure", *words, *QUICK)

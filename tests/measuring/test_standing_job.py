@@ -42,6 +42,7 @@ def metrics(sweep):
 
 
 @pytest.mark.parametrize("threads", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_one_process_serves_every_launch_with_a_new_jobs_results(standing, threads):
     words, pids = [*QUICK, f"cluster.threads={threads}"], set()
     for seed in (0, 1):

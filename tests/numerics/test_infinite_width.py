@@ -26,6 +26,7 @@ def kernel():
 
 
 @pytest.mark.parametrize("sigma1", ["smooth_abs", "relu", "abs", "gelu", "tanh", "erf"])
+@pytest.mark.slow
 def test_the_kernel_is_the_gram_matrix_of_a_very_wide_layer(sigma1):
     z = normal(12, 5) * torch.logspace(-1.5, 0.3, 12)[:, None]
     z[1], z[3] = 2 * z[6] + 0.05 * z[1], -z[9]  # where Mehler's series is slowest

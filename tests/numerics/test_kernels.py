@@ -142,6 +142,7 @@ def test_the_spectrum_keeps_its_digits_at_large_d():
 
 
 @pytest.mark.parametrize("settings", KERNELS)
+@pytest.mark.slow
 def test_predictions_fall_with_n_up_to_1e15_at_d_512(settings):
     keys = {k: v for k, v in vars(settings).items() if k in NtkPredicted.__dataclass_fields__}
     fits = NtkPredicted(**keys).fit_curve(

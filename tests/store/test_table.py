@@ -81,6 +81,7 @@ def test_values_that_python_takes_as_equal_are_told_apart():
 @pytest.mark.parametrize(
     ("metric", "threshold"), [("spectral_gap", 0.1), ("neg_mean_squared_error", -0.1)]
 )
+@pytest.mark.slow
 def test_measure_and_fit_go_by_the_runs_and_not_the_name(metric, threshold):
     (found,) = measure(rises, d=interval(16, 256), metric=metric, threshold=threshold)
     assert found.curves.rising and found.k == pytest.approx(1, abs=0.05)

@@ -31,6 +31,7 @@ def stored(*overrides, same_code=False, config_dirs=()):
     return new
 
 
+@pytest.mark.slow
 def test_a_constant_that_has_become_a_parameter(project):
     project.write("mine.py", "def run(n): return 4 / n")
     project.run(f"{SWEEP} n=1,2")

@@ -102,6 +102,7 @@ def test_a_job_of_a_moved_store_writes_nothing_into_its_successor(lab):
     assert lab.counts("old") == {"lost": 2}
 
 
+@pytest.mark.slow
 def test_a_store_can_be_copied_into_a_live_one(lab):
     lab.run("sweep", *lab.FUNCTION, "n=5", "store=other")
     launcher = lab.start("sweep", *lab.FUNCTION, "n=10,20", "args.wait_at=10")
@@ -115,6 +116,7 @@ def test_a_store_can_be_copied_into_a_live_one(lab):
 
 
 @pytest.mark.parametrize("thresholds", [(1, 0.1), (0.1, 1)])
+@pytest.mark.slow
 def test_two_live_sweeps_with_different_thresholds_run_each_cell_once(lab, thresholds):
     grid = ("sweep", *lab.FUNCTION, "d=8", "n=ladder(1,1024,11)", "seed=0,1", "args.wait_at=1")
     lab.run(*grid, f"stop.threshold={thresholds[0]}", "--detach")

@@ -18,6 +18,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_tuning_with_stopping_gives_the_n_star_of_the_full_grid():
     settings = GRID | {"args": {"lr": [0.003, 0.01, 0.03, 0.1, 0.3, 1], "decay": [0, 1]}}
     full = unforked.sweep(descent, **settings, store="full")
@@ -35,6 +36,7 @@ def test_tuning_with_stopping_gives_the_n_star_of_the_full_grid():
     assert by_hand.k is not None
 
 
+@pytest.mark.slow
 def test_it_warns_of_the_grids_edge_and_of_choosing_on_the_fitted_metric(capsys):
     tune = {"over": "args.lr", "by": "test_loss"}
     stop = {"metric": "test_loss", "threshold": 0.5}

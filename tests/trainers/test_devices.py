@@ -67,6 +67,7 @@ def test_a_run_that_takes_no_steps_fails_these_tests(run, monkeypatch, overrides
 
 
 @pytest.mark.parametrize("overrides", CASES)
+@pytest.mark.slow
 def test_float32_gives_float64s_result(run, overrides):
     single, double = (outcome(run, overrides, dtype, "cpu") for dtype in ("float32", "float64"))
     assert single == pytest.approx(double, rel=0.01, abs=1e-9)

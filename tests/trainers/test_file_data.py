@@ -51,6 +51,7 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("trainer", Composer().options("trainer"))
+@pytest.mark.slow
 def test_a_trainer_works_on_a_pretend_gpu_too_or_refuses(saved, run, trainer):
     overrides = f"{saved()} trainer={trainer} {KEYS.get(trainer, '')}"
     if trainer in ON_THE_SPHERE:

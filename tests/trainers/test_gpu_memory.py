@@ -27,6 +27,7 @@ class Weighing(PretendGpu):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
 def test_an_infinite_width_cell_stays_within_its_estimate(cell, dtype):
     chosen = cell(f"network.m1=inf network.m2=inf d=8 n=2100 n_test=4096 dtype={dtype}")
     with Weighing() as gpu:

@@ -41,6 +41,7 @@ OPTIMIZERS = [
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.slow
 def test_it_learns_and_gives_the_same_bits_after_a_requeue(cell, monkeypatch, tmp_path, optimizer):
     chosen = cell(
         f"{OWN} trainer.patience=1 trainer.model_args.norm=true trainer.optimizer={optimizer}"

@@ -30,6 +30,7 @@ TRANSFER = "target.power=2 network.m2=inf trainer.n1=65536 trainer.n2=4096"
         pytest.param("trainer=ntk trainer.ridge=0 target.power=4 d=8 n=4096", 0.132, marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_mean_test_error(run, overrides, expected):
     errors = [run(f"{overrides} seed={seed}")["test_mse"] for seed in range(3)]
     assert np.mean(errors) == pytest.approx(expected, rel=0.25)

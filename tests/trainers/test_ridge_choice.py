@@ -138,6 +138,7 @@ REVISIONS += [
 
 
 @pytest.mark.parametrize(("overrides", "expected"), REVISIONS)
+@pytest.mark.slow
 def test_just_the_cells_that_leave_one_out_are_revised(cell, monkeypatch, overrides, expected):
     calls, choose = [], ridge._leave_one_out_ridge
     monkeypatch.setattr(ridge, "_leave_one_out_ridge", lambda *a: calls.append(1) or choose(*a))
