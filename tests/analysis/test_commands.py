@@ -182,6 +182,7 @@ def test_every_figure_can_show_those_labels(labelled, command, tmp_path):
     assert Page(tmp_path / "r.html").links
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_and_self_contained(store, command, tmp_path):
     store.write(FAILURE)
     assert command("report", store.path, "-o", tmp_path / "r.html")[0] == 0

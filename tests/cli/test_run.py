@@ -77,6 +77,7 @@ def test_bad_input_gets_two_lines_and_leaves_nothing(tmp_path, capsys, command, 
     assert [path.name for path in tmp_path.iterdir()] == ["dependent.npy"]
 
 
+@pytest.mark.slow
 def test_a_run_prints_its_result_stores_it_and_is_not_repeated(cli, tmp_path):
     first, second = (cli("run", *SMALL, "n=(d+2)*30") for _ in range(2))
     assert (first.returncode, first.stderr) == (0, "")

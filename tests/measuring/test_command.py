@@ -218,6 +218,7 @@ def test_a_function_that_always_fails_gives_status_1(cli):
     assert "always" in entry["ending"]["message"]
 
 
+@pytest.mark.slow
 def test_fit_agrees_and_a_second_run_runs_nothing(cli):
     first = cli("measure", *PLAIN, "args.k=1,2")
     assert first.returncode == 0 and " left)" in first.stderr, first.stderr

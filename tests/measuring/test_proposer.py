@@ -130,6 +130,7 @@ def test_the_edge_of_an_interval_is_named():
 
 
 @pytest.mark.parametrize("trial", range(5))
+@pytest.mark.slow
 def test_a_rate_that_crosses_by_chance_is_not_preferred(trial):
     def run(d, n, seed, values):
         ratio = values[0] * d

@@ -65,6 +65,7 @@ def test_one_factor_gives_the_solutions_at_nearby_ridges(kernel):
 
 
 @pytest.mark.parametrize(("n", "count"), [(300, 200), (513, 513), (1700, 400), (1700, 1500)])
+@pytest.mark.slow
 def test_a_mixed_factor_has_more_digits_than_a_float32_one(kernel, threads, n, count):
     points, y = kernel.points(normal(n, 6) / 2), normal(n, seed=1)
     matrix = gram_matrix(kernel, points[:count]) + 0.01 * torch.eye(count).double()

@@ -112,6 +112,7 @@ def test_a_solve_that_did_not_converge_is_a_failure():
 
 
 @pytest.mark.parametrize("memory_gb", [1, 0.01])
+@pytest.mark.slow
 def test_a_validated_ridge_is_about_as_good_as_cross_validations(monkeypatch, memory_gb):
     problem = Problem(d=8, noise=3.0, n_test=2000, target=PowerSum(power=2))
     errors = [evaluate(problem, Ntk(ridge=r).fit(problem, 1500))["test_mse"] for r in ("auto", 0)]

@@ -106,6 +106,7 @@ def test_a_candidate_that_crashed_is_named(capsys):
 
 
 @pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.slow
 def test_nobody_is_told_to_widen_into_rates_that_diverge(capsys, apart):
     if apart:
         sweep(rates, **LADDER, args={"lr": 0.5, "limit": 0.2})

@@ -142,6 +142,7 @@ def tiny(**options):
 
 @pytest.mark.parametrize("scaling", ["standard", "mup"])
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.slow
 def test_end_to_end_learns(optimizer, scaling):
     fit = EndToEnd(optimizer=optimizer, scaling=scaling, max_steps=600).fit(tiny(), 2000)
     assert evaluate(tiny(), fit)["test_mse"] < 0.2
