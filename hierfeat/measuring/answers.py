@@ -15,6 +15,7 @@ from hierfeat.analysis.output.typeset import to_text
 from hierfeat.analysis.tables.assembling import assemble
 from hierfeat.analysis.tables.columns import Query
 from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.cells.cell import config_columns
 from hierfeat.measuring.evidence import commonest_cause
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
@@ -108,7 +109,7 @@ def _fit(
     table = table_of({x.id: x for each in ledgers for _, x in each.records.values()}.values())
     for state, failures in unfinished_cells(store, set(owners), log.debug).items():
         for index, ledger in enumerate(ledgers):
-            own = [failure for failure in failures if ledger.place_of(failure.config)]
+            own = [x for x in failures if ledger.place_of(config_columns(x.config))]
             owners |= {failure.id: index for failure in own}
             table = with_unfinished(table, state, own)
     table = with_roles(table, notes)

@@ -1,7 +1,6 @@
 """What has come of a group's cells: its records, and the runs that the proposer is shown."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from hierfeat.measuring.terms import Ladder, Run, Values
 from hierfeat.store.records import OnDamage, Record, Store
 from hierfeat.store.table import NEVER_BEGUN
 from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.tracking.journal import cause_pattern
 from hierfeat.sweeps.tracking.table import unfinished_cells
 
 Place = tuple[float, int, int, Values]  # d, n as it was asked for, the seed and the tuned values
@@ -39,16 +39,16 @@ class Ledger:
         index = self.group.planner.versions.store.version_index
         return shared_columns(index.complete_columns(self.group.settings), self.group.question)
 
-    def place_of(self, config: Mapping[str, Any]) -> Place | None:
+    def place_of(self, columns: Mapping[str, Any]) -> Place | None:
         """Where a cell belongs, if it has this group's settings and a d that was asked for."""
-        group, columns = self.group, config_columns(config)
+        group = self.group
         if shared_columns(columns, group.question) != self._settings:
             return None
         d, values = columns.get(group.question.axis, math.nan), group.values(columns)
         if values is None or not (is_number(d) and is_asked(group.question, d)):
             return None
         place = (d, columns["n"], columns["seed"], values)
-        return None if _is_outdated(config, group, place) else place
+        return None if _is_outdated(columns, group, place) else place
 
     @property
     def failures(self) -> list[Run]:
@@ -114,31 +114,28 @@ def read_ledgers(groups: Sequence[Group], store: Store, on_damage: OnDamage) -> 
     ledgers, done = list(map(Ledger, groups)), set()
     for record in store.records(on_damage):
         done.add(record.id)
+        columns = config_columns(record.config)
         for ledger in ledgers if record.numerics == NUMERICS_VERSION else ():
-            place = ledger.place_of(record.config)
+            place = ledger.place_of(columns)
             group = ledger.group
             if place and not group.planner.versions.store.is_stale(record, group.sample):
                 ledger.add(place, record)
     failures = [x for each in unfinished_cells(store, done, on_damage).values() for x in each]
+    failures.sort(key=lambda x: (x.config["d"], x.config["n"]))
     for ledger in ledgers:
         ledger.check_metric()
-        for failure in sorted(failures, key=lambda x: (x.config["d"], x.config["n"])):
-            place = ledger.place_of(failure.config)
+        for failure in failures:
+            place = ledger.place_of(config_columns(failure.config))
             if place and place not in ledger.runs and failure.cause != NEVER_BEGUN:
                 ledger.give_up(place, failure.cause)
-                ledger.earlier.setdefault(kind_of(failure.cause), []).append(place)
+                ledger.earlier.setdefault(cause_pattern(failure.cause), []).append(place)
     return ledgers
 
 
-def kind_of(cause: str) -> str:
-    """A cause without its numbers, which differ from cell to cell."""
-    return re.sub(r"[\d.,]+", "", cause)
-
-
-def _is_outdated(config: Mapping[str, Any], group: Group, place: Place) -> bool:
+def _is_outdated(columns: Mapping[str, Any], group: Group, place: Place) -> bool:
     if group.sample.method_key == "function":  # whose cells all have the same revision
-        return bool(config.get(REVISION, 0) < group.sample.config.get(REVISION, 0))
+        return bool(columns.get(REVISION, 0) < group.sample.config.get(REVISION, 0))
     try:
-        return bool(config.get(REVISION, 0) < group.cell(*place).config.get(REVISION, 0))
+        return bool(columns.get(REVISION, 0) < group.cell(*place).config.get(REVISION, 0))
     except InputError:
         return False

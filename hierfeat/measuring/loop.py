@@ -10,7 +10,7 @@ from hierfeat.measuring.answers import Measured, Stop, answers
 from hierfeat.measuring.definition import Measurement
 from hierfeat.measuring.heartbeat import Heartbeat, entries
 from hierfeat.measuring.launcher import Launcher
-from hierfeat.measuring.ledger import Ledger, kind_of, read_ledgers
+from hierfeat.measuring.ledger import Ledger, read_ledgers
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.rounds import Round
 from hierfeat.measuring.telling import failure_line, progress_line, state_of
@@ -19,6 +19,7 @@ from hierfeat.messages import log
 from hierfeat.store.measurements import StoredMeasurement, stored_measurements
 from hierfeat.store.records import Store
 from hierfeat.sweeps.sweep import warning_once
+from hierfeat.sweeps.tracking.journal import cause_pattern
 from hierfeat.sweeps.tracking.launch import Process, launch_paths
 from hierfeat.sweeps.tracking.survey import read_launches
 
@@ -123,7 +124,7 @@ class _Loop:
         """Show each new kind of failure as soon as it is seen."""
         for index, ledger in enumerate(self.ledgers):
             for run in ledger.failures:
-                if (kind := (index, kind_of(run.cause))) not in self._causes:
+                if (kind := (index, cause_pattern(run.cause))) not in self._causes:
                     self._causes.add(kind)
                     if len(self._causes) <= MOST_CAUSES * len(self.ledgers):
                         log.info(failure_line(ledger, run))
