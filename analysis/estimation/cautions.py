@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Line
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.cells import experiments
 from hierfeat.store.candidates import chosen_on_the_fitted_metric, doubts
+from hierfeat.store.limits import LENGTH, MAX_STEPS
 
 MINIMUM_D = 3
 RUN_NEXT = " Run next: "
@@ -71,6 +73,7 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
         )
     else:
         cautions += _about_the_line(curves, points, line)
+    cautions += _about_the_steps(criterion, points)
     cautions += [*about_the_tuning(curves, _beside_a_crossing(criterion)), *about_the_runs(curves)]
     cautions += _about_failures(curves, points)
     if criterion.pooled:
@@ -106,6 +109,45 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
         "every row is missing at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
+
+
+def _about_the_steps(criterion: Criterion, points: Sequence[Point]) -> list[str]:
+    curves = criterion.curves
+    if curves.limits is None:
+        return []
+    short = {point.d: curves.limits[_just_short(criterion, point)] for point in points}
+    if not (bound := {d: limits for d, limits in short.items() if mostly_met(limits)}):
+        return []
+    runs = f"the runs that fall short near n* at {list_d(curves, bound)}"
+    return [limit_binds(runs, np.concatenate(list(bound.values())), "n* and k")]
+
+
+def _just_short(criterion: Criterion, point: Point) -> NDArray[np.intp]:
+    """Each seed's last row that falls short below n*, or at all where n* is beyond the ladder."""
+    curves = criterion.curves
+    most = {None: point.n_star * (1 + 1e-9), "upper": 0}.get(point.bound, math.inf)
+    rows = np.flatnonzero((curves.d == point.d) & ~criterion.reached & (curves.n <= most))
+    last = rows[np.diff(curves.seed[rows], append=-1) != 0]
+    # A seed whose ladder ends far below the others' says nothing about training near n*.
+    return last[2 * curves.n[last] > curves.n[last].max(initial=0)]
+
+
+def mostly_met(limits: NDArray[Any]) -> bool:
+    """`limits` is some rows of `Curves.limits`."""
+    return 2 * sum(map(bool, limits)) > len(limits)
+
+
+def limit_binds(runs: str, limits: NDArray[Any], results: str) -> str:
+    """The warning that these runs mostly met their limit on steps."""
+    met = list(filter(None, limits))
+    settings = ",".join(dict.fromkeys(limit.setting for limit in met))
+    least, most = min(limit.steps for limit in met), max(limit.steps for limit in met)
+    steps = f"{least:,}" if least == most else f"{least:,} to {most:,}"
+    cure = f"Raise {LENGTH}" if settings == "auto" else f"Raise or remove {MAX_STEPS}"
+    return (
+        f"most of {runs} took all the {steps} steps of {MAX_STEPS}={settings}, so the length of "
+        f"training may decide {results}. {cure}."
+    )
 
 
 def _about_failures(curves: Curves, points: Sequence[Point]) -> list[str]:

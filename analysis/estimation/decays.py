@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfeat.analysis.estimation.cautions import about_the_runs, about_the_tuning
+from hierfeat.analysis.estimation.cautions import (
+    about_the_runs,
+    about_the_tuning,
+    limit_binds,
+    mostly_met,
+)
 from hierfeat.analysis.estimation.criteria import Threshold, at_axis, parse_threshold
 from hierfeat.analysis.estimation.noise import near_the_median
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Estimate, Line, curvature
@@ -210,7 +215,16 @@ class Decay:
         if np.isinf(self._table[1][:, self._left_out == ""]).any():
             found.append("some runs diverged, and β describes only the others.")
         fitted = here & np.isin(self.curves.n, self.n_used)
+        found += self._about_the_steps(here)
         return [*found, *about_the_runs(self.curves), *about_the_tuning(self.curves, fitted)]
+
+    def _about_the_steps(self, here: NDArray[np.bool_]) -> Iterator[str]:
+        if (limits := self.curves.limits) is None:
+            return
+        rungs = {n: limits[here & (self.curves.n == n)] for n in self.n_used}
+        if bound := {n: rung for n, rung in rungs.items() if mostly_met(rung)}:
+            runs = f"the runs at {_list_n(list(bound))}"
+            yield limit_binds(runs, np.concatenate(list(bound.values())), "β")
 
     def _about_the_line(self) -> Iterator[str]:
         if self.beta_low is None:

@@ -11,7 +11,7 @@ import pandas as pd
 from hierfeat.analysis.importing import guessing, lengths, trackers
 from hierfeat.analysis.importing.sources import read_sources
 from hierfeat.analysis.importing.values import decimal_mark, parse_labels, parse_numbers
-from hierfeat.analysis.tables import formulas
+from hierfeat.analysis.tables import formulas, limits
 from hierfeat.analysis.tables.assembling import with_metric
 from hierfeat.analysis.tables.columns import Query, find_column, matching_columns
 from hierfeat.analysis.tables.export import TUNINGS, TYPED, UNFINISHED
@@ -61,7 +61,7 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
     over = [x for name in query.tune_over for x in _named(table, name)]
     over += [key for tuning in table.tunings for key in tuning.over]
     labels = [*table.settings, *uses.by, *uses.variables, *over, *(TUNED_PREFIX + x for x in over)]
-    labels += [*AXES, *uses.axes]
+    labels += [*AXES, *uses.axes, *limits.COLUMNS]
     numbers = list(dict.fromkeys(numbers + scores))
     labels = [x for x in labels if x not in (*numbers, *no_settings) or x in uses.by]
     table = reader.labels(reader.numbers(table, numbers, uses), {*labels} - {*numbers})

@@ -10,6 +10,7 @@ import pandas as pd
 from hierfeat.analysis.tables import grouping, runs, tuning
 from hierfeat.analysis.tables.columns import Query
 from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.analysis.tables.limits import limits_met
 from hierfeat.analysis.tables.uses import Uses, find_uses, read_rows
 from hierfeat.cells.cell import REVISION
 from hierfeat.cells.options import catalogue
@@ -60,6 +61,7 @@ def assemble(
             on_note(f"rows left out as a later release corrected them: {outdated.sum()}.")
             rows = rows[~outdated].copy()
     table = _rows_of(table, rows)
+    rows["limit"] = limits_met(table)
 
     fresh, binary = runs.has_fresh_seeds(rows), runs.is_binary(rows["value"])
     tuned = tuning.place_tunings(table, tunings, query, on_note)
@@ -239,6 +241,8 @@ def _curves(
     predicted, missing = settings.get("predicted") in (True, "yes", "Yes"), len(rows) - len(d)
     value = np.where(np.isinf(value), -np.inf if rising else np.inf, value)
     curves = Curves(group, metric, rising, d, seed, n, value, predicted, missing, lost, settings)
+    if done["limit"].notna().any():
+        curves = replace(curves, limits=done["limit"].to_numpy())
     if "choice" in done and (judges := done["tuned_by"].dropna()).size:
         return replace(curves, choices=done["choice"].to_numpy(), tuned_by=judges.iloc[0])
     return curves

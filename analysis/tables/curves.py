@@ -51,6 +51,7 @@ class Curves:
     axis: str = "d"  # the column that the array `d` holds
     choices: NDArray[Any] | None = None  # under tuning, the `Choice` that took each row
     tuned_by: str | None = None
+    limits: NDArray[Any] | None = None  # if any run met a limit on steps, each row's `Limit`
     changes: tuple[str, ...] = ()  # the versions of hierfeat's source among its rows
     ratio: str | None = None  # the column of n, if it seems not to count samples
     fixed_d: Label = None  # the true d, where another column is the axis
