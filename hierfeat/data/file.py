@@ -17,7 +17,7 @@ from hierfeat.store.labels import as_list
 from hierfeat.store.measurements import was_split_as_pilot
 
 LEAST_ROWS = 20
-MOST_CLASSES = 20  # a label with so few whole values is taken for classes
+MOST_CLASSES = 20  # a label with so few whole values may be classes as well as numbers
 MARKS = {"auto": None, "point": ".", "comma": ","}
 NAMES = Rule(
     "a column's name, or a list of names",
@@ -60,7 +60,7 @@ def _inputs(examples: Examples, d: int, scaling: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _labels(examples: Examples, classes: bool | str, guessed: bool) -> tuple[np.ndarray, Coding]:
+def _labels(examples: Examples, classes: bool | str) -> tuple[np.ndarray, Coding]:
     if isinstance(y := examples.y, InputError):
         raise InputError(str(y))
     known = y[never_tested(examples)]
@@ -72,7 +72,7 @@ def _labels(examples: Examples, classes: bool | str, guessed: bool) -> tuple[np.
         return (y - known.mean()) / known.std(), Coding(classes=2, low=float(low), high=float(high))
     whole = bool((values % 1 == 0).all())
     if classes == "auto":
-        classes = examples.named or (guessed and whole and len(values) <= MOST_CLASSES)
+        classes = examples.named
     if classes and not whole:
         raise InputError(f"{examples.label} holds fractions, and no classes.\nRemove data.classes.")
     if examples.named and not classes:
@@ -94,7 +94,7 @@ class File(Data):
     classes: bool | str = setting(
         "auto",
         BOOLEAN | AUTO,
-        "Whether whole labels are classes. auto says so for up to 20 values, if label is auto.",
+        "Whether whole labels are classes or numbers. With 3 to 20 values you must say.",
         formerly="auto",
     )
     ignore: tuple[str, ...] | None = setting(
@@ -149,11 +149,23 @@ class File(Data):
     @property
     def labels(self) -> np.ndarray:
         """Coded. Numbers and two classes have mean 0 and variance 1 over the training rows."""
-        return _labels(self.examples, self.classes, self.label == "auto")[0]
+        return _labels(self.examples, self.classes)[0]
 
     @property
     def coding(self) -> Coding:
-        return _labels(self.examples, self.classes, self.label == "auto")[1]
+        return _labels(self.examples, self.classes)[1]
+
+    def refuse_unclear_labels(self) -> None:
+        """Digits and ratings look alike, and a wrong guess would give a plausible error."""
+        if self.classes != "auto" or self.coding.classes:
+            return
+        values = np.unique(self.examples.y)
+        if len(values) <= MOST_CLASSES and (values % 1 == 0).all():
+            raise InputError(
+                f"{self.examples.label} has {len(values)} whole values, which may be classes or "
+                "numbers.\nGive data.classes=true for classes such as digits, or "
+                "data.classes=false for numbers such as ratings."
+            )
 
     def draw(self, rng: np.random.Generator, count: int, d: int) -> np.ndarray:
         """Training rows at random, for averages over the inputs. Samples come from a `Split`."""

@@ -153,8 +153,27 @@ def test_a_stored_model_is_tested_again_on_the_same_rows(saved, cell, tmp_path, 
     assert not verdict.differences
 
 
-def test_whole_labels_are_fitted_as_numbers_once_they_are_named(saved, run):
-    assert run(saved(X.assign(y=X.a.round())) + " data.label=y")["test_mse"] < 0.3
+@pytest.mark.parametrize("named", ["", "data.label=y", "target=labels"])
+def test_a_few_whole_labels_must_be_called_classes_or_numbers(saved, cell, named):
+    keys = f"{saved(X.assign(y=X.a.round()))} {named}"
+    with pytest.raises(InputError, match=r"(?s)y has \d whole values.*data\.classes=true"):
+        cell(keys)
+    assert "error_rate" in cell(f"{keys} data.classes=true").metrics
+    assert "error_rate" not in cell(f"{keys} data.classes=false").metrics
+    assert cell(f"{keys} target=single_index").d == 4  # which uses no label
+    for clear in ((10 * X.a).round(), X.a.round() / 2):
+        assert "error_rate" not in cell(f"{saved(X.assign(y=clear))} {named}").metrics
+
+
+def test_whole_labels_as_numbers_are_the_cells_that_were_stored_without_the_key(saved, cell, path):
+    planned = cell(saved(X.assign(y=X.a.round())) + " data.classes=false")
+    assert "classes" not in planned.config["data"]
+    (record,) = run_cells([planned], store := Store(path.with_name("store")), "cpu")
+    assert record.metrics["test_mse"] < 0.3
+    store.write(record)
+    verdict = verify(store, record, print)
+    assert not verdict.obstacle
+    assert not verdict.differences
 
 
 def test_an_identifier_in_an_array_is_left_out(tmp_path):

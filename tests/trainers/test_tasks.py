@@ -199,12 +199,9 @@ def test_a_file_may_have_many_classes(tmp_path, run, cell, trainer, names):
     table = pd.DataFrame(x, columns=list("abc")).assign(y=np.array(names)[x.argmax(1)])
     table.to_csv(path := tmp_path / "table.csv", index=False)
     keys = f"data=file data.path={path} n=300 {trainer}"
+    keys += " data.classes=true" if names[0] == 1 else ""
     assert run(keys)["error_rate"] < 0.1
     assert cell(keys).id == cell(f"{keys} data.label=y data.classes=true").id
-    if names[0] == 1:
-        assert cell(keys).id != cell(f"{keys} data.label=y").id
-        assert cell(f"{keys} data.classes=false").id == cell(f"{keys} data.label=y").id
-        assert "error_rate" not in cell(f"{keys} data.label=y").metrics
 
 
 def test_a_files_two_classes_take_one_score_or_two(tmp_path, run):

@@ -102,7 +102,7 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
     problem = Problem(**vars(top) | {"validation": share}, **options, code=parts["trainer"].code)
     if isinstance(problem.data, File):
         _check_file(problem, problem.data, n, held, once)
-        keys = _file_keys(problem, problem.data, parts["data"].config, once)
+        keys = _file_keys(problem, problem.data, parts["data"].config)
         parts["data"] = replace(parts["data"], config=keys)
     drawn = DataTrial() if task else once(_try_data, problem.data, d, parts["data"].config)
     if not task and is_built_in(parts["target"].config["_target_"]):
@@ -175,15 +175,11 @@ def _check_shapes(problem: Problem, trainer: Trainer) -> None:
         )
 
 
-def _file_keys(problem: Problem, data: File, keys: Mapping[str, Any], once: Once) -> dict[str, Any]:
+def _file_keys(problem: Problem, data: File, keys: Mapping[str, Any]) -> dict[str, Any]:
     """Spell out what `auto` came to, as it is the same cell as with those values."""
     label = data.examples.label if data.label == "auto" else data.label
     spelt = {key: value for key, value in keys.items() if key != "classes"} | {"label": label}
-    if (count := problem.coding.classes) <= 2:
-        return spelt
-    if data.classes == "auto" and not data.examples.named:
-        once(note, f"{label} is taken for {count} classes. For numbers, give data.classes=false.")
-    return spelt | {"classes": True}
+    return spelt | {"classes": True} if problem.coding.classes > 2 else spelt
 
 
 def _try_data(data: Data, d: int, config: Mapping[str, Any]) -> DataTrial:
@@ -197,6 +193,8 @@ def _try_out(trainer: Trainer, problem: Problem) -> Trial | None:
 
 def _check_file(problem: Problem, data: File, n: int, held: int, once: Once) -> None:
     data.check(problem.d)
+    if not problem.has_features:
+        data.refuse_unclear_labels()
     # A cell is marked as a pilot after it is planned, and then has fewer rows to train on.
     split = replace(problem, pilot=is_pilot(problem.seed, None)).split
     assert split
