@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hierfeat.errors import InputError
+from hierfeat.errors import InputError, one_line
 from hierfeat.numerics.deferred import Tensor, torch
 
 MOST_NAMES = 4
@@ -20,17 +20,40 @@ def refuse_strays(module: "torch.nn.Module", x: Tensor) -> None:
     places = {id(value): place for place, value in _held(module, "self", seen)}
     # Any other leaf is one that `forward` makes for itself, as to differentiate in its input.
     strays = [w for w in leaves if id(w) in places or isinstance(w, torch.nn.Parameter)]
-    if not strays:
-        return
-    names = sorted({places.get(id(w), "weights from outside it") for w in strays})
-    listed = ", ".join(names[:MOST_NAMES])
-    if len(names) > MOST_NAMES:
-        listed += f" and {len(names) - MOST_NAMES} more"
-    raise InputError(
+    if strays:
+        raise _untrained({places.get(id(w), "weights from outside it") for w in strays})
+
+
+def refuse_unmoved(module: "torch.nn.Module", like: Tensor, error: Exception) -> None:
+    """Explain an error in a module that `to` has moved only in part to the place of `like`."""
+    moved = set(map(id, (*module.parameters(), *module.buffers())))
+    left = [
+        (place, value)
+        for place, value in _held(module, "self", set())
+        if id(value) not in moved and value.is_leaf and value.is_floating_point()
+        if (value.dtype, value.device) != (like.dtype, like.device)
+    ]
+    if trainable := {place for place, value in left if value.requires_grad}:
+        raise _untrained(trainable)
+    if left:
+        raise InputError(
+            f"the model has layers or tensors that weren't moved to {like.dtype} on {like.device}, "
+            f"as torch doesn't see them: {_listed({place for place, _ in left})}. It fails with: "
+            f"{one_line(error)[:300].rstrip('.')}.\nHold them in nn.ModuleList, or register_buffer."
+        )
+
+
+def _untrained(places: set[str]) -> InputError:
+    return InputError(
         f"the model has layers or weights that would not be trained, as torch doesn't see them: "
-        f"{listed}.\nHold them in nn.ModuleList, nn.ModuleDict or nn.Parameter, or freeze them "
-        "with requires_grad_(False)."
+        f"{_listed(places)}.\nHold them in nn.ModuleList, nn.ModuleDict or nn.Parameter, or freeze "
+        "them with requires_grad_(False)."
     )
+
+
+def _listed(places: set[str]) -> str:
+    more = f" and {len(places) - MOST_NAMES} more" if len(places) > MOST_NAMES else ""
+    return ", ".join(sorted(places)[:MOST_NAMES]) + more
 
 
 def _leaves(output: Tensor) -> Iterator[Tensor]:

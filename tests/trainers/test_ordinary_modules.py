@@ -81,6 +81,7 @@ def test_the_ntk_of_a_spectral_norm_learns_and_is_restored(cell):
     [
         ("Unlisted", r"self.extra\[0\], self.extra\[1\]\."),
         ("Unlisted trainer.model_args.holder=dict", r"self.extra\['a'\], self.extra\['b'\]\."),
+        ("Unlisted dtype=float64", r"self.extra\[0\], self.extra\[1\]\."),
         ("BareTensor", r"self.gain\."),
         ("MadeInForward", "weights from outside it"),
     ],
@@ -89,6 +90,11 @@ def test_the_ntk_of_a_spectral_norm_learns_and_is_restored(cell):
 def test_weights_that_would_not_be_trained_are_named(cell, trainer, model, named):
     with pytest.raises(InputError, match=f"would not be trained.*: {named}"):
         cell(f"{trainer}.{model}")
+
+
+def test_frozen_layers_that_were_left_in_another_dtype_are_named(cell):
+    with pytest.raises(InputError, match=r"moved to torch.float64 .*: self.extra\[0\], self.extra"):
+        cell(f"{TRAINED}.Unlisted trainer.model_args.holder=frozen dtype=float64")
 
 
 @pytest.mark.parametrize(
