@@ -10,6 +10,7 @@ from hierfeat.networks.modules import predict, trained_parameters
 from hierfeat.numerics.deferred import Tensor, torch
 
 AGREEMENT = 1e-2  # the relative difference between two gradients that rounding may explain
+COLUMNS = 4096  # of the gradients, that are copied to a finer dtype at once
 
 
 class Jacobian:
@@ -83,13 +84,13 @@ class Jacobian:
             whole[block] = torch.cat(parts, dim=1)
         return whole
 
-    def kernel(self, a: Tensor, b: Tensor) -> Tensor:
-        total = self._zeros(len(a), len(b))
+    def kernel(self, a: Tensor, b: Tensor, dtype: "torch.dtype | None" = None) -> Tensor:
+        total = self._zeros(len(a), len(b)).to(dtype=dtype)
         for rows, left in self._blocks(a, self.rows):
             same = a is b and len(a) <= self.rows
             for columns, right in [(rows, left)] if same else self._blocks(b, self.rows):
                 for p, q in zip(left, right, strict=True):
-                    total[rows, columns] += p @ q.T
+                    total[rows, columns] += products(p, q, total.dtype)
         return total
 
     def by_weight(self, change: Tensor) -> dict[str, Tensor]:
@@ -109,6 +110,16 @@ class Jacobian:
                 for _, parts in self._blocks(x, self.rows)
             ]
         )
+
+
+def products(a: Tensor, b: Tensor, dtype: "torch.dtype") -> Tensor:
+    """The inner products of two blocks of gradients, summed in this dtype."""
+    if a.dtype == dtype:
+        return a @ b.T
+    total = a.new_zeros(len(a), len(b), dtype=dtype)
+    for left, right in zip(a.split(COLUMNS, dim=1), b.split(COLUMNS, dim=1), strict=True):
+        total.addmm_(left.to(dtype), right.to(dtype).T)
+    return total
 
 
 def _real(values: Tensor) -> Tensor:

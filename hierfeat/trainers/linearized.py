@@ -10,7 +10,7 @@ from hierfeat.cells.options import NON_NEGATIVE, Look, setting
 from hierfeat.data import Data
 from hierfeat.errors import InputError
 from hierfeat.networks import modules
-from hierfeat.networks.jacobian import Jacobian
+from hierfeat.networks.jacobian import Jacobian, products
 from hierfeat.networks.settling import load_buffers, settle
 from hierfeat.networks.tangent import Tangent
 from hierfeat.numerics.deferred import Tensor, torch
@@ -63,9 +63,14 @@ class Linearized(OwnModelTrainer, KernelTrainer):
                 return replace(trial, settles=settles, misleads=jacobian.misleads)
 
     def revision(self, setup: Setup) -> int:
-        """A module was once cast to real, left unsettled, and given to `torch.func` unchecked."""
+        """A module was once cast to real, left unsettled, and given to `torch.func` unchecked.
+
+        And in float32 its ridge could not go below the rounding of its gradients' products.
+        """
         trial = setup.trial or Trial()
-        return super().revision(setup) + (trial.complex or trial.settles or trial.misleads)
+        misread = trial.complex or trial.settles or trial.misleads
+        rounded = bool(self.model) and self.ridge == "auto" and setup.itemsize == 4
+        return super().revision(setup) + misread + rounded
 
     def cost(self, setup: Setup) -> Cost:
         if trial := setup.trial:
@@ -149,11 +154,15 @@ class Linearized(OwnModelTrainer, KernelTrainer):
             design = Design(lambda z: z, jacobian.matrix(x, beside), y, beside)
         else:
             design = Design(jacobian.matrix, x, y, jacobian.rows)
+        # Products square the gradients' condition number, so a direct solve takes them in float64.
+        # The least ridge that float32 allows can leave a GRU with an error of 0.25, for 1e-5.
         if solver._is_primal(len(y), sum(jacobian.sizes)):
-            change, tuned = fit_primal(solver, design, True)
+            precise = replace(design, features=lambda points: design.features(points).double())
+            change, tuned = fit_primal(solver, precise, True)
         else:
-            kernel = _products if beside else jacobian.kernel
-            alpha, tuned = fit_kernel(solver, kernel, design.points, y, True)
+            dtype = torch.float64 if solver.solves_directly(len(y)) else y.dtype
+            kernel = partial(products if beside else jacobian.kernel, dtype=dtype)
+            alpha, tuned = fit_kernel(solver, kernel, design.points, y, True, dtype)
             change = replace(design, y=alpha).total(lambda z, alpha: alpha @ z.double())
         changes = jacobian.by_weight(change)
         model = partial(networks.predict_change, jacobian, changes)
@@ -163,7 +172,3 @@ class Linearized(OwnModelTrainer, KernelTrainer):
 def _jacobian_of(module: "torch.nn.Module", problem: Problem, rows: int) -> Jacobian:
     scalar = networks.one_output(module, problem)
     return Jacobian(scalar, rows, networks.rows_for(scalar, modules.trial_inputs(problem))[:2])
-
-
-def _products(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b.T

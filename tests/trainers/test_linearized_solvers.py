@@ -37,6 +37,21 @@ def test_both_spaces_give_one_fit(cell, monkeypatch, network, keys, tolerance):
     assert (found.model(x) - expected.model(x)).norm() < tolerance * expected.model(x).norm()
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pytest.param("n=128", id="samples"),
+        pytest.param("n=200", id="weights"),
+        pytest.param("n=64 trainer.memory_gb=0.00015", id="in blocks", marks=pytest.mark.slow),
+    ],
+)
+def test_float32_gradients_fit_as_well_as_float64_ones(run, keys):
+    keys = f"{TASK} n_test=32 trainer.model=ordinary_modules.Recurrent {keys}"
+    expected = run(f"{keys} dtype=float64")["test_mse"]
+    assert expected < 0.01
+    assert run(keys)["test_mse"] == pytest.approx(expected, rel=0.1)
+
+
 @pytest.fixture
 def blocks(monkeypatch):
     """The rows of each block of gradients that is taken."""

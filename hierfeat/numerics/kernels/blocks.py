@@ -93,10 +93,10 @@ def gram_product(kernel: KernelFunction, points: Tensor, vectors: Tensor) -> Ten
 
 def cross_product(kernel: KernelFunction, a: Tensor, b: Tensor, vectors: Tensor) -> Tensor:
     """K(a, b) @ vectors, without storing K."""
-    product, rounded = vectors.new_zeros(len(a), *vectors.shape[1:]), vectors.to(a)
+    product = vectors.new_zeros(len(a), *vectors.shape[1:])
 
     def multiply(rows: slice, columns: slice, block: Tensor) -> Terms:
-        return [(product[rows], block @ rounded[columns])]
+        return [(product[rows], block @ vectors[columns].to(block))]
 
     places = [(rows, columns) for rows in _spans(a) for columns in _spans(b)]
     _for_blocks(kernel, a, b, places, multiply)

@@ -47,18 +47,27 @@ class SolverKeys(Option):
 
 
 def fit_kernel(
-    settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor, leave_one_out: bool
+    settings: SolverKeys,
+    kernel: KernelFunction,
+    points: Tensor,
+    y: Tensor,
+    leave_one_out: bool,
+    dtype: "torch.dtype | None" = None,
 ) -> tuple[Tensor, dict[str, Any]]:
-    """Return α = (K + δI)⁻¹y, and how it was found. Several columns of y share one ridge."""
+    """Return α = (K + δI)⁻¹y, and how it was found. Several columns of y share one ridge.
+
+    `dtype` is that of the kernel's entries, if a direct solve gets finer ones than the points'.
+    """
+    dtype = dtype or points.dtype
     if settings.ridge != "auto":
         ridge = float(settings.ridge)
     elif len(y) <= GCV_LIMIT:
         ridge = choose_ridge(
-            gram_matrix(kernel, points, torch.float64), y.double(), points.dtype, leave_one_out
+            gram_matrix(kernel, points, torch.float64), y.double(), dtype, leave_one_out
         )
     else:
-        ridge = _validated_ridge(settings, kernel, points, y)
-    weights, tuned = _solve(settings, kernel, points, y, np.array([ridge]))
+        ridge = _validated_ridge(settings, kernel, points, y, dtype)
+    weights, tuned = _solve(settings, kernel, points, y, np.array([ridge]), dtype)
     return weights.reshape(y.shape), {"ridge": ridge} | tuned
 
 
@@ -68,10 +77,11 @@ def _solve(
     points: Tensor,
     y: Tensor,
     ridges: np.ndarray,
+    dtype: "torch.dtype",
 ) -> tuple[Tensor, dict[str, Any]]:
     if settings.solves_directly(len(y)):
         matrix = gram_matrix(kernel, points, torch.float64)
-        columns = [solve_ridge(matrix, y.double(), ridge, points.dtype) for ridge in ridges]
+        columns = [solve_ridge(matrix, y.double(), ridge, dtype) for ridge in ridges]
         return torch.stack(columns, dim=1).flatten(1), {"solver": "direct"}
     weights, iterations = solve_iteratively(
         kernel,
@@ -86,12 +96,12 @@ def _solve(
 
 
 def _validated_ridge(
-    settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor
+    settings: SolverKeys, kernel: KernelFunction, points: Tensor, y: Tensor, dtype: "torch.dtype"
 ) -> float:
     """Try a ridge in each decade on held-out training samples."""
     training, (held_points, held_y) = hold_out(points, y, held_out(len(y)))
-    ridges = candidates(gram_matrix(kernel, points[:CORNER], torch.float64), len(y), points.dtype)
-    weights, _ = _solve(settings, kernel, *training, ridges)
+    ridges = candidates(gram_matrix(kernel, points[:CORNER], torch.float64), len(y), dtype)
+    weights, _ = _solve(settings, kernel, *training, ridges, dtype)
     predictions = cross_product(kernel, held_points, training[0], weights)
     misses = predictions.view(len(held_y), len(ridges), -1) - held_y.reshape(len(held_y), 1, -1)
     return best_candidate(ridges, misses.square().mean(2).mean(0).cpu().numpy())
