@@ -159,7 +159,7 @@ class File(Data):
         """Digits and ratings look alike, and a wrong guess would give a plausible error."""
         if self.classes != "auto" or self.coding.classes:
             return
-        values = np.unique(self.examples.y)
+        values = np.unique(np.asarray(self.examples.y))
         if len(values) <= MOST_CLASSES and (values % 1 == 0).all():
             raise InputError(
                 f"{self.examples.label} has {len(values)} whole values, which may be classes or "
