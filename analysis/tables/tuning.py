@@ -19,6 +19,7 @@ from hierfeat.errors import InputError
 from hierfeat.messages import OnNote
 from hierfeat.store.candidates import Candidate, candidate_name, choose, prefers_higher
 from hierfeat.store.labels import as_label, as_list
+from hierfeat.store.limits import LENGTH
 from hierfeat.store.measurements import TUNED
 from hierfeat.store.roles import roles_in
 from hierfeat.store.table import Floats, Mask, RunTable
@@ -53,13 +54,14 @@ def as_measured(table: RunTable, query: Query, uses: Uses, on_note: OnNote) -> R
             others |= rows
         elif role.kind == "chosen":
             for key in (key for key in role.keys if key in table.frame and key not in apart):
-                table, merged[key] = _merged(table, key, rows, TUNED), None
+                if key != LENGTH or (table.numbers(key)[rows] != 1).any():  # else as in a sweep
+                    table, merged[key] = _merged(table, key, rows, TUNED), None
     if (pilots | others).all():
         raise InputError(
             "there are only a measurement's pilot runs, which are never fitted.\n"
             "Run its `hierfeat measure` again, and it goes on from them."
         )
-    counts = {"pilot runs": pilots, "runs with values that were chosen earlier": others}
+    counts = {"pilot runs": pilots, "runs with values that were not chosen": others}
     parts = [f"{what} left out: {rows.sum()}" for what, rows in counts.items() if rows.any()]
     if merged:
         labels = " ".join(f"{key}={TUNED}" for key in merged)

@@ -5,7 +5,8 @@ defaults:
 _target_: hierfeat.trainers.Bottleneck
 _schema_: hierfeat.trainers.Bottleneck
 batch_size: 128  # Samples in a step, or all if there are no more
-max_steps: 20000  # The most steps
+max_steps: auto  # The most steps. auto follows the run.
+length: 1  # Train this many times as long. `measure` raises it as needed.
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations
 patience: 10  # Validations without progress before the rate is cut

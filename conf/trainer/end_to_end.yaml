@@ -9,7 +9,8 @@ scaling: standard  # How rates follow the width
 model: null  # Your class or function that makes a torch module from d, in place of network
 model_args: {}  # Its other arguments, as in trainer.model_args.width=64
 batch_size: 128  # Samples in a step, or all if there are no more
-max_steps: 20000  # The most steps
+max_steps: auto  # The most steps. auto follows the run.
+length: 1  # Train this many times as long. `measure` raises it as needed.
 validation: 0.1  # The share of n that is held out
 validate_every: 100  # Steps between validations
 patience: 10  # Validations without progress before the rate is cut

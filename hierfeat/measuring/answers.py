@@ -20,7 +20,7 @@ from hierfeat.measuring.evidence import commonest_cause
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
 from hierfeat.measuring.ranges import is_asked
-from hierfeat.measuring.terms import Ending, Proposal
+from hierfeat.measuring.terms import Ending, Proposal, Training
 from hierfeat.messages import log, note
 from hierfeat.store.measurements import StoredMeasurement
 from hierfeat.store.records import Store
@@ -53,6 +53,7 @@ class Measured(Exponent):
 
     ending: Ending | Stop
     tuned: dict[str, TunedKey] = field(default_factory=dict)
+    training: dict[float, Training] = field(default_factory=dict)  # by d, where it has steps
     doubts: Sequence[str] = ()  # the proposer's warnings, beside the fit's own `warnings`
     position: int = 0  # of its group, among those that were asked for
 
@@ -79,7 +80,10 @@ def answers(
     for index in dict.fromkeys([*fits, *range(len(ledgers))]):
         ledger, proposal = ledgers[index], proposals[index]
         question, chosen = ledger.group.question, sorted(notes[index].chosen.items())
-        named = {d: ledger.group.named(tuple(x)) for d, x in chosen if is_asked(question, d)}
+        count = len(question.tuned)
+        named = {
+            d: ledger.group.named(tuple(x[:count])) for d, x in chosen if is_asked(question, d)
+        }
         failures = Failures(failed=len(ledger.failures), cause=commonest_cause(ledger.failures))
         measured.append(
             Measured(
@@ -88,6 +92,7 @@ def answers(
                 question.success_rate,
                 ending=proposal.ending or stop,
                 tuned={x: _tuned({d: named[d][x] for d in named}) for x in question.tuned},
+                training=dict(proposal.training),
                 doubts=proposal.warnings,
                 position=index,
             )
@@ -113,7 +118,8 @@ def _fit(
             owners |= {failure.id: index for failure in own}
             table = with_unfinished(table, state, own)
     table = with_roles(table, notes)
-    fitted = np.array([not ledgers[owners[x]].group.question.tuned for x in table.frame[ID]], bool)
+    questions = [ledgers[owners[x]].group.question for x in table.frame[ID]]
+    fitted = np.array([not question.chosen_keys for question in questions], bool)
     for role, rows in roles_in(table).items():
         fitted |= rows & (role.kind == "chosen")
     if not (fitted & table.finished).any():
@@ -141,6 +147,7 @@ def as_json(measured: Sequence[Measured]) -> str:
         entry["warnings"] += each.doubts
         entry["ending"] = asdict(each.ending)
         entry["tuned"] = {key: asdict(tuned) for key, tuned in each.tuned.items()}
+        entry["training"] = {d: asdict(training) for d, training in each.training.items()}
     return json.dumps(entries, indent=2, allow_nan=False) + "\n"
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import accumulate
@@ -16,22 +16,24 @@ _USUAL_D_POWER = 2.0  # of the cost at a fixed n, until two d have shown it
 
 
 class Costs:
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], length_at: Callable[[float], int]) -> None:
         seen: dict[float, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
         self.spent = 0.0
         for run in runs:
             self.spent += run.seconds + BOOKKEEPING
             if math.isfinite(run.value):  # a run that ends early says little
-                seen[run.d][run.n].append(run.seconds + BOOKKEEPING)
-        # For each d: log n, and the log of the mean seconds.
+                seen[run.d][run.n].append(run.seconds / run.length + BOOKKEEPING)
+        # For each d: log n, and the log of the mean seconds at length 1.
         self._known = {
             d: np.log([[n, sum(times) / len(times)] for n, times in sorted(by_n.items())]).T
             for d, by_n in sorted(seen.items())
         }
+        self._length_at, self._plain = length_at, cache(self._at_length_1)
 
-        self.expected = cache(self._expected)
+    def expected(self, d: float, n: int, length: int | None = None) -> float:
+        return self._plain(d, n) * (length or self._length_at(d))
 
-    def _expected(self, d: float, n: int) -> float:
+    def _at_length_1(self, d: float, n: int) -> float:
         if not self._known:
             return BOOKKEEPING
         near = min(self._known, key=lambda other: abs(math.log(other / d)))
@@ -79,7 +81,9 @@ class Budget:
         """Keep the cells that fit in this share of it. A round's first may take nearly all."""
         kept: list[Ladder] = []
         for ladder in ladders:
-            times = list(accumulate(self.costs.expected(ladder.d, n) for n in ladder.n))
+            times = list(
+                accumulate(self.costs.expected(ladder.d, n, ladder.length) for n in ladder.n)
+            )
             if count := sum(time <= min(self.left, 0.9 * self.capacity - used) for time in times):
                 seconds = min(ladder.seconds, times[count - 1])
                 if not used or used + seconds <= share * self.capacity:

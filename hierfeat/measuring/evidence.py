@@ -13,6 +13,7 @@ from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.points import Point, find_points
 from hierfeat.analysis.tables.curves import Curves, Failures
 from hierfeat.measuring.costs import Budget, Costs
+from hierfeat.measuring.lengths import Lengths
 from hierfeat.measuring.rungs import TOP, Curve, common_step, size
 from hierfeat.measuring.space import Space
 from hierfeat.measuring.terms import Clock, Ladder, Question, Run, Values
@@ -28,7 +29,6 @@ class Evidence:
     def __init__(self, question: Question, runs: Sequence[Run], clock: Clock, share: float) -> None:
         self.question = question
         self.runs = sorted(runs, key=lambda run: (run.d, run.values, run.seed, run.n))
-        self.budget = Budget(Costs(runs), clock, share)
         finite = {run.value for run in runs if math.isfinite(run.value)}
         self.binary = bool(finite) and finite <= {0, 1}
         self.level = cache(lambda d: float(self._criterion([], False).level(d)))
@@ -42,12 +42,18 @@ class Evidence:
         if self.binary:
             gaps = np.where(np.isfinite(gaps), np.where(gaps > 0, 1.0, -1.0), gaps)
         self._gaps = gaps
+        pairs = (self.runs, gaps.tolist()) if question.lengthens else ((), ())
+        self.lengths = Lengths(*pairs, question.precision)
+        self.length = cache(self.lengths.at)
+        self.budget = Budget(Costs(runs, self.length), clock, share)
         # By d, by whether the seed is a pilot, by the tuned values, and by seed.
+        # Like `at`, it has only the runs of each d's length.
         self._curves: dict[tuple[float, bool], dict[Values, dict[int, dict[int, float]]]] = {}
         self.at: dict[float, list[Run]] = {}
         for run, gap in zip(self.runs, gaps.tolist(), strict=True):
-            pilot = bool(run.values) and is_pilot(run.seed, None)
-            seeds = self._curves.setdefault((run.d, pilot), {}).setdefault(run.values, {})
+            if run.length != self.length(run.d):
+                continue
+            seeds = self._curves.setdefault((run.d, run.is_pilot), {}).setdefault(run.values, {})
             seeds.setdefault(run.seed, {})[run.n] = gap
             self.at.setdefault(run.d, []).append(run)
 
@@ -66,6 +72,11 @@ class Evidence:
 
     def has_values(self, d: float) -> bool:
         return any(math.isfinite(run.value) for run in self.at.get(d, ()))
+
+    def readable(self, d: float) -> float:
+        """The samples that training can read within the user's limit on steps."""
+        runs = self.at.get(d, ())
+        return max((run.n * run.epochs for run in runs if run.limited), default=math.inf)
 
     def name(self, d: float) -> str:
         return f"{self.question.axis}={d:.10g}"
@@ -207,7 +218,8 @@ class Evidence:
         last = math.inf if stop_near is None else max([size(stop_near), *new[:1]])
         seconds = sum(self.budget.costs.expected(d, n) for n in new if n <= last)
         rungs = None if stop_near is None or self.rising is None else 1
-        return [Ladder(d, seed, values, tuple(new), rungs, self.level(d), seconds)] if new else []
+        ladder = Ladder(d, seed, values, tuple(new), rungs, self.level(d), seconds, self.length(d))
+        return [ladder] if new else []
 
 
 def commonest_cause(runs: Iterable[Run]) -> str:

@@ -1,6 +1,6 @@
 """A group: the settings that share one k, and how to make its cell at any d, n and seed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.options.rules import is_number
-from hierfeat.measuring.terms import Proposal, Question, Values
+from hierfeat.measuring.terms import Proposal, Question, Run, Values
+from hierfeat.store.limits import LENGTH
 from hierfeat.store.measurements import StoredMeasurement, is_pilot
 from hierfeat.store.versions import Versions
 
@@ -27,7 +28,7 @@ class Planner:
 
 def shared_columns(columns: Mapping[str, Any], question: Question) -> dict[str, Any]:
     """Those of a cell's columns that every cell of its group has."""
-    own = (question.axis, "n", "seed", REVISION, *question.tuned)
+    own = (question.axis, "n", "seed", REVISION, *question.chosen_keys)
     return {key: value for key, value in columns.items() if key not in own}
 
 
@@ -43,24 +44,33 @@ class Group:
     def settings(self) -> dict[str, Any]:
         return shared_columns(config_columns(self.sample.config), self.question)
 
-    def cell(self, d: float, n: int, seed: int, values: Values) -> Cell:
+    def cell(self, d: float, n: int, seed: int, values: Values, length: int = 1) -> Cell:
         """Raises InputError where planning refuses it."""
         place = {self.question.axis: d, "n": int(n), "seed": int(seed)}
+        place |= {LENGTH: length} if length > 1 else {}
         cell = self.planner.cell(self.point | self.named(values) | place)
         return replace(cell, pilot=True) if values and is_pilot(seed, None) else cell
 
-    def note(self, proposal: Proposal) -> StoredMeasurement:
+    def note(self, proposal: Proposal, runs: Iterable[Run] = ()) -> StoredMeasurement:
         """What `fit` needs to read the group's cells as the proposer does."""
         question = self.question
+        chosen = {d: list(self.named(values).values()) for d, values in proposal.chosen.items()}
+        others: set[tuple[float, ...]] = set()
+        if question.lengthens:
+            lengths = {d: each.length for d, each in proposal.training.items()}
+            known = chosen if question.tuned else lengths
+            chosen = {d: [*chosen.get(d, ()), lengths[d]] for d in known}
+            others = {(x.d, *x.values, x.length) for x in runs if x.length != lengths.get(x.d)}
         return StoredMeasurement(
             self.settings,
-            tuple(question.tuned),
-            {d: list(self.named(values).values()) for d, values in proposal.chosen.items()},
+            question.chosen_keys,
+            chosen,
             question.metric,
             question.threshold,
             question.rising if proposal.rising is None else bool(proposal.rising),
             stated=question.rising is not None,
             axis=question.axis,
+            abandoned=tuple(sorted(others)),
         )
 
     def named(self, values: Values) -> dict[str, float]:

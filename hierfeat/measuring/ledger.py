@@ -11,15 +11,18 @@ from hierfeat.cells.cell import NUMERICS_VERSION, REVISION, Cell, config_columns
 from hierfeat.cells.options.rules import is_number
 from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, shared_columns
+from hierfeat.measuring.lengths import is_tried
 from hierfeat.measuring.ranges import is_asked
 from hierfeat.measuring.terms import Ladder, Run, Values
+from hierfeat.store.limits import LENGTH, STEPS, met_limit, set_limit
 from hierfeat.store.records import OnDamage, Record, Store
 from hierfeat.store.table import NEVER_BEGUN
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import cause_pattern
 from hierfeat.sweeps.tracking.table import unfinished_cells
 
-Place = tuple[float, int, int, Values]  # d, n as it was asked for, the seed and the tuned values
+# d, n as it was asked for, the seed, the tuned values and the length of training
+Place = tuple[float, int, int, Values, int]
 
 MOST_LOSSES = 2
 
@@ -47,7 +50,9 @@ class Ledger:
         d, values = columns.get(group.question.axis, math.nan), group.values(columns)
         if values is None or not (is_number(d) and is_asked(group.question, d)):
             return None
-        place = (d, columns["n"], columns["seed"], values)
+        if not is_tried(length := columns[LENGTH] if group.question.lengthens else 1):
+            return None
+        place = (d, columns["n"], columns["seed"], values, length)
         return None if _is_outdated(columns, group, place) else place
 
     @property
@@ -80,18 +85,24 @@ class Ledger:
         value = record.numbers().get(metric, math.inf if record.diverged else math.nan)
         cause = f"it reported no {metric}" if math.isnan(value) else ""
         self.records[record.id] = place, record
-        self.runs[place] = Run(*place, value, record.seconds, cause)
+        run = Run(*place[:4], value, record.seconds, cause, length=place[4])
+        if {"steps", "epochs"} <= record.tuned.keys():
+            row = record.settings() | record.outcomes()
+            limited = met_limit(row) and set_limit(row) is not None
+            run = run._replace(steps=row[STEPS], epochs=record.tuned["epochs"], limited=limited)
+        self.runs[place] = run
 
     def give_up(self, place: Place, cause: str, *, refused: bool = False) -> None:
         cause = cause.partition("\n")[0].rstrip(".")
-        self.runs.setdefault(place, Run(*place, math.nan, cause=cause, refused=refused))
+        run = Run(*place[:4], math.nan, cause=cause, refused=refused, length=place[4])
+        self.runs.setdefault(place, run)
 
     def try_again(self, places: Sequence[Place]) -> list[Ladder]:
         """Forget these failures, and return the ladders that run their cells once more."""
         for place in places:
             del self.runs[place]
             self.losses[place] = MOST_LOSSES - 1
-        return [Ladder(d, seed, values, (n,)) for d, n, seed, values in places]
+        return [Ladder(d, seed, values, (n,), length=x) for d, n, seed, values, x in places]
 
     def lose(self, place: Place, cause: str) -> None:
         self.losses[place] += 1

@@ -114,7 +114,8 @@ class _Loop:
     def _adopt(self, proposals: Sequence[Proposal]) -> None:
         """Save what `fit` needs to read the store as the proposer does."""
         for index, (ledger, proposal) in enumerate(zip(self.ledgers, proposals, strict=True)):
-            stored = self.notes[index] = ledger.group.note(proposal).following([self.notes[index]])
+            note = ledger.group.note(proposal, ledger.runs.values())
+            stored = self.notes[index] = note.following([self.notes[index]])
             if self._saved.get(index) != stored:
                 stored.save(self.measurement.sweep.store)
                 self._saved[index] = stored

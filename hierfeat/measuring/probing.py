@@ -15,6 +15,7 @@ from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, Planner, shared_columns
 from hierfeat.measuring.ranges import spaced
 from hierfeat.measuring.terms import Interval, Question
+from hierfeat.store.limits import LENGTH, MAX_STEPS
 
 Point = dict[str, Any]
 
@@ -74,6 +75,7 @@ def _probe(
         tuned={key: _interval(span, columns[key]) for key, span in spans.items() if key in columns},
         fixed_d=None if axis == "d" else sample.d,
         one_seed=experiments.ignores_its_seed(columns),
+        lengthens=_has_usual_length(columns) and LENGTH not in {*lowest, axis},
     )
     group = Group(question, point, sample, planner)
     for other in others:
@@ -82,6 +84,11 @@ def _probe(
     has_function = not sample.config.keys().isdisjoint(FUNCTIONS)
     moved = [{"d": c.d, "n": c.n} for c in others] if has_function else []
     return group, [first, *(first | place for place in moved)]
+
+
+def _has_usual_length(columns: Mapping[str, Any]) -> bool:
+    """A user's own trainer may have a key of that name, with another meaning."""
+    return columns.get(LENGTH) == 1 and MAX_STEPS in columns
 
 
 def _dimensions(span: Span, config: Mapping[str, Any]) -> Interval:

@@ -15,6 +15,13 @@ from hierfeat.analysis.estimation.regression import MISFIT_SIGNIFICANCE
 from hierfeat.measuring import endings
 from hierfeat.measuring.allocation import Allocation
 from hierfeat.measuring.evidence import Evidence
+from hierfeat.measuring.lengthening import (
+    check_crossing,
+    check_floor,
+    is_check,
+    training_of,
+    unchecked,
+)
 from hierfeat.measuring.ranges import in_between, planned
 from hierfeat.measuring.rungs import size
 from hierfeat.measuring.seeding import Dimension
@@ -69,7 +76,7 @@ class _Round:
         evidence, question = self.evidence, self.evidence.question
         begun = {run.d for run in evidence.runs}
         if question.tuned:
-            begun = {d for d in begun if evidence.pilots(d)}
+            begun = {d for d in begun if evidence.pilots(d) or d in evidence.lengths.shorter}
         wanted = planned(evidence)
         for d in sorted({*wanted, *begun}):
             self._visit(d)
@@ -78,7 +85,10 @@ class _Round:
                 self.closed = False
                 for d in in_between(evidence, list(self.located), list(self.blocked)):
                     self._visit(d)
-        fit = evidence.fit({d: each.values for d, each in self.chosen.items()})
+        chosen = (evidence.lengths.shorter if question.tuned else {}) | self.chosen
+        values = {d: each.values for d, each in sorted(chosen.items())}
+        fit = evidence.fit(values)
+        training = training_of(evidence, fit, values)
         usable = [x for _, x in sorted(self.dimensions.items()) if x.usable]
         ladders, ending, forecast = self.ladders, None, None
         if fit.k is not None:
@@ -96,16 +106,18 @@ class _Round:
             ladders,
             ending,
             evidence.rising,
-            {d: each.values for d, each in sorted(self.chosen.items())},
-            list(self._edges()),
+            values,
+            [*self._edges(), *unchecked(evidence, training)],
             fit,
             sum(len(x.curves) >= x.fewest for x in usable) >= MINIMUM_D,
             forecast,
+            training,
         )
 
     def _visit(self, d: float) -> None:
         """Add what this d needs, if the smaller ones have got far enough for it to be begun."""
-        evidence, guess, budget = self.evidence, self._guess(d), self.evidence.budget
+        evidence, budget = self.evidence, self.evidence.budget
+        guess = evidence.lengths.shorter.get(d) or self._guess(d)
         try:
             if not evidence.at.get(d):
                 cost, sure = self._cost_to_open(d), guess and guess.sure
@@ -113,10 +125,10 @@ class _Round:
                     return
                 if cost > budget.capacity and len(self.located) >= MINIMUM_D:
                     raise Blocked(endings.too_dear(evidence, d, is_located=False))
-            wanted = self._wanted(d, guess)
+            wanted = self._checked(d, guess)
             if self.closed and not (d in self.dimensions and self.dimensions[d].usable):
                 return
-            self.searching |= d not in self.located
+            self.searching |= d not in self.located or is_check(evidence, wanted)
             ladders = budget.affordable(wanted, 0.7, sum(x.seconds for x in self.ladders))
             self.ladders += ladders
             if wanted and not ladders:
@@ -127,6 +139,15 @@ class _Round:
                 self.dimensions.pop(d, None)
             self.closed |= not self._may_be_local(d, blocked)
             self.blocked[d] = blocked
+
+    def _checked(self, d: float, guess: Guess | None) -> list[Ladder]:
+        """Neither an n* nor a floor is believed until longer training has been tried on it."""
+        try:
+            return self._wanted(d, guess) or check_crossing(self.dimensions.get(d))
+        except Blocked as blocked:
+            if blocked.ending.reason == "floor" and (ladders := check_floor(self.evidence, d)):
+                return ladders
+            raise
 
     def _wanted(self, d: float, guess: Guess | None) -> list[Ladder]:
         evidence = self.evidence

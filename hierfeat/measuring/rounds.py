@@ -39,7 +39,7 @@ class Round:
     def _add(self, ledger: Ledger, ladder: Ladder, rising: bool) -> None:
         cells: dict[Place, Cell] = {}
         for n in sorted(ladder.n):
-            place = (ladder.d, n, ladder.seed, ladder.values)
+            place = (ladder.d, n, ladder.seed, ladder.values, ladder.length)
             if place in ledger.runs and math.isnan(ledger.runs[place].value):
                 continue
             try:

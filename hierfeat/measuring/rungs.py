@@ -11,6 +11,7 @@ from hierfeat.measuring.terms import Interval
 # reached it. It is infinite where the run diverged, and NaN where it failed. The n are in order.
 Curve = Mapping[int, float]
 
+RUNG = math.log(2) / 2  # in log n
 TOP = 114  # the highest rung, at n = 1.4e17
 FAR = 1e9  # the gap of a run with no finite result, where gaps are averaged
 

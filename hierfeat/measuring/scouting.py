@@ -14,6 +14,7 @@ from functools import cached_property
 from hierfeat.measuring.evidence import CURVES_FOR_A_TREND, WITNESSES, Evidence, commonest_cause
 from hierfeat.measuring.rungs import FAR, Curve, last_step, rung_of, size, typical
 from hierfeat.measuring.terms import Blocked, Ending, Guess, Ladder, Reason, Values
+from hierfeat.store.limits import MAX_STEPS
 
 FIRST_RUNG = 4  # n = 4
 COARSE, FINE = 4, 2  # strides, in rungs: factors of 4 and 2 in n
@@ -108,11 +109,13 @@ class Scout:
         evidence, budget = self.evidence, self.evidence.budget
         near = self.guess and rung < self.guess.rung + 2 * COARSE
         stride, alone = FINE if near else COARSE, len(self.candidates) == 1
-        sizes, cost, room = [], 0.0, budget.left / 50
+        sizes: list[int] = []
+        cost, room = 0.0, budget.left / 50
         room = min(room, budget.costs.spent / 2) if self.guess else room
         for i, n in enumerate(evidence.size(rung + stride * i) for i in range(5)):
             cost += budget.costs.worst(self.d, n) * len(self.candidates)
-            if i > 1 and cost > max(room * (i < (4 if alone else 3)), budget.free):
+            is_dear = cost > max(room * (i < (4 if alone else 3)), budget.free)
+            if i > 1 and (is_dear or sizes[-1] > evidence.readable(self.d)):
                 break
             sizes.append(n if i or not self._gaps else min(self._gaps, key=lambda x: abs(x - n)))
         stop_near = rung + stride if alone else None
@@ -165,6 +168,8 @@ class Scout:
         """The n from which the curves seem to have a floor, if they do."""
         budget, guess, first = self.evidence.budget, self.guess, min(self._gaps)
         now = self._typical(top)
+        if now > 0 and top > self.evidence.readable(self.d):
+            return top
         if now >= FAR and self._typical(first) >= FAR:
             return first if top >= first * (LEVEL_AT_LEAST if guess else DIVERGING_OVER) else None
         is_dear = budget.costs.expected(self.d, 4 * top) * WITNESSES > budget.capacity
@@ -221,6 +226,12 @@ class Scout:
         average = statistics.fmean if evidence.binary else statistics.median
         runs = [x for x in runs if evidence.binary or self.curves.get(x.seed, {}).get(top, 1) > 0]
         value = average([run.value for run in runs if math.isfinite(run.value)] or [math.nan])
+        if 2 * len(limited := [run for run in runs if run.limited]) > len(runs):
+            raise self._blocked(
+                "ran_out",
+                f"training ends at {MAX_STEPS}={limited[0].steps} with {metric} near {value:.3g}, "
+                f"even at n={top:,}. Raise that limit, or remove it.",
+            )
         raise self._blocked(
             "floor",
             f"{metric} has a floor: it stays near {value:.3g} from n={start:.3g} to {top:.3g}, "

@@ -8,8 +8,10 @@ from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.measuring.answers import Measured, TunedKey, summary_of
 from hierfeat.measuring.ledger import Ledger
+from hierfeat.measuring.lengths import LONGER
 from hierfeat.measuring.terms import Clock, Proposal, Run
 from hierfeat.messages import NOTE, log
+from hierfeat.store.limits import LENGTH
 from hierfeat.sweeps.tracking.display import duration, plural
 
 
@@ -43,9 +45,22 @@ def tell_endings(measured: Sequence[Measured]) -> None:
         for key, tuned in each.tuned.items():
             if tuned.values:
                 log.info(f"  {_describe(key, tuned, each.curves.symbol)}")
+        if steps := _describe_training(each):
+            log.info(f"  {steps}")
     doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
     for warning in (*doubts, *summary_of(measured).warnings):
         log.warning(warning.partition(RUN_NEXT)[0])  # the ending has said why those weren't run
+
+
+def _describe_training(measured: Measured) -> str:
+    known, symbol = {d: x for d, x in measured.training.items() if x.steps}, measured.curves.symbol
+    parts = [
+        f"{x.steps:,} at {symbol}={d:g}" + f" ({LENGTH}={x.length})" * (x.length > 1)
+        for d, x in known.items()
+    ]
+    holds = all(each.holds for each in known.values())
+    checked = f" n* holds with {LONGER} times as many." * holds
+    return f"steps near n*: {', '.join(parts)}.{checked}" if parts else ""
 
 
 def _describe(key: str, tuned: TunedKey, symbol: str) -> str:

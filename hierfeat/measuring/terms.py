@@ -1,11 +1,14 @@
 """What the proposer is given and gives back. Nothing here knows of stores, cells or clusters."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.store.limits import LENGTH
+from hierfeat.store.measurements import is_pilot
 
 Values = tuple[float, ...]  # of the tuned keys, in the order of `Question.tuned`
 Reason = Literal["precision", "budget", "bend", "floor", "ran_out", "failed"]
@@ -33,6 +36,11 @@ class Question:
     axis: str = "d"
     fixed_d: int | None = None  # the true d, where another key is the axis
     one_seed: bool = False  # whether every seed gives the same curve
+    lengthens: bool = False  # whether the length of training is the proposer's to choose
+
+    @property
+    def chosen_keys(self) -> tuple[str, ...]:
+        return (*self.tuned, *[LENGTH] * self.lengthens)
 
 
 class Run(NamedTuple):
@@ -44,6 +52,14 @@ class Run(NamedTuple):
     seconds: float = 0.0
     cause: str = ""  # why it has no result
     refused: bool = False  # whether that is because it can't be started, with any seed
+    length: int = 1  # the factor on the length of its training
+    steps: int = 0  # that it took, if it is of gradient training
+    epochs: float = math.inf
+    limited: bool = False  # whether it ended at a limit on steps that the user set
+
+    @property
+    def is_pilot(self) -> bool:
+        return bool(self.values) and is_pilot(self.seed, None)
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,7 @@ class Ladder:
     rungs: int | None = None  # None runs them all
     threshold: float = 0.0
     seconds: float = 0.0  # that it is expected to take
+    length: int = 1
 
 
 @dataclass(frozen=True)
@@ -92,6 +109,15 @@ class Blocked(Exception):
 
 
 @dataclass(frozen=True)
+class Training:
+    """How long the runs at one d are trained."""
+
+    length: int
+    steps: int | None = None  # the median near n*
+    holds: bool = False  # whether n* has been shown to hold with four times the length
+
+
+@dataclass(frozen=True)
 class Proposal:
     """The next round's ladders, or else why there are none. And what is known so far."""
 
@@ -103,6 +129,7 @@ class Proposal:
     fit: Exponent | None = None
     has_k: bool = False  # whether enough d have their first seeds
     forecast: float | None = None  # the seconds of work that the precision will still take
+    training: Mapping[float, Training] = field(default_factory=dict)  # at each d, if it has steps
 
     @property
     def seconds(self) -> float:

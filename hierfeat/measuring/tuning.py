@@ -18,7 +18,15 @@ import numpy as np
 from scipy import special
 
 from hierfeat.measuring.evidence import Evidence
-from hierfeat.measuring.rungs import FAR, between, chance_of_so_few, last_step, rung_of, typical
+from hierfeat.measuring.rungs import (
+    FAR,
+    RUNG,
+    between,
+    chance_of_so_few,
+    last_step,
+    rung_of,
+    typical,
+)
 from hierfeat.measuring.scouting import COARSE, FINE, Scout
 from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.space import STEP
@@ -35,7 +43,6 @@ NOISY_FROM = 8  # pilots, with which candidates are compared on a third n too, a
 WORTH_HALVING, WORTH_PILOTS = 0.09, 0.04
 BEYOND = 3  # rungs. A curve that doesn't cross on the compared n is placed at most so far outside.
 NEAR = 1.5  # rungs. With many pilots, those further from n* count by their side alone.
-RUNG = math.log(2) / 2  # in log n
 
 
 @dataclass

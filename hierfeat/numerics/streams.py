@@ -167,12 +167,7 @@ def in_blocks(function: Map, x: Tensor) -> Tensor:
     return torch.cat([function(block) for block in x.split(BLOCK)])
 
 
-def rows_kept(n: int, count: int) -> int:
-    """The samples that `hold_out` leaves to train on."""
-    return n - min(max(1, count), n - 1)
-
-
 def hold_out(x: Tensor, y: Tensor, count: int) -> tuple[Batch, Batch]:
     """Split off the last `count` samples for validation, leaving at least one in each part."""
-    kept = rows_kept(len(y), count)
+    kept = len(y) - min(max(1, count), len(y) - 1)
     return (x[:kept], y[:kept]), (x[kept:], y[kept:])

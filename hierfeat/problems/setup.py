@@ -51,7 +51,6 @@ class Trial:
     units: int = 0  # the numbers that a backward pass holds for each input
     hidden: int = 0  # the width of the layer that it names
     repeats: bool = True  # one seed gives it the same weights twice
-    plain: bool = True  # it draws from no global generator, has one mode, and returns shape (n,)
     complex: bool = False  # it has complex parameters or buffers
     settles: bool = False  # training mode changes buffers that its NTK depends on
     misleads: bool = False  # `torch.func` gives it a wrong gradient

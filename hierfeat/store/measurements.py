@@ -37,14 +37,14 @@ def was_split_as_pilot(seed: float) -> bool:
 @dataclass(frozen=True)
 class StoredMeasurement:
     settings: dict[str, Any]  # the group's `config_columns`, less d, n, seed, revision and `over`
-    over: tuple[str, ...]  # the tuned keys
+    over: tuple[str, ...]  # the tuned keys, and then `trainer.length` if that is chosen too
     chosen: dict[float, list[float]]  # their values at each d, in the same order
     metric: str
     threshold: float | str
     rising: bool | None
     stated: bool = False  # whether the user gave that direction
     axis: str = "d"  # the key that stands for d here
-    abandoned: tuple[tuple[float, ...], ...] = ()  # a d and then values that were once chosen there
+    abandoned: tuple[tuple[float, ...], ...] = ()  # a d and then values that were given up there
 
     def following(self, earlier: Iterable["StoredMeasurement"]) -> "StoredMeasurement":
         """Keep what the note that it replaces had chosen at other d, and what it now gives up."""
@@ -52,7 +52,8 @@ class StoredMeasurement:
         if (old := next(same, None)) is None:
             return self
         chosen = old.chosen | self.chosen
-        rows = dict.fromkeys([*old.abandoned, *((d, *values) for d, values in old.chosen.items())])
+        before = ((d, *values) for d, values in old.chosen.items())
+        rows = dict.fromkeys([*old.abandoned, *before, *self.abandoned])
         abandoned = tuple(row for row in rows if list(row[1:]) != chosen.get(row[0]))
         return replace(self, chosen=chosen, abandoned=abandoned)
 

@@ -43,9 +43,11 @@ omitted:
   trainer=bottleneck:
     optimizer_args: &id001 {}
     loss: auto
+    length: 1
   trainer=end_to_end:
     optimizer_args: *id001
     loss: auto
+    length: 1
     model: null
     model_args: &id002 {}
   trainer=layerwise: {feature_steps: 1}
@@ -56,7 +58,9 @@ omitted:
   trainer=output_neuron:
     optimizer_args: *id001
     loss: auto
+    length: 1
   trainer=refined: {cg_steps: null}
   trainer=residual:
     optimizer_args: *id001
     loss: auto
+    length: 1

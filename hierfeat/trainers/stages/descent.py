@@ -1,34 +1,30 @@
 """The base of the trainers that run an optimizer, and keep the weights that validate best."""
 
-import copy
 import importlib
 import math
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from hierfeat import networks
 from hierfeat.cells.cell import is_built_in
 from hierfeat.cells.host.generators import seeded
-from hierfeat.cells.options import FRACTION, setting, whole
-from hierfeat.errors import DivergenceError, InputError
+from hierfeat.cells.options import AUTO, FRACTION, setting, whole
+from hierfeat.errors import InputError
 from hierfeat.messages import log
 from hierfeat.metrics import reported
 from hierfeat.networks import modules
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.streams import BLOCK, hold_out, in_blocks, rows_kept
+from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
-from hierfeat.trainers.stages.objective import LossTrainer, Objective
-from hierfeat.trainers.stages.optimizers import SHARED_KEYS, OptimizingTrainer, Stepper
+from hierfeat.trainers.stages.objective import LossTrainer
+from hierfeat.trainers.stages.optimizers import OptimizingTrainer
 from hierfeat.trainers.stages.own_model import UNSEEDED, blaming
-from hierfeat.trainers.stages.progress import Progress
+from hierfeat.trainers.stages.training_run import TrainingRun, fit_with
 
-RATE_CUT = 0.25
-CUTS = 3  # training stops when it stalls after this many
-HISTORY = ("step", "training_mse", "validation_mse")
-CHECKPOINT_SECONDS = 60.0
+USUAL_STEPS = 20_000  # for estimates of the cost
+# Where a run that keeps gaining ends, at length 1: the most of these steps, epochs and waits.
+MOST_STEPS, MOST_EPOCHS, MOST_WAITS = 100_000, 20, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +34,10 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
     metrics = reported("model", "hidden")
     validates = True
     batch_size: int = setting(128, whole(), "Samples in a step, or all if there are no more")
-    max_steps: int = setting(20000, whole(), "The most steps")
+    max_steps: int | str = setting("auto", whole() | AUTO, "The most steps. auto follows the run.")
+    length: int = setting(
+        1, whole(), "Train this many times as long. `measure` raises it as needed.", formerly=1
+    )
     validation: float = setting(0.1, FRACTION, "The share of n that is held out")
     validate_every: int = setting(100, whole(), "Steps between validations")
     patience: int = setting(10, whole(), "Validations without progress before the rate is cut")
@@ -68,7 +67,7 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
                 if not subclassed or isinstance(error, InputError):
                     raise
                 log.warning(f"the model can't be made here, so it is not checked: {error!r}")
-                return Trial(plain=False)  # it may need what only the jobs have
+                return Trial()  # it may need what only the jobs have
             if not trial.repeats and subclassed:
                 log.warning(UNSEEDED)
             elif not trial.repeats:
@@ -84,19 +83,14 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
         return trial
 
     def revision(self, setup: Setup) -> int:
-        """Revision 0 seeded no global generator, tested in training mode and took any shape.
+        """Earlier ones drew batches with replacement, and gave up on plateaus."""
+        return 2
 
-        Complex weights were once cast to real, and a batch that holds every row was drawn too.
-        """
-        trial, rows = setup.trial or Trial(), rows_kept(setup.n, self._held_out(setup.n))
-        return (not trial.plain) + trial.complex + self._takes_all(rows)
-
-    def _held_out(self, n: int) -> int:
-        return round(self.validation * n)
-
-    def _takes_all(self, rows: int) -> bool:
-        """A single row is repeated, as a batch norm needs two."""
-        return 1 < rows <= self.batch_size
+    def step_limit(self, n: int) -> int:
+        if not isinstance(self.max_steps, str):
+            return self.max_steps
+        waits, epochs = MOST_WAITS * self.patience, MOST_EPOCHS * n // self.batch_size
+        return self.length * max(MOST_STEPS, waits * self.validate_every, epochs)
 
     def cost(self, setup: Setup) -> Cost:
         trial = setup.trial or Trial()
@@ -107,98 +101,16 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
         memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * hidden**2
         step = min(self.batch_size, setup.n) * (4 * weights + 150 * units) + 3e7
         components = (8192 + 5 * hidden) * hidden**2  # for metrics
-        return Cost(memory, self.max_steps * step + components, serial=self.max_steps * 3e7)
+        steps = self.step_limit(setup.n)
+        steps = steps * USUAL_STEPS // MOST_STEPS if self.max_steps == "auto" else steps
+        return Cost(memory, steps * step + components, serial=steps * 3e7)
 
     def fit(self, problem: Problem, n: int) -> Fit:
-        x, y = problem.training().take(n)
-        training, (held_x, held_y) = hold_out(x, y, self._held_out(n))
-        network, objective = self._start(problem), self.objective(problem)
-        with seeded(problem.global_seed("optimizer")):
-            stepper = self.stepper(network, problem)
-        defaults = stepper.optimizers[0].defaults
-        tuned = {key: defaults[key] for key in SHARED_KEYS if key in defaults}
-        path = problem.checkpoint_path(n) if problem.checkpoint_path else None
-        progress = Progress.resume(path, network, stepper) if path else Progress()
-        variance = problem.coding.variance
-        saved, limit = time.monotonic(), 1e6 * y.square().mean().item() / variance
-        while progress.step < self.max_steps and progress.cuts <= CUTS:
-            # All that is random depends only on the step, so that a resumed run is the same.
-            with seeded(problem.global_seed("steps", progress.step)):
-                training_loss = self._train(
-                    problem, network, objective, stepper, *training, progress
-                )
-                with torch.no_grad():
-                    predictions = in_blocks(partial(objective.predict, network), held_x.clone())
-            if not (loss := (predictions - held_y).square().mean().item() / variance) <= limit:
-                rate = f" at trainer.lr={tuned['lr']:g}" if tuned.get("lr") else ""
-                raise DivergenceError(
-                    f"training diverged{rate}. Lower {'it' if rate else 'the rate'}."
-                )
-            progress.history.append([progress.step, training_loss, loss])
-            progress.stalled += 1
-            if loss < progress.best_loss:
-                progress.best_loss, progress.best_step, progress.stalled = loss, progress.step, 0
-                progress.best = copy.copy(state := network.state_dict())
-                progress.best.update({k: v.clone() for k, v in state.items() if torch.is_tensor(v)})
-            if progress.stalled >= self.patience:
-                progress.cuts, progress.stalled = progress.cuts + 1, 0
-                stepper.scale_rates(RATE_CUT)
-            if path and time.monotonic() - saved >= CHECKPOINT_SECONDS and stepper.resumable:
-                progress.save(path, network, stepper)
-                saved = time.monotonic()
-        tuned |= {"steps": progress.step, "best_step": progress.best_step}
-        tuned |= {"validation_mse": progress.best_loss}
-        history = {name: [row[i] for row in progress.history] for i, name in enumerate(HISTORY)}
-        if variance != 1 or not objective.is_squared(network, modules.trial_inputs(problem)):
-            history["training_loss"] = history.pop("training_mse")
-        fit = _fit(network, objective, progress.best, problem)
-        return replace(fit, tuned=tuned, history=history)
+        return TrainingRun(self, problem, n).train()
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Fit:
-        return _fit(self._start(problem), self.objective(problem), weights, problem)
+        return fit_with(weights, self.start(problem), self.objective(problem), problem)
 
-    def _start(self, problem: Problem) -> "torch.nn.Module":
+    def start(self, problem: Problem) -> "torch.nn.Module":
         self.import_code(problem)
         return modules.start(self.build, problem)
-
-    def _train(
-        self,
-        problem: Problem,
-        network: "torch.nn.Module",
-        objective: Objective,
-        stepper: Stepper,
-        x: Tensor,
-        y: Tensor,
-        progress: Progress,
-    ) -> float:
-        """Take the steps up to the next validation, and return their mean loss."""
-        steps = min(self.validate_every, self.max_steps - progress.step)
-        if self._takes_all(len(y)):
-            batches = torch.arange(len(y), device=x.device).expand(steps, -1)
-        else:
-            rng = problem.rng("batches", progress.step)
-            draws = rng.integers(len(y), size=(steps, self.batch_size))
-            batches = torch.as_tensor(draws, device=x.device)
-        total = y.new_zeros(())
-        network.train()
-        stepper.set_mode("train")
-        for batch in batches:
-            total += stepper.step(partial(objective.loss, network, x[batch], y[batch]))
-        stepper.set_mode("eval")
-        network.eval()
-        progress.step += steps
-        return total.item() / steps
-
-
-def _fit(
-    network: "torch.nn.Module",
-    objective: Objective,
-    weights: Mapping[str, Tensor],
-    problem: Problem,
-) -> Fit:
-    network.load_state_dict(weights)
-    network.eval().zero_grad()
-    is_direct = isinstance(network, networks.Trainable) and not problem.coding.classes
-    model = network if is_direct else partial(objective.predict, network)
-    hidden = modules.hidden_layer(network, modules.trial_inputs(problem))
-    return Fit(model, hidden=hidden, network=network)

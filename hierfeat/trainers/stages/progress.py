@@ -21,7 +21,9 @@ class Progress:
     best_step: int = 0
     best_loss: float = math.inf
     best: dict[str, Any] = field(default_factory=dict)  # the network's state at that step
-    stalled: int = 0
+    to_beat: float = math.inf  # the validation error that would count as progress
+    since: int = 0  # the step of the last progress or cut
+    first_stall: float = math.inf
     cuts: int = 0
     history: list[list[float]] = field(default_factory=list)
 
@@ -33,9 +35,9 @@ class Progress:
             save_arrays(path, {"torch": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
     @classmethod
-    def resume(cls, path: Path, network: "torch.nn.Module", stepper: Stepper) -> "Progress":
+    def resume(cls, path: Path | None, network: "torch.nn.Module", stepper: Stepper) -> "Progress":
         """Without a checkpoint of plain tensors and numbers it starts afresh, to the same end."""
-        if "torch" not in (arrays := load_arrays(path) or {}):
+        if not path or "torch" not in (arrays := load_arrays(path) or {}):
             return cls()
         try:
             saved = torch.load(io.BytesIO(arrays["torch"].tobytes()), "cpu", weights_only=True)
