@@ -42,8 +42,8 @@ class Evidence:
         if self.binary:
             gaps = np.where(np.isfinite(gaps), np.where(gaps > 0, 1.0, -1.0), gaps)
         self._gaps = gaps
-        pairs = (self.runs, gaps.tolist()) if question.lengthens else ((), ())
-        self.lengths = Lengths(*pairs, question.precision)
+        pairs = zip(self.runs, gaps.tolist(), strict=True) if question.lengthens else ()
+        self.lengths = Lengths(pairs, question.precision)
         self.length = cache(self.lengths.at)
         self.budget = Budget(Costs(runs, self.length), clock, share)
         # By d, by whether the seed is a pilot, by the tuned values, and by seed.

@@ -107,12 +107,12 @@ def _crossing(first: float, second: float, drop: float) -> float:
 class Lengths:
     """A d starts at the length of the d below it."""
 
-    def __init__(self, runs: Iterable[Run], gaps: Iterable[float], precision: float) -> None:
+    def __init__(self, gaps: Iterable[tuple[Run, float]], precision: float) -> None:
         self._tolerance = min(max(precision, TOLERANCE[0]), TOLERANCE[1])
         # By d and length, by kind, and by seed.
         self._curves: dict[tuple[float, int], dict[Kind, dict[int, dict[int, float]]]]
         self._curves = defaultdict(dict)
-        for run, gap in zip(runs, gaps, strict=True):
+        for run, gap in gaps:
             seeds = self._curves[run.d, run.length].setdefault((run.values, run.is_pilot), {})
             seeds.setdefault(run.seed, {})[run.n] = gap
         self.chosen: dict[float, int] = {}
