@@ -13,7 +13,8 @@ from hierfeat.measuring.terms import Interval, Question, Values
 D = (8, 12, 16, 24, 32)
 THRESHOLD, PRECISION = 0.3, 0.1
 
-Experiment = Callable[[float, int, int, Values], float]  # of d, n, the seed and the tuned values
+# Of d, n, the seed, the tuned values and, where it is to be chosen, the length of training.
+Experiment = Callable[..., float]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Design:
     crashes: float = 0.0  # the share of runs that fail at random
     batch: int = 1  # n must be a multiple of it
     floor_below: float = 0  # smaller d than this never reach the threshold
+    # With it, n* at d = 32 is 1 + this/length times as large. It is less at smaller d.
+    hurry: float | None = None
 
     def scale(self, d: float) -> float:
         return 2 * d**3 * math.exp(self.bend / d)
@@ -46,9 +49,8 @@ class Design:
     def question(self) -> Question:
         interval = Interval(0.5, 0.9999) if self.tuned == "momentum" else Interval(1e-4, 1)
         threshold = 0.5 if self.binary else THRESHOLD
-        return Question(
-            "m", threshold, D, {"lr": interval} if self.tuned else {}, precision=PRECISION
-        )
+        tuned, lengthens = {"lr": interval} if self.tuned else {}, self.hurry is not None
+        return Question("m", threshold, D, tuned, precision=PRECISION, lengthens=lengthens)
 
     def _slowdown(self, d: float, value: float) -> float:
         if self.tuned == "momentum":
@@ -73,14 +75,15 @@ class Design:
 
         of_seed = lru_cache(maxsize=4096)(draw)
 
-        def run(d: float, n: int, seed: int, values: Values) -> float:
+        def run(d: float, n: int, seed: int, values: Values, length: int = 1) -> float:
             (speed, fate), size = of_seed(d, 0, seed), (d / 24) ** self.noise_power
-            z, luck = draw(d, 1, seed, n, *(round(1e9 * value) for value in values))
+            z, luck = draw(d, length, seed, n, *(round(1e9 * value) for value in values))
             fails = NormalDist().cdf(-speed) < self.slowest_raise * (d / D[-1]) ** 2
             fails |= self.first_seed == "raises" and not seed
             if fails or luck < self.crashes or n % self.batch:
                 return math.nan
             x = n / self.scale(d) / math.exp(self.spread * speed * size)
+            x /= 1 + (self.hurry or 0) * (d / D[-1]) ** 2 / length
             x /= 30 if fate > 1 - self.slow else 1
             stuck = fate < self.stuck or (self.first_seed == "stuck" and not seed)
             if self.binary:
@@ -119,6 +122,9 @@ WILD = {
     "stuck, slow, crashing": Design(stuck=0.15, slow=0.15, crashes=0.05),
     "stuck, tuned": Design(stuck=0.3, tuned="rate"),
     "floor, batches, tuned": Design(floor_below=10, batch=32, tuned="rate"),
+    "trained long enough": Design(hurry=0),
+    "trained too briefly": Design(hurry=3),
+    "too briefly, tuned": Design(hurry=3, tuned="rate"),
 }
 FLOORS = {
     "a floor at every d": Design(floor_below=99),

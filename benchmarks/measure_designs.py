@@ -53,9 +53,10 @@ def measure(
         for ladder in proposal.ladders:
             goal, streak = Goal("m", ladder.threshold, bool(proposal.rising)), 0
             for n in ladder.n:
-                value = experiment(ladder.d, n, ladder.seed, ladder.values)
-                cost, cause = seconds(ladder.d, n), "it crashed" * math.isnan(value)
-                runs.append(Run(ladder.d, n, ladder.seed, ladder.values, value, cost, cause))
+                place, length = (ladder.d, n, ladder.seed, ladder.values), ladder.length
+                value = experiment(*place, length) if question.lengthens else experiment(*place)
+                cost, cause = length * seconds(ladder.d, n), "it crashed" * math.isnan(value)
+                runs.append(Run(*place, value, cost, cause, length=length, steps=1000 * length))
                 budget -= cost / clock.workers
                 if (streak := (streak + 1) * goal.reached(value)) == ladder.rungs:
                     break
@@ -138,7 +139,9 @@ def main() -> None:
     more = "  false mean cost  median rounds  top n/n*  endings"
     print(f"{'':<24}  has k coverage    bias{'' if options.fit else more}")
     for name, design in DESIGNS.items():
-        if options.only in name and not (options.fit and design.tuned):
+        if options.only in name and not (
+            options.fit and (design.tuned or design.hurry is not None)
+        ):
             print(f"{name:<24}{row(design, options.trials, options.seed, options.fit)}", flush=True)
     for name in ("no rate", "the rate tuned"):
         if options.only in f"grid, {name}" and not options.fit:

@@ -1,0 +1,136 @@
+"""The length of training doesn't decide k. In the simulations, n* = d² at 0.1 given the time."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from measure_designs import measure
+
+from hierfeat.measuring.proposer import propose
+from hierfeat.measuring.terms import Clock, Interval, Question, Run
+
+ASK = Question("value", 0.1, (16, 32, 64, 128), lengthens=True)
+
+
+def normal(*key):
+    return np.random.default_rng(list(key)).standard_normal()
+
+
+def smooth(ratio):
+    return min(1, 0.1 / ratio)
+
+
+def cliff(ratio):
+    return 1e-4 if ratio > 1 else 1.1
+
+
+def hurried(d, n, seed, values, length, shape=smooth):
+    """Short training adds a factor of up to 5, and so 1 to the slope."""
+    slowdown = max(1, d / 24 / length) * (math.cosh(math.log(values[0] * d)) if values else 1)
+    return shape(n / (d * d * slowdown * math.exp(0.15 * normal(seed, d))))
+
+
+def measured(experiment, budget=1e5, **changes):
+    return measure(replace(ASK, **changes), experiment, lambda d, n: 0.01, budget)[:2]
+
+
+def lengths(end):
+    return [each.length for each in end.training.values()]
+
+
+@pytest.mark.parametrize("shape", [smooth, cliff])
+def test_training_is_lengthened_until_n_star_holds(shape):
+    end, _ = measured(lambda *place: hurried(*place, shape))
+    assert abs(end.fit.k - 2) < 0.15 and end.ending.reason == "precision"
+    assert lengths(end) == [1, 4, 4, 16] and not end.warnings
+    assert all(x.holds and x.steps == 1000 * x.length for x in end.training.values())
+
+
+def test_without_the_check_the_same_curves_give_another_k():
+    end, _ = measured(lambda *place: hurried(*place, 1), lengthens=False, precision=0.4)
+    assert end.fit.k > 2.6
+
+
+def test_a_rate_is_tuned_again_at_the_new_length():
+    end, runs = measured(hurried, tuned={"lr": Interval(1e-4, 1)}, precision=0.15)
+    assert abs(end.fit.k - 2) < 0.2 and lengths(end)[-1] == 16
+    assert any(run.is_pilot and (run.d, run.length) == (128, 16) for run in runs)
+
+
+def test_a_run_that_is_only_luckier_lengthens_nothing():
+    def chaotic(d, n, seed, values, length):
+        return 0.1 * d * d / n * math.exp(0.15 * normal(seed, d, n, length))
+
+    end, runs = measured(chaotic)
+    assert lengths(end) == [1] * 4
+    assert 16 <= sum(run.length > 1 for run in runs) < len(runs) / 4
+
+
+def test_a_floor_that_more_training_removes_is_no_floor():
+    def floored(d, n, seed, values, length):
+        return max(hurried(d, n, seed, values, 64), 0.3 / length)
+
+    end, _ = measured(floored)
+    assert abs(end.fit.k - 2) < 0.15 and lengths(end) == [4] * 4
+
+
+def test_a_true_floor_is_tried_at_four_times_the_length_and_named():
+    end, runs = measured(lambda *place: max(hurried(*place), 0.3))
+    assert end.ending.reason == "floor" and max(run.length for run in runs) == 4
+
+
+def test_no_budget_leaves_an_unchecked_n_star_without_a_warning():
+    unchecked = 0
+    for budget in (0.5, 1, 2, 3, 5, 8):
+        end, _ = measured(hurried, budget)
+        for point in (point for point in end.fit.usable if not end.training[point.d].holds):
+            unchecked += 1
+            assert any(f"{point.d:g}" in x and "4 times the training" in x for x in end.warnings)
+    assert unchecked
+
+
+def test_it_does_not_climb_to_samples_that_a_limit_leaves_unread():
+    runs = []
+    while (end := propose([(ASK, runs)], Clock(1e5))[0]).ladders:
+        for x in end.ladders:
+            facts = {"length": x.length, "steps": 300, "limited": True}
+            runs += [
+                Run(x.d, n, x.seed, (), 0.2 + 1 / n**0.2, epochs=300 * 128 / n, **facts)
+                for n in x.n
+            ]
+    assert "trainer.max_steps=300" in end.ending.message and end.ending.reason == "ran_out"
+    assert "another threshold" not in end.ending.message
+    assert max(run.n for run in runs) <= 4 * 300 * 128 and {run.length for run in runs} == {1}
+
+
+LINEAR = [
+    "trainer=end_to_end",
+    "network=two_layer",
+    "network.m1=8",
+    "n_test=256",
+    "d=4,8,16",
+    "store=out",
+]
+GOAL = ["--metric", "test_mse", "--precision", "3", "--json"]
+
+
+@pytest.mark.slow
+def test_measure_names_a_limit_that_keeps_every_run_from_the_threshold(cli):
+    words = ["target=single_index", "target.link=z1**2", "trainer.max_steps=10"]
+    (group,) = json.loads(cli("measure", *LINEAR, *words, *GOAL, "--threshold", "0.1").stdout)
+    assert "trainer.max_steps=10" in group["ending"]["message"]
+
+
+@pytest.mark.slow
+def test_fit_reads_the_lengths_as_measure_chose_them(cli):
+    # With so little patience, a run stalls on the plateau of a quadratic.
+    words = ["target=single_index", "target.link=z1**2", "trainer.lr=0.03"]
+    words += ["trainer.patience=1", "trainer.validate_every=2"]
+    result = cli("measure", *LINEAR, *words, *GOAL, "--threshold", "0.3")
+    (group,) = json.loads(result.stdout)
+    assert max(each["length"] for each in group["training"].values()) > 1
+    assert "n* holds with 4 times as many" in result.stderr
+    fitted = cli("fit", "out", "--metric", "test_mse", "--threshold", "0.3", "--json")
+    assert [each["k"] for each in json.loads(fitted.stdout)] == [group["k"]]
