@@ -65,7 +65,7 @@ def test_a_run_that_is_only_luckier_lengthens_nothing():
 
     end, runs = measured(chaotic)
     assert lengths(end) == [1] * 4
-    assert 16 <= sum(run.length > 1 for run in runs) < len(runs) / 4
+    assert all(x.holds for x in end.training.values()) and max(x.length for x in runs) == 4
 
 
 def test_a_floor_that_more_training_removes_is_no_floor():
@@ -113,7 +113,7 @@ LINEAR = [
     "d=4,8,16",
     "store=out",
 ]
-GOAL = ["--metric", "test_mse", "--precision", "3", "--json"]
+GOAL = ["--metric", "test_mse", "--precision", "3", "--budget", "1m", "--json"]
 
 
 @pytest.mark.slow
