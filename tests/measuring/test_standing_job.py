@@ -19,7 +19,8 @@ from hierfeat.sweeps.tracking.survey import read_launches
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps its job")
 
 QUICK = ["d=8", "n=9000", "network.m1=160", "device=cpu"]
-ENDLESS = ["trainer=end_to_end", "trainer.max_steps=1e8", "trainer.patience=1e8", "device=cpu"]
+# The noise keeps a run from ever being solved, which would end it.
+ENDLESS = ["trainer=end_to_end", "trainer.max_steps=1e8", "trainer.patience=1e8", "noise=1"]
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_one_process_serves_every_launch_with_a_new_jobs_results(standing, threa
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signal_ends_it_with_its_workers_and_the_next_launch_gets_another(standing, number):
-    _, journal = start(standing, *ENDLESS, "cluster.threads=1")
+    _, journal = start(standing, *ENDLESS, "device=cpu", "cluster.threads=1")
     while not journal().running:
         assert standing.poll() is None
         time.sleep(0.05)

@@ -7,6 +7,7 @@ import torch
 from pretend_gpu import PretendGpu
 
 from hierfeat.analysis import read_curves
+from hierfeat.cells.cell import Cell
 from hierfeat.cells.experiments.learning import build
 from hierfeat.errors import InputError
 from hierfeat.networks import modules
@@ -179,12 +180,10 @@ def test_on_a_pretend_gpu(run, keys):
 @pytest.mark.parametrize(
     ("keys", "revision"),
     [
-        (f"{TRAINED}.Small", 1),
-        (f"{TRAINED}.Filter trainer.batch_size=460", 2),
-        (f"{TRAINED}.normalised", 1),
-        (f"{TRAINED}.Small trainer.batch_size=461", 2),
-        (f"{TASK} trainer=end_to_end n=142", 1),
-        (f"{TASK} trainer=end_to_end n=143", 0),
+        (f"{TRAINED}.Small", 2),
+        (f"{TRAINED}.Filter", 2),
+        (f"{TASK} trainer=end_to_end n=142", 2),
+        (f"{TASK} trainer=end_to_end n=143", 2),
         (f"{LINEARIZED}.Small", 2),
         (f"{LINEARIZED}.Small dtype=float64", 1),
         (f"{LINEARIZED}.Small trainer.ridge=0.1", 0),
@@ -202,7 +201,9 @@ def test_only_cells_that_were_wrong_get_a_further_revision(cell, keys, revision)
 def test_a_full_batch_at_one_d_outdates_no_run_at_another(cell, tmp_path):
     store, keys = Store(tmp_path), "trainer=end_to_end trainer.batch_size=4*d"
     for each in (cell(f"{keys} d={d} n={n}") for d in (8, 32) for n in (64, 128)):
-        assert each.config.get("revision", 0) == (each.d == 32)
-        store.write(Record(each.id, each.config, {"test_mse": each.d / each.n}))
+        # As they were stored when only a batch that held every row had a revision.
+        config = {key: value for key, value in each.config.items() if key != "revision"}
+        old = Cell(config | ({"revision": 1} if each.d == 32 else {}))
+        store.write(Record(old.id, old.config, {"test_mse": each.d / each.n}))
     (curves,) = read_curves(tmp_path, "test_mse", on_note=pytest.fail)
     assert len(curves.value) == 4

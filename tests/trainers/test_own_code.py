@@ -20,8 +20,8 @@ from hierfeat.errors import InputError
 from hierfeat.networks import modules
 from hierfeat.networks.jacobian import Jacobian
 from hierfeat.networks.tangent import Tangent
-from hierfeat.trainers import EndToEnd, evaluate
-from hierfeat.trainers.stages import descent
+from hierfeat.trainers import evaluate
+from hierfeat.trainers.stages import training_run
 
 TASK = "d=8 n=600 n_test=1024 target=single_index target.link=z1+z1**2/2"
 TRAINED = f"{TASK} trainer=end_to_end trainer.max_steps=120 trainer.validate_every=20"
@@ -50,16 +50,16 @@ def test_it_learns_and_gives_the_same_bits_after_a_requeue(cell, monkeypatch, tm
     undisturbed = evaluate(problem, trainer.fit(problem, 600))
     assert undisturbed["test_mse"] < 0.15
     assert undisturbed["subspace_overlap"] > 0.3
-    train, starts = EndToEnd._train, []
+    train, starts = training_run.TrainingRun._take_steps, []
 
-    def interrupted_once(self, *arguments):
-        starts.append(arguments[-1].step)
+    def interrupted_once(run):
+        starts.append(run.progress.step)
         if len(starts) == 3:
             raise KeyboardInterrupt
-        return train(self, *arguments)
+        return train(run)
 
-    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(EndToEnd, "_train", interrupted_once)
+    monkeypatch.setattr(training_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training_run.TrainingRun, "_take_steps", interrupted_once)
     problem, _ = build(chosen, checkpoint_path=lambda n: tmp_path / "checkpoint.npz")
     with pytest.raises(KeyboardInterrupt):
         trainer.fit(problem, 600)
@@ -88,12 +88,12 @@ def test_a_subclass_is_seeded_and_tested_without_dropout_or_broadcasting(cell):
     assert evaluate(problem, one)["test_mse"] < 0.1
 
 
-@pytest.mark.parametrize(("name", "revision"), [("Subclass", 1), ("Faultless", None)])
-def test_only_a_subclass_whose_results_were_wrong_runs_again(tmp_path, name, revision):
+@pytest.mark.parametrize("name", ["Subclass", "Faultless"])
+def test_a_subclass_runs_again_as_its_schedule_has_changed(tmp_path, name):
     (tmp_path / "trainer").mkdir()
     (tmp_path / "trainer/mine.yaml").write_text(f"_target_: own_code.{name}")
     (cell,) = Composer([tmp_path]).cells([{"trainer": "mine", "d": 8, "network": "narrow"}])
-    assert cell.config.get("revision") == revision
+    assert cell.config["revision"] == 2
 
 
 def test_several_optimizers_step_on_one_gradient(run):

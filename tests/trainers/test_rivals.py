@@ -10,7 +10,7 @@ from hierfeat.numerics.eigenfeatures import dense_eigenvectors, iterative_eigenv
 from hierfeat.numerics.links import Link
 from hierfeat.targets import MultiIndex, PowerSum
 from hierfeat.trainers import EndToEnd, TwoLayerStep, evaluate
-from hierfeat.trainers.stages import descent
+from hierfeat.trainers.stages import training_run
 from hierfeat.trainers.two_layer_step import _descent
 
 RELU = Pair(sigma1="relu", sigma2="relu")
@@ -167,16 +167,16 @@ def test_a_run_goes_on_from_its_checkpoint_to_the_same_result(monkeypatch, tmp_p
     trainer = EndToEnd(optimizer=optimizer, max_steps=200, validate_every=20, patience=2)
     undisturbed = evaluate(tiny(), trainer.fit(tiny(), 300))
     problem = tiny(checkpoint_path=lambda n: tmp_path / f"{n}.npz")
-    train, starts = EndToEnd._train, []
+    train, starts = training_run.TrainingRun._take_steps, []
 
-    def interrupted_once(self, *arguments):
-        starts.append(arguments[-1].step)
+    def interrupted_once(run):
+        starts.append(run.progress.step)
         if len(starts) == 4:
             raise KeyboardInterrupt
-        return train(self, *arguments)
+        return train(run)
 
-    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(EndToEnd, "_train", interrupted_once)
+    monkeypatch.setattr(training_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training_run.TrainingRun, "_take_steps", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         trainer.fit(problem, 300)
     assert evaluate(problem, trainer.fit(problem, 300)) == undisturbed
