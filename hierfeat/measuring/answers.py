@@ -1,7 +1,7 @@
 """A measurement's answer: what `fit` makes of its records, and why each group ended."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, Literal
 
@@ -85,9 +85,10 @@ def answers(
             d: ledger.group.named(tuple(x[:count])) for d, x in chosen if is_asked(question, d)
         }
         failures = Failures(failed=len(ledger.failures), cause=commonest_cause(ledger.failures))
+        curves = fits.get(index) or replace(no_curves(ledger.group), failures=failures)
         measured.append(
             Measured(
-                fits.get(index) or replace(no_curves(ledger.group), failures=failures),
+                _without_checked_limits(curves, proposal.training),
                 question.threshold,
                 question.success_rate,
                 ending=proposal.ending or stop,
@@ -98,6 +99,15 @@ def answers(
             )
         )
     return measured
+
+
+def _without_checked_limits(curves: Curves, training: Mapping[float, Training]) -> Curves:
+    """An `auto` limit grows with the length, so where n* holds it doesn't decide n*."""
+    if curves.limits is None:
+        return curves
+    checked = np.isin(curves.d, [d for d, each in training.items() if each.holds])
+    is_auto = np.array([bool(x) and x.setting == "auto" for x in curves.limits], bool)
+    return replace(curves, limits=np.where(checked & is_auto, np.array(None), curves.limits))
 
 
 def _tuned(values: dict[float, float]) -> TunedKey:

@@ -8,7 +8,7 @@ from hierfeat.cells.cell import REVISION, Cell, config_columns
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.options.rules import is_number
-from hierfeat.measuring.terms import Proposal, Question, Run, Values
+from hierfeat.measuring.terms import Ladder, Proposal, Question, Run, Values
 from hierfeat.store.limits import LENGTH
 from hierfeat.store.measurements import StoredMeasurement, is_pilot
 from hierfeat.store.versions import Versions
@@ -57,10 +57,13 @@ class Group:
         chosen = {d: list(self.named(values).values()) for d, values in proposal.chosen.items()}
         others: set[tuple[float, ...]] = set()
         if question.lengthens:
-            lengths = {d: each.length for d, each in proposal.training.items()}
+            # The next round's runs are noted too, as it may be interrupted.
+            lengths = {ladder.d: ladder.length for ladder in proposal.ladders}
+            lengths |= {d: each.length for d, each in proposal.training.items()}
             known = chosen if question.tuned else lengths
             chosen = {d: [*chosen.get(d, ()), lengths[d]] for d in known}
-            others = {(x.d, *x.values, x.length) for x in runs if x.length != lengths.get(x.d)}
+            every: list[Run | Ladder] = [*runs, *proposal.ladders]
+            others = {(x.d, *x.values, x.length) for x in every if x.length != lengths.get(x.d)}
         return StoredMeasurement(
             self.settings,
             question.chosen_keys,

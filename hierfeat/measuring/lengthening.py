@@ -10,6 +10,7 @@ from hierfeat.measuring.lengths import LONGER, Kind, Verdict
 from hierfeat.measuring.rungs import typical
 from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Ladder, Training, Values
+from hierfeat.store.limits import MAX_STEPS
 
 
 def check_crossing(dimension: Dimension | None) -> list[Ladder]:
@@ -46,6 +47,13 @@ def _can_be_longer(evidence: Evidence, d: float) -> bool:
     return evidence.question.lengthens and sum(limited) <= 0.9 * len(limited)
 
 
+def _is_cut_short(evidence: Evidence, d: float) -> bool:
+    """Whether the user's limit ended most of the check's runs, which then were not so long."""
+    length = LONGER * evidence.length(d)
+    limited = [x.limited for x in evidence.runs if (x.d, x.length) == (d, length) and x.steps]
+    return 2 * sum(limited) > len(limited)
+
+
 def _longer(evidence: Evidence, d: float, values: Values, verdict: Verdict) -> list[Ladder]:
     length, costs = LONGER * evidence.length(d), evidence.budget.costs
     return [
@@ -67,7 +75,7 @@ def training_of(
         values, centre = chosen.get(d, ()), n_star.get(d, math.nan)
         near = [x for x in runs if x.values == values and centre / 2 <= x.n <= 2 * centre]
         steps = [run.steps for run in near if run.steps and not run.is_pilot]
-        holds = bool(steps) and _can_be_longer(evidence, d)
+        holds = bool(steps) and _can_be_longer(evidence, d) and not _is_cut_short(evidence, d)
         holds = holds and evidence.lengths.check(d, values).verdict.answer == "holds"
         if steps or evidence.question.lengthens:
             found[d] = Training(
@@ -80,8 +88,11 @@ def unchecked(evidence: Evidence, training: Mapping[float, Training]) -> Iterato
     """The warnings for the d whose n* may yet depend on the length of training."""
     known = {d: x for d, x in training.items() if _can_be_longer(evidence, d) and not x.holds}
     axis = evidence.question.axis
-    if ds := ",".join(f"{d:.10g}" for d, each in known.items() if each.steps):
-        yield f"n* at {axis}={ds} has not been shown to hold with {LONGER} times the training."
+    doubted = {d: _is_cut_short(evidence, d) for d, each in known.items() if each.steps}
+    for is_cut, why in ((False, ""), (True, f", as {MAX_STEPS} ends the longer runs")):
+        if ds := ",".join(f"{d:.10g}" for d in doubted if doubted[d] == is_cut):
+            claim = f"has not been shown to hold with {LONGER} times the training"
+            yield f"n* at {axis}={ds} {claim}{why}."
     lengthened = (
         d for d, each in known.items() if not each.steps and d in evidence.lengths.shorter
     )

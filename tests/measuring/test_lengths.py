@@ -2,14 +2,18 @@
 
 import json
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from measure_designs import measure
 
+import hierfeat
+from hierfeat.measuring.launcher import Launcher
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.terms import Clock, Interval, Question, Run
+from hierfeat.store.records import Record, Store
 
 ASK = Question("value", 0.1, (16, 32, 64, 128), lengthens=True)
 
@@ -123,14 +127,83 @@ def test_measure_names_a_limit_that_keeps_every_run_from_the_threshold(cli):
     assert "trainer.max_steps=10" in group["ending"]["message"]
 
 
-@pytest.mark.slow
-def test_fit_reads_the_lengths_as_measure_chose_them(cli):
-    # With so little patience, a run stalls on the plateau of a quadratic.
-    words = ["target=single_index", "target.link=z1**2", "trainer.lr=0.03"]
-    words += ["trainer.patience=1", "trainer.validate_every=2"]
-    result = cli("measure", *LINEAR, *words, *GOAL, "--threshold", "0.3")
-    (group,) = json.loads(result.stdout)
-    assert max(each["length"] for each in group["training"].values()) > 1
-    assert "n* holds with 4 times as many" in result.stderr
-    fitted = cli("fit", "out", "--metric", "test_mse", "--threshold", "0.3", "--json")
-    assert [each["k"] for each in json.loads(fitted.stdout)] == [group["k"]]
+@dataclass
+class Pretence:
+    """Stands in for the jobs of a measurement, and stores what `hurried` gives."""
+
+    store: Path
+    steps: int = 1000  # that a run wants at length 1
+    limit: int = 100_000  # what `auto` stands for there
+    interrupts: bool = False  # after the first round that has a longer run
+
+    def run(self, curves, seconds):
+        records = []
+        for curve in curves:
+            values = []
+            for cell in curve.cells:
+                if not (curve.rule and curve.rule.rungs_needed(values)):
+                    records.append(self._record(cell))
+                    values.append(records[-1].metrics["test_mse"])
+                    Store(self.store).write(records[-1])
+        if self.interrupts and any("length" in x.config["trainer"] for x in records):
+            raise KeyboardInterrupt
+        return {}
+
+    def _record(self, cell):
+        length, given = cell.config["trainer"].get("length", 1), cell.config["trainer"]["max_steps"]
+        limit = self.limit * length if given == "auto" else given
+        tuned = {"steps": min(self.steps * length, limit), "epochs": 100, "max_steps": limit}
+        error = hurried(cell.d, cell.n, cell.seed, (), tuned["steps"] / self.steps)
+        return Record(cell.id, cell.config, {"test_mse": error}, tuned, seconds=0.01)
+
+    def measure(self, **settings):
+        goal = {"metric": "test_mse", "threshold": 0.1, "precision": 0.5}
+        (found,) = hierfeat.measure(
+            settings, trainer="end_to_end", d=[16, 32, 64], store=str(self.store), **goal
+        )
+        return found
+
+    def fit(self):
+        (found,) = hierfeat.fit(self.store, "test_mse", 0.1, on_note=print)
+        return found
+
+
+@pytest.fixture
+def pretence(monkeypatch, tmp_path):
+    jobs = Pretence(tmp_path / "out")
+    monkeypatch.setattr(Launcher, "run", jobs.run)
+    monkeypatch.setattr(Launcher, "clock", lambda _: Clock(1e5))
+    return jobs
+
+
+def test_fit_reads_the_lengths_as_measure_chose_them(pretence, capsys):
+    found, fitted = pretence.measure(), pretence.fit()
+    assert lengths(found) == [1, 4, 4]
+    assert "n* holds with 4 times as many" in capsys.readouterr().err
+    assert (fitted.k, fitted.k_low) == (found.k, found.k_low) and abs(found.k - 2) < 0.1
+    curves = fitted.curves
+    rows = zip(curves.d.astype(int), curves.n, curves.value, strict=True)
+    for d, n, value in rows:  # none is of a shorter run
+        assert any(value == hurried(d, n, seed, (), 4) for seed in range(32))
+
+
+def test_the_longer_runs_of_an_interrupted_check_are_no_group_of_their_own(pretence):
+    pretence.interrupts = True
+    with pytest.raises(KeyboardInterrupt):
+        pretence.measure()
+    assert "trainer.length" not in pretence.fit().group
+
+
+def test_a_limit_that_cuts_only_the_check_short_is_named(pretence):
+    found = pretence.measure(**{"trainer.max_steps": 1010})
+    assert found.k > 2.5 and not any(each.holds for each in found.training.values())
+    (doubt,) = found.doubts
+    assert "d=16,32,64" in doubt and "trainer.max_steps ends the longer runs" in doubt
+
+
+def test_an_automatic_limit_is_not_named_where_n_star_holds(pretence):
+    pretence.limit = pretence.steps
+    found = pretence.measure()
+    assert all(each.holds for each in found.training.values())
+    assert not any("max_steps" in x for x in found.warnings)
+    assert any("trainer.max_steps=auto" in x for x in pretence.fit().warnings)
