@@ -10,7 +10,7 @@ import pandas as pd
 
 from hierfeat.analysis.tables.selecting import select_entries
 from hierfeat.cells import experiments
-from hierfeat.cells.cell import Cell
+from hierfeat.cells.cell import REVISION, Cell
 from hierfeat.cells.code.live import stored_modules
 from hierfeat.cells.host.process import importing_from
 from hierfeat.errors import InputError
@@ -84,15 +84,21 @@ def load(
     config_dirs: Sequence[str] = (),
     **settings: Any,
 ) -> Run:
-    """Return the one cell with these settings. Give dotted keys in the dict `where`."""
+    """Return the one cell with these settings. Give dotted keys in the dict `where`.
+
+    Of a cell that was run again after a correction, it is the later result.
+    """
     found = Store.existing(store)
     wanted = flatten(dict(where or {}) | settings)
     records = select_entries(list(found.records(log.warning)), wanted)
     if not records:
         raise InputError(f"no cell in {store} has these settings.\n`hierfeat export` lists them.")
-    if len(records) > 1:
-        rows = [record.settings() for record in records]
-        keys = dict.fromkeys(key for row in rows for key in row if row[key] != rows[0].get(key))
-        raise InputError(f"{len(records)} cells have these settings.\nAlso give {', '.join(keys)}.")
-    tell_changes([found], sources_of(records), log.warning)
-    return Run(found, records[0], config_dirs)
+    rows = [record.settings() for record in records]
+    keys = dict.fromkeys(key for row in rows for key in row if key != REVISION)
+    if varying := [key for key in keys if any(row.get(key) != rows[0].get(key) for row in rows)]:
+        raise InputError(
+            f"{len(records)} cells have these settings.\nAlso give {', '.join(varying)}."
+        )
+    record = max(records, key=lambda x: x.config.get(REVISION, 0))
+    tell_changes([found], sources_of([record]), log.warning)
+    return Run(found, record, config_dirs)

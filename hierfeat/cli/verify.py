@@ -1,7 +1,10 @@
 """`hierfeat verify`: run some of a store's cells again, and list those that differ."""
 
+from dataclasses import replace
+
 from hierfeat.analysis.tables.selecting import select_entries
 from hierfeat.cells.cell import Cell
+from hierfeat.cells.corrections import is_corrected
 from hierfeat.cli.arguments import Parser, wanted_values
 from hierfeat.errors import InputError
 from hierfeat.messages import log
@@ -9,6 +12,8 @@ from hierfeat.store.records import Store
 from hierfeat.sweeps.sweep import warning_once
 from hierfeat.sweeps.tracking.display import duration, labels, plural
 from hierfeat.sweeps.verifying import sample, verify
+
+CORRECTED = "this release has corrected such cells, as its changelog says. Run their sweep again."
 
 
 def main(argv: list[str]) -> int:
@@ -37,7 +42,10 @@ def main(argv: list[str]) -> int:
     )
     differing = unchecked = 0
     for record, label in zip(chosen, labels([Cell(x.config) for x in chosen]), strict=True):
-        if (verdict := verify(store, record, on_damage)).obstacle:
+        verdict = verify(store, record, on_damage)
+        if verdict.differences and is_corrected(record):
+            verdict = replace(verdict, obstacle=CORRECTED)
+        if verdict.obstacle:
             unchecked += 1
             print(f"{label} id={record.id}\n  can't be checked: {verdict.obstacle}", flush=True)
         elif verdict.differences:

@@ -15,6 +15,7 @@ from hierfeat.analysis import read_curves
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
+from hierfeat.cells.corrections import is_corrected
 from hierfeat.cells.experiments.learning import build
 from hierfeat.cells.options.catalogue import GROUPS
 from hierfeat.cells.options.keys import setting
@@ -161,10 +162,40 @@ def test_a_kept_network_computes_what_it_did_and_has_its_history(tuned):
     assert run.history["step"].iloc[-1] == 20
 
 
-def test_a_cell_whose_batch_holds_every_row_differs_only_by_its_revision(cell, tuned):
+def test_a_cell_of_gradient_training_differs_only_by_its_revision(cell, tuned):
     config = dict(cell(FULL_BATCH).config)
-    assert config.pop("revision") == 1
+    assert config.pop("revision") == 2
     assert Store(tuned).record(Cell(config).id)
+
+
+def test_a_stored_cell_of_gradient_training_is_fitted_until_it_is_run_again(cli, tuned):
+    def values():
+        where = {"trainer": ["end_to_end"]}
+        (curves,) = read_curves(tuned, "test_mse", where=where, on_note=print)
+        return list(curves.value)
+
+    (old,) = values()
+    assert old == pytest.approx(0.9815169)
+    assert "1 cell: 0 done, 1 to run" in cli("sweep", *FULL_BATCH.split()).stderr
+    (new,) = values()
+    assert new != old
+    assert load(tuned, trainer="end_to_end").metrics["test_mse"] == new
+
+
+@pytest.mark.slow
+def test_verify_explains_a_cell_that_a_later_release_has_corrected(cli, tuned):
+    result = cli("verify", "results", "--where", "trainer=end_to_end")
+    assert "can't be checked: this release has corrected such cells" in result.stdout
+    assert "differed" not in result.stdout and "changed library" not in result.stderr
+
+
+def test_only_the_stored_cells_with_a_later_revision_count_as_corrected(tuned):
+    found = {
+        (*(x.config["choices"].get(group) for group in ("trainer", "data")),)
+        for x in Store(tuned).records(pytest.fail)
+        if is_corrected(x)
+    }
+    assert found == {("end_to_end", "sphere"), ("layerwise", "gaussian")}
 
 
 @pytest.mark.parametrize("n", [64, 128])
@@ -191,9 +222,15 @@ def test_the_built_in_options_keep_the_first_releases_ids():
     released = json.loads((DATA / "first_release.json").read_text())
     cells = Composer().cells(entry["point"] for entry in released)
     for entry, cell in zip(released, cells, strict=True):
-        # Off the sphere the ridge was wrong, and that correction is all that may change an ID.
-        assert ("revision" in cell.config) == (cell.config["choices"]["data"] != "sphere"), entry
+        # Off the sphere the ridge was wrong, and gradient training gave up on plateaus.
+        # Those corrections are all that may change an ID.
+        descends = cell.config["choices"]["trainer"] == "end_to_end"
+        corrected = descends or cell.config["choices"]["data"] != "sphere"
+        assert ("revision" in cell.config) == corrected, entry
         unrevised = {key: value for key, value in cell.config.items() if key != "revision"}
+        if descends:
+            assert unrevised["trainer"]["max_steps"] == "auto"
+            unrevised["trainer"] = unrevised["trainer"] | {"max_steps": 20000}
         assert Cell(unrevised).id == entry["id"], entry
 
 
