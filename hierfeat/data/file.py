@@ -13,6 +13,7 @@ from hierfeat.data.coding import NUMBERS, Coding
 from hierfeat.data.examples import Examples
 from hierfeat.data.splitting import never_tested
 from hierfeat.errors import InputError
+from hierfeat.messages import note
 from hierfeat.store.labels import as_list
 from hierfeat.store.measurements import was_split_as_pilot
 
@@ -59,6 +60,11 @@ def _inputs(examples: Examples, d: int, scaling: str) -> np.ndarray:
     return x / np.sqrt(np.mean(x[rows] ** 2))
 
 
+def _count_from_zero(values: np.ndarray) -> bool:
+    """Whether these distinct labels are a few classes, numbered as a task's are."""
+    return len(values) <= MOST_CLASSES and np.array_equal(values, np.arange(len(values)))
+
+
 @lru_cache(maxsize=4)
 def _labels(examples: Examples, classes: bool | str) -> tuple[np.ndarray, Coding]:
     if isinstance(y := examples.y, InputError):
@@ -72,7 +78,7 @@ def _labels(examples: Examples, classes: bool | str) -> tuple[np.ndarray, Coding
         return (y - known.mean()) / known.std(), Coding(classes=2, low=float(low), high=float(high))
     whole = bool((values % 1 == 0).all())
     if classes == "auto":
-        classes = examples.named
+        classes = examples.named or _count_from_zero(values)
     if classes and not whole:
         raise InputError(f"{examples.label} holds fractions, and no classes.\nRemove data.classes.")
     if examples.named and not classes:
@@ -81,6 +87,14 @@ def _labels(examples: Examples, classes: bool | str) -> tuple[np.ndarray, Coding
         return (y - known.mean()) / known.std(), NUMBERS
     coding = Coding.of_classes(places)
     return coding.encode(places), coding
+
+
+@lru_cache(maxsize=4)  # so that a sweep's cells say it once
+def _note_classes(examples: Examples, path: str, count: int) -> None:
+    note(
+        f"{path}: {examples.label} holds 0 to {count - 1}, which are taken for {count} classes. "
+        "Give data.classes=false to fit them as numbers."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +108,8 @@ class File(Data):
     classes: bool | str = setting(
         "auto",
         BOOLEAN | AUTO,
-        "Whether whole labels are classes or numbers. With 3 to 20 values you must say.",
-        formerly="auto",
+        "Whether whole labels are classes. auto takes 0, 1, ... up to 19 for classes.",
+        formerly=False,
     )
     ignore: tuple[str, ...] | None = setting(
         None, NAMES | NULL, "Columns that are not inputs, such as [name,date]", formerly=None
@@ -156,14 +170,16 @@ class File(Data):
         return _labels(self.examples, self.classes)[1]
 
     def refuse_unclear_labels(self) -> None:
-        """Digits and ratings look alike, and a wrong guess would give a plausible error."""
-        if self.classes != "auto" or self.coding.classes:
+        """Classes and ratings look alike, and a wrong guess would give a plausible error."""
+        if self.classes != "auto" or self.coding.classes == 2 or self.examples.named:
             return
         values = np.unique(np.asarray(self.examples.y))
-        if len(values) <= MOST_CLASSES and (values % 1 == 0).all():
+        if self.coding.classes:
+            _note_classes(self.examples, str(self.path), len(values))
+        elif len(values) <= MOST_CLASSES and (values % 1 == 0).all():
             raise InputError(
                 f"{self.examples.label} has {len(values)} whole values, which may be classes or "
-                "numbers.\nGive data.classes=true for classes such as digits, or "
+                "numbers.\nGive data.classes=true for classes, or "
                 "data.classes=false for numbers such as ratings."
             )
 

@@ -52,7 +52,7 @@ def test_each_class_has_an_option_with_its_python_defaults(group):
         config = dict(cell_with(group, option).config[group])
         name = config.pop("_target_")
         if option == "file":  # it can't do without a path
-            config |= {"path": None, "label": "auto"}
+            config |= {"path": None, "label": "auto", "classes": "auto"}
             del config["sha256"]
         defaults = json.loads(json.dumps(dataclasses.asdict(pkgutil.resolve_name(name)())))
         omitted = later_keys(pkgutil.resolve_name(name))

@@ -27,6 +27,10 @@ Y, COIN = (X.a * X.b).round(3), RNG.integers(0, 2, 400)
 GAPPY = np.cumsum(RNG.integers(1, 3, 400))
 
 
+def ranks(count):
+    return pd.qcut(X.a, count, labels=False)
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "rows.csv"
@@ -165,11 +169,32 @@ def test_a_few_whole_labels_must_be_called_classes_or_numbers(saved, cell, named
         assert "error_rate" not in cell(f"{saved(X.assign(y=clear))} {named}").metrics
 
 
-def test_whole_labels_as_numbers_are_the_cells_that_were_stored_without_the_key(saved, cell, path):
-    planned = cell(saved(X.assign(y=X.a.round())) + " data.classes=false")
+@pytest.mark.parametrize("named", ["", "data.label=y"])
+@pytest.mark.parametrize("count", [3, 20])
+def test_labels_that_count_from_zero_are_classes_with_a_note(saved, cell, caplog, count, named):
+    caplog.set_level(NOTE, "hierfeat")
+    keys = f"{saved(X.assign(y=ranks(count)))} {named}"
+    others = [cell(f"{keys} {x}") for x in ("data.classes=true", "data.classes=false")]
+    assert "error_rate" not in cell(f"{keys} target=single_index").metrics
+    assert "data.classes" not in caplog.text
+    assert cell(keys).id == others[0].id != others[1].id
+    assert ["error_rate" in each.metrics for each in others] == [True, False]
+    assert caplog.text.count(f"{count} classes. Give data.classes=false") == 1
+
+
+def test_other_whole_labels_are_not_taken_for_classes(saved, cell):
+    assert "error_rate" not in cell(saved(X.assign(y=ranks(21)))).metrics
+    for unclear in (ranks(5) + 1, 2 * ranks(5)):
+        with pytest.raises(InputError, match="5 whole values"):
+            cell(saved(X.assign(y=unclear)))
+
+
+@pytest.mark.parametrize("y", [X.a.round(), ranks(5)], ids=["about zero", "from zero"])
+def test_whole_labels_as_numbers_are_the_cells_stored_without_the_key(saved, cell, path, y):
+    planned = cell(saved(X.assign(y=y)) + " data.classes=false")
     assert "classes" not in planned.config["data"]
     (record,) = run_cells([planned], store := Store(path.with_name("store")), "cpu")
-    assert record.metrics["test_mse"] < 0.3
+    assert record.metrics["test_mse"] < 0.3 and "error_rate" not in record.metrics
     store.write(record)
     verdict = verify(store, record, print)
     assert not verdict.obstacle
@@ -231,3 +256,9 @@ def test_rows_with_gaps_are_left_out_and_counted(read, caplog):
     assert np.array_equal(examples.x[:, :4], X.loc[kept])
     assert np.array_equal(examples.y, 1 - COIN[kept])
     assert "3 of 400, from line 9" in caplog.text
+
+
+def test_a_built_in_target_runs_on_a_file_whose_labels_are_text(saved, run):
+    keys = saved(X.assign(y=np.array(["ant", "bee", "cat"])[ranks(3)]))
+    assert "error_rate" in run(keys)
+    assert "error_rate" not in run(f"{keys} target=single_index")

@@ -39,7 +39,7 @@ looks:
   spectral: {label: Spectral, colour: '#E69F00', marker: P, predicted: false, baseline: false}
   two_layer_step: {label: 'Two layers, one step', colour: '#332288', marker: h, predicted: false, baseline: false}
 omitted:
-  data=file: {classes: auto, ignore: null}
+  data=file: {classes: false, ignore: null}
   trainer=bottleneck:
     optimizer_args: &id001 {}
     loss: auto
