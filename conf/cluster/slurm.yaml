@@ -16,3 +16,4 @@ pack_min: 10.0  # Curves share a job up to about this many minutes. 0 gives each
 max_jobs: 500  # Beyond this, jobs get longer instead of more numerous
 max_requeues: 5  # How often a job starts again after a time limit or preemption
 isolate: true  # Start each cell of your own code from the state just after its imports
+stack: auto  # The most small networks to train together. 1 trains each alone.

@@ -22,6 +22,7 @@ TUNED_PREFIX = "tuned."  # of the columns that say what `auto` settings and form
 REVISION = "revision"  # in a config: how many corrections have changed the cell's result
 SOURCE_KEY = "sha256"  # in a group's config: the digest of the user's files that it depends on
 
+_MEMBERS_OWN = ("lr", "weight_decay", "length", "max_steps", "patience", "validation")
 _CANONICAL = json.JSONEncoder(sort_keys=True, allow_nan=False, check_circular=False)
 
 
@@ -50,6 +51,8 @@ class Cell:
     aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
     implied: list[list[str]] = field(default_factory=list, kw_only=True)
     cpu_only: bool = field(default=False, kw_only=True)  # its code can't use a GPU
+    stack: int = field(default=0, kw_only=True)  # how many such a core trains best together
+    alone: str = field(default="", kw_only=True)  # why it has no stack, where it might have
     serial: float = 0.0  # the part of `flops` that neither a GPU nor more cores speed up
 
     @cached_property
@@ -63,6 +66,13 @@ class Cell:
     def curve_id(self) -> str:
         """The same for cells that differ only in n, which can share a pass over the data."""
         return _digest({**self.config, "n": None, REVISION: None})
+
+    @cached_property
+    def stack_id(self) -> str:
+        """The same for cells whose networks can be trained together."""
+        trainer = {k: v for k, v in self.config["trainer"].items() if k not in _MEMBERS_OWN}
+        own = dict.fromkeys(("n", "seed", "noise", "n_test", REVISION))
+        return _digest(self.config | own | {"trainer": trainer})
 
     @property
     def d(self) -> int:

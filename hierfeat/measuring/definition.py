@@ -101,7 +101,11 @@ def read_measurement(
     for group in groups:
         _check(group)
     # How much memory a cell needs is a matter for the round that asks for it.
-    backend_for(sweep, warning_once()).check([replace(g.sample, memory=0) for g in groups])
+    backend = backend_for(sweep, warning_once())
+    backend.check([replace(group.sample, memory=0) for group in groups])
+    for index, group in enumerate(groups):
+        question = replace(group.question, stack=backend.stack_size(group.sample) or 1)
+        groups[index] = replace(group, question=question)
     return Measurement(groups, sweep, seconds)
 
 

@@ -118,7 +118,8 @@ class Scout:
             if i > 1 and (is_dear or sizes[-1] > evidence.readable(self.d)):
                 break
             sizes.append(n if i or not self._gaps else min(self._gaps, key=lambda x: abs(x - n)))
-        stop_near = rung + stride if alone else None
+        # In a stack, the rungs run side by side for little more than the first would cost.
+        stop_near = rung + stride if alone and evidence.question.stack < 2 * len(sizes) else None
         return self._ladders(itertools.islice(seeds, count), sizes, stop_near)
 
     def descend(self, seed: int) -> list[Ladder]:

@@ -223,6 +223,10 @@ class Dimension:
     def new_seeds(self, count: int) -> list[Ladder]:
         """The first ones run whole ladders, which show how noisy the curves are."""
         unused = (seed for seed in itertools.count() if seed not in self.curves)
+        if count > 0 and self._new_seed and (stack := self.evidence.question.stack) > 1:
+            # The first half of a stack costs little more than one member does.
+            ladder = self._new_seed[0]
+            count = max(count, math.ceil(stack / 2 / (1 if ladder.rungs else len(ladder.n))))
         seeds = itertools.islice(unused, max(count, 0))
         return [replace(ladder, seed=seed) for seed in seeds for ladder in self._new_seed]
 

@@ -37,6 +37,7 @@ class Question:
     fixed_d: int | None = None  # the true d, where another key is the axis
     one_seed: bool = False  # whether every seed gives the same curve
     lengthens: bool = False  # whether the length of training is the proposer's to choose
+    stack: int = 1  # the cells of one d that a worker trains together
 
     @property
     def chosen_keys(self) -> tuple[str, ...]:

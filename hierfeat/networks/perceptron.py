@@ -16,6 +16,7 @@ class Perceptron(Trainable):
         super().__init__()
         rng = problem.rng("weights")
         self.mup, self.activations = mup, problem.hidden_activations()
+        self.is_relu = problem.has_only_relu
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for fan_out, fan_in in problem.layer_shapes(problem.coding.outputs):
             bound = 1 / math.sqrt(fan_in)  # torch's own default

@@ -116,6 +116,13 @@ class Problem(CellKeys):
         inner = partial(self.activation.inner, d=self.width)
         return [*[inner] * (len(self.network.widths) - 1), self.activation.outer]
 
+    @property
+    def has_only_relu(self) -> bool:
+        """Whether all those activations are known to be the ReLU."""
+        if type(pair := self.activation) is not Pair:
+            return False
+        return pair.sigma1 == "relu" and (pair.sigma2 == "relu" or len(self.network.widths) == 1)
+
     def first_stage(self) -> SampleStream:
         """Return the training samples for a first stage."""
         return self._stream("first stage", self.function, self.noise)

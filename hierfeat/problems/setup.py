@@ -53,6 +53,7 @@ class Trial:
     repeats: bool = True  # one seed gives it the same weights twice
     complex: bool = False  # it has complex parameters or buffers
     settles: bool = False  # training mode changes buffers that its NTK depends on
+    alone: str = ""  # why it can't be trained in a stack
     misleads: bool = False  # `torch.func` gives it a wrong gradient
 
 

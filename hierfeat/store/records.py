@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 # A metric that is 1 in a run that diverged. Its record lacks the metrics that were not finite.
 DIVERGED = "diverged"
 ALIASES = "same_code"  # in a record's provenance: `Cell.aliases`
+STACKED = "stacked"  # in a provenance: it was trained in a stack, which rounds in its own way
 PILOT = "pilot"  # there too: `Cell.pilot`, for a seed that could be a pilot's
 WORTH_SYNCING = 0.1  # seconds. A quicker cell is cheaper to run again after a power cut.
 

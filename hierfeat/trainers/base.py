@@ -70,6 +70,10 @@ class Trainer(Option):
         """Estimate the cell's peak memory and operations. The default says that they're unknown."""
         return Cost()
 
+    def stack_size(self, setup: Setup) -> int:
+        """Return how many such cells a core trains best together, or 0 if it has no stacks."""
+        return 0
+
     def revision(self, setup: Setup) -> int:
         """Return how many corrections have changed this cell's result. It is part of the cell's ID.
 

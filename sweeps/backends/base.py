@@ -3,14 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from hierfeat.cells.cell import Cell
+from hierfeat.messages import note
 from hierfeat.store.provenance import git_commit, local_changes
 from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
+from hierfeat.sweeps.planning.stacks import stack_size
 from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.launch import Process, Settings
 from hierfeat.sweeps.tracking.plan import Plan
+
+_note_once = cache(note)
 
 
 @dataclass
@@ -22,6 +27,14 @@ class Backend:
         """Raise InputError for a cell that can't run here."""
         raise NotImplementedError
 
+    def has_gpu(self, cell: Cell) -> bool:
+        raise NotImplementedError
+
+    def stack_size(self, cell: Cell) -> int:
+        """How many such cells a worker trains together, or 0 if it has no stack."""
+        cluster = self.sweep.cluster
+        return stack_size(cell, cluster.stack, on_gpu=self.has_gpu(cell), isolate=cluster.isolate)
+
     def describe(self, plan: Plan) -> list[str]:
         """Return a line for each kind of job that `start` would make."""
         raise NotImplementedError
@@ -32,6 +45,9 @@ class Backend:
 
     def settings(self, plan: Plan) -> Settings:
         easiest = {curve.trainer: curve for curve in sorted(plan.work, key=lambda curve: -curve.d)}
+        for curve in plan.work if self.sweep.cluster.stack != 1 and len(plan.work) > 1 else ():
+            if reason := curve.cells[0].alone:
+                _note_once(f"{curve.cells[0].method} trains its cells one at a time, as {reason}.")
         return Settings(
             kind=self.sweep.cluster.kind,
             store=str(self.sweep.store.path),
@@ -39,6 +55,7 @@ class Backend:
             config_dirs=self.sweep.config_dirs,
             device=self.sweep.device,
             isolate=self.sweep.cluster.isolate,
+            stack=self.sweep.cluster.stack,
             commit=git_commit(),
             changes=local_changes(),
             rivals=plan.rivals,

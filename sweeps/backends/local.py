@@ -39,6 +39,9 @@ class Local(Backend):
     def gpus(self, cells: Iterable[Cell]) -> list[str]:
         return [] if self.device(cells) == "cpu" else self._visible
 
+    def has_gpu(self, cell: Cell) -> bool:
+        return bool(self.gpus([cell]))
+
     @cached_property
     def _visible(self) -> list[str]:
         return machine.visible_gpus()

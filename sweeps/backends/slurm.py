@@ -60,6 +60,9 @@ class Slurm(Backend):
         has_estimates = any(curve.memory for curve in plan.work)
         return pack(plan.work, self.cluster, max_jobs, self._partitions if has_estimates else ())
 
+    def has_gpu(self, cell: Cell) -> bool:
+        return bool(self.cluster.gpus_at(cell.d))
+
     def describe(self, plan: Plan) -> list[str]:
         lines, packs = [], self._pack(plan, self.cluster.max_jobs)
         for resources, count in Counter(item.resources for item in packs).items():

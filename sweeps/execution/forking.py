@@ -10,7 +10,7 @@ import random
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -80,8 +80,8 @@ class Forker:
             with contextlib.suppress(OSError, ValueError):
                 file.flush()
 
-    def run(self, items: Callable[[], Iterator[Item]]) -> Generator[Item, None, None]:
-        """Yield what `items` does in a fork. Each is computed only when it is asked for."""
+    def run(self, items: Callable[[], Generator[Item, Any, None]]) -> Generator[Item, Any, None]:
+        """Stand for a generator that runs in a fork, and computes an item only when asked."""
         handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         ours, theirs = Pipe()
         self._descriptors[ours.fileno()] = os.readlink(f"/proc/self/fd/{ours.fileno()}")
@@ -106,9 +106,9 @@ class Forker:
                     raise ProcessDiedError(cause) from None
                 if isinstance(item, StoreError):
                     raise item
-                yield item
+                reply = yield item
                 with contextlib.suppress(OSError):  # it has died, which is noticed above
-                    ours.send_bytes(b"")
+                    ours.send(reply)
         finally:
             if not ended:
                 if has_children:
@@ -118,20 +118,25 @@ class Forker:
             ours.close()
 
     def _serve(
-        self, items: Callable[[], Iterator[Any]], parent: Connection, handlers: dict[Any, Any]
+        self,
+        items: Callable[[], Generator[Any, Any, None]],
+        parent: Connection,
+        handlers: dict[Any, Any],
     ) -> NoReturn:
         try:
             for number, handler in handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
             for descriptor, offset in self._offsets.items():  # which all forks share
                 os.lseek(descriptor, offset, os.SEEK_SET)
-            for item in items():
+            generator, reply = items(), None
+            while True:
+                item = generator.send(reply)
                 self.flush()
                 parent.send((item, _has_children()))
-                parent.recv_bytes()
+                reply = parent.recv()
         except StoreError as error:
             parent.send((error, False))
-        except EOFError:
+        except (EOFError, StopIteration):
             pass  # nothing more is wanted
         except BaseException:
             traceback.print_exc()

@@ -7,7 +7,7 @@ runs the cell itself, and a new worker takes the next. Built-in cells need neith
 import contextlib
 import importlib
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from hierfeat.cells import experiments
@@ -17,7 +17,9 @@ from hierfeat.cells.experiments.seeding import late_libraries, seeded_import
 from hierfeat.store.loaded import watch
 from hierfeat.store.provenance import versions
 from hierfeat.store.records import Failure, Record, Store
+from hierfeat.sweeps.execution import members
 from hierfeat.sweeps.execution.forking import Forker
+from hierfeat.sweeps.execution.members import Dialogue
 from hierfeat.sweeps.execution.runner import run_curve
 
 Outcomes = Generator[Record | Failure, None, None]
@@ -47,29 +49,52 @@ class Isolation:
 
     def start(self, cells: list[Cell]) -> tuple[list[Cell], Outcomes]:
         """Return as many of a curve's cells as may share a pass, and their outcomes to come."""
-        cell, experiment = cells[0], experiments.runner(cells[0].config)
+        if not self._prepare(cells[0]):
+            return cells, self._here(cells)
+        shares = False
+        with contextlib.suppress(Exception, SystemExit):  # the cell will fail, and say why
+            shares = experiments.runner(cells[0].config).has_own_pass(cells[0])
+        cells = cells if shares else [cells[0]]
+        if obstacle := self.obstacle(cells[0]):
+            print(f"The next cell gets a new process, and not a fork, as {obstacle}.")
+            self.spent = True
+            return cells, self._here(cells)
+        return cells, self._forked(cells)
+
+    def _prepare(self, cell: Cell) -> bool:
+        """Import the cell's code, and return whether it needs a fork."""
         self._code = code_of(cell)
         use_saved_modules(self.store, cell)
         if not (self.enabled and cell.modules):
-            return cells, self._here(cells)
+            return False
         versions()  # which every record needs
-        forker = self._forker = self._forker or Forker()
-        shares = False
+        self._forker = self._forker or Forker()
         with contextlib.suppress(Exception, SystemExit):  # the cell will fail, and say why
-            experiment.import_code(cell)
-            shares = experiment.has_own_pass(cell)
+            experiments.runner(cell.config).import_code(cell)
         for name in self._libraries:
             with contextlib.suppress(Exception), seeded_import():
                 importlib.import_module(name)
-        cells = cells if shares else [cell]
-        if len(sys.modules) != self._inspected:
+        return True
+
+    def obstacle(self, cell: Cell) -> str | None:
+        """Why a fork isn't safe, once the code has been imported."""
+        if self._forker and len(sys.modules) != self._inspected:
             watch(cell, self.store.path).listing(cell)  # it hashes what the imports read, once
-            if obstacle := forker.inspect(cell.modules):
-                print(f"The next cell gets a new process, and not a fork, as {obstacle}.")
-                self.spent = True
-                return cells, self._here(cells)
+            if obstacle := self._forker.inspect(cell.modules):
+                return obstacle
             self._inspected = len(sys.modules)
-        return cells, self._forked(forker, cells)
+        return None
+
+    def can_stack(self, cell: Cell) -> bool:
+        """Whether `apart` will keep the members of this cell's stack from one another."""
+        _ = members.stacked()
+        if self._prepare(cell) and (obstacle := self.obstacle(cell)):
+            print(f"Cells are trained one at a time, as {obstacle}.")
+            return False
+        return True
+
+    def apart(self, dialogue: Callable[[], Dialogue]) -> Dialogue:
+        return self._forker.run(dialogue) if self._forker else dialogue()
 
     def _here(self, cells: list[Cell]) -> Outcomes:
         for outcome in run_curve(cells, self.store, self.device):
@@ -80,11 +105,11 @@ class Isolation:
                 self.spent = True
             yield outcome
 
-    def _forked(self, forker: Forker, cells: list[Cell]) -> Outcomes:
-        def outcomes() -> Iterator[tuple[Record | Failure, list[str]]]:
+    def _forked(self, cells: list[Cell]) -> Outcomes:
+        def outcomes() -> Dialogue:
             for outcome in run_curve(cells, self.store, self.device):
                 yield outcome, late_libraries
 
-        with contextlib.closing(forker.run(outcomes)) as results:
+        with contextlib.closing(self.apart(outcomes)) as results:
             for outcome, self._libraries in results:
                 yield outcome

@@ -9,10 +9,13 @@ import signal
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from hierfeat.cells.host.machine import (
+    BASE_MEMORY,
     available_cores,
     available_memory,
     free_gpu_memory,
@@ -26,6 +29,8 @@ from hierfeat.sweeps.execution.isolation import code_of
 from hierfeat.sweeps.execution.pool import run_pool
 from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
 from hierfeat.sweeps.execution.rivals import rivals_of
+from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.planning.stacks import Task, stack_size, tasks_of
 from hierfeat.sweeps.tracking.journal import (
     Journal,
     append_event,
@@ -100,7 +105,9 @@ def _run_cells(
     retried = {failure.stem for failure in launch.store.path.glob("failures/*.json")}
     # SLURM's jobs look for the halt file less often, as scancel stops them anyway.
     check_seconds, next_check = (0.5 if launch.settings.kind == "local" else 5), 0.0
-    with contextlib.closing(run_pool(launch, curves, *_capacity(launch, index))) as batches:
+    gpus, threads, memory = _capacity(launch, index)
+    tasks = _tasks(launch, curves, gpus, memory)
+    with contextlib.closing(run_pool(launch, tasks, gpus, threads, memory)) as batches:
         for messages in batches:
             entries = []
             for event, cell, cause in messages:
@@ -141,6 +148,15 @@ def _run_cells(
                     path.touch()  # a sign of life for other machines
                 next_check = time.monotonic() + check_seconds
     return None
+
+
+def _tasks(
+    launch: Launch, curves: Sequence[Curve], gpus: Sequence[str | None], memory: float
+) -> list[Task]:
+    settings, on_gpu = launch.settings, gpus[0] is not None
+    size = partial(stack_size, most=settings.stack, on_gpu=on_gpu, isolate=settings.isolate)
+    sizes = [min(map(size, curve.work)) if curve.cells[0].stack else 0 for curve in curves]
+    return tasks_of(curves, sizes, len(gpus), memory / len(gpus) - BASE_MEMORY)
 
 
 def _capacity(launch: Launch, index: int) -> tuple[list[str | None], int, float]:

@@ -6,15 +6,16 @@ import os
 import signal
 from collections import deque
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from io import FileIO
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from hierfeat.cells.host.machine import BASE_MEMORY
+from hierfeat.sweeps.execution.assignment import SPENT, Message
 from hierfeat.sweeps.execution.forking import cause_of_death
-from hierfeat.sweeps.execution.worker import SPENT, Message, serve
-from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.execution.worker import serve
+from hierfeat.sweeps.planning.stacks import Task
 from hierfeat.sweeps.tracking.launch import Launch
 
 TICK_SECONDS = 0.25
@@ -23,10 +24,10 @@ TICK_SECONDS = 0.25
 @dataclass
 class Worker:
     process: BaseProcess
-    connection: Connection  # it is sent a curve's number, and answers when it needs attention
+    connection: Connection  # it is sent a task's number, and answers when it needs attention
     events: FileIO  # read only then and at ticks, so that quick cells don't wait for the job
-    curve: Curve | None = None
-    left: set[str] = field(default_factory=set)  # the curve's cells that it has yet to settle
+    task: Task | None = None
+    left: set[str] = field(default_factory=set)  # the task's cells that it has yet to settle
     last_event: str = ""
     last_cell: str = ""
     spent: bool = False  # it will end of its own accord, and is sent nothing more
@@ -34,31 +35,31 @@ class Worker:
 
 
 def run_pool(
-    launch: Launch, curves: Sequence[Curve], gpus: Sequence[str | None], threads: int, memory: float
+    launch: Launch, tasks: Sequence[Task], gpus: Sequence[str | None], threads: int, memory: float
 ) -> Generator[list[Message], None, None]:
-    """Run the curves on a worker for each entry of `gpus`, as many at once as fit in `memory`.
+    """Run the tasks on a worker for each entry of `gpus`, as many at once as fit in `memory`.
 
     Yields what has happened, several times a second. Closing the generator kills the workers.
     """
-    queue = deque(curves)
-    numbers = {id(curve): number for number, curve in enumerate(curves)}
+    queue = deque(tasks)
+    numbers = {id(task): number for number, task in enumerate(tasks)}
     workers: dict[int, Worker] = {}
     messages: list[Message] = []
     try:
-        while queue or any(worker.curve for worker in workers.values()):
+        while queue or any(worker.task for worker in workers.values()):
             for slot, gpu in enumerate(gpus):
-                if slot in workers and (workers[slot].curve or workers[slot].spent):
+                if slot in workers and (workers[slot].task or workers[slot].spent):
                     continue
-                busy = [worker.curve.memory for worker in workers.values() if worker.curve]
+                busy = [worker.task.memory for worker in workers.values() if worker.task]
                 needed = sum(busy) + BASE_MEMORY * len({*workers, slot})
                 if not queue or (busy and needed + queue[0].memory > memory):
                     break
                 if slot not in workers:
-                    workers[slot] = _start(launch, curves, threads, gpu)
-                worker, curve = workers[slot], queue.popleft()
-                worker.curve, worker.left = curve, set(curve.assigned)
+                    workers[slot] = _start(launch, tasks, threads, gpu)
+                worker, task = workers[slot], queue.popleft()
+                worker.task, worker.left = task, set(task.assigned)
                 with contextlib.suppress(OSError):  # it has died, which is noticed below
-                    worker.connection.send(numbers.get(id(curve), curve))
+                    worker.connection.send(numbers.get(id(task), task))
             yield messages
             ready = wait([worker.connection for worker in workers.values()], TICK_SECONDS)
             messages = []
@@ -80,12 +81,12 @@ def run_pool(
             worker.process.join()
 
 
-def _start(launch: Launch, curves: Sequence[Curve], threads: int, gpu: str | None) -> Worker:
+def _start(launch: Launch, tasks: Sequence[Task], threads: int, gpu: str | None) -> Worker:
     # Forking is safe here: a job has computed nothing, so no library has work on a thread.
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     reading, writing = os.pipe()
-    process = context.Process(target=serve, args=(theirs, writing, launch, curves, threads, gpu))
+    process = context.Process(target=serve, args=(theirs, writing, launch, tasks, threads, gpu))
     process.start()
     with contextlib.suppress(OSError):  # the worker does the same, whichever of us is first
         os.setpgid(process.pid or 0, process.pid or 0)
@@ -110,22 +111,25 @@ def _receive(worker: Worker) -> list[Message]:
             worker.left.discard(worker.last_cell)
     worker.spent |= any(message.event == SPENT for message in messages)
     if not worker.left:
-        worker.curve = None
+        worker.task = None
     return messages
 
 
-def _handle_dead_worker(worker: Worker, queue: deque[Curve]) -> list[Message]:
-    """Give up a dead worker's cell, and put the rest of its curve back."""
+def _handle_dead_worker(worker: Worker, queue: deque[Task]) -> list[Message]:
+    """Put the rest of its task back. Give up the cell that it was running, unless in a stack."""
     _kill(worker)
     worker.connection.close()
     worker.events.close()
-    if worker.curve is None:
+    if worker.task is None:
         return []
-    rest = replace(worker.curve, assigned=frozenset(worker.left))
-    if worker.spent and worker.last_event != "running":
+    rest = worker.task.only(worker.left)
+    if worker.spent and (rest.stack or worker.last_event != "running"):
         queue.appendleft(rest)
         return []
-    cell_id = worker.last_cell if worker.last_event == "running" else rest.work[0].id
-    if left := rest.assigned - {cell_id}:
-        queue.appendleft(replace(rest, assigned=left))
+    if rest.stack:
+        queue.extendleft(reversed(rest.halved()))
+        return []
+    cell_id = worker.last_cell if worker.last_event == "running" else rest.curves[0].work[0].id
+    if left := worker.left - {cell_id}:
+        queue.appendleft(rest.only(left))
     return [Message("lost", cell_id, cause_of_death(worker.process.exitcode or 0))]

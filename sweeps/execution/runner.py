@@ -2,9 +2,10 @@
 
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hierfeat.cells import experiments
@@ -27,42 +28,60 @@ def run_curve(
     A failure or a divergence ends the shared pass, and a new pass starts at the next cell.
     """
     remaining = sorted({cell.n: cell for cell in cells}.values(), key=lambda cell: cell.n)
-    remaining = [_keeping_all(cell, store) for cell in remaining]
+    remaining = [keeping_all(cell, store) for cell in remaining]
     records = None
+
+    def next_record(index: int, loaded: Watch) -> Record:
+        nonlocal records
+        cell = remaining[index]
+        experiment = experiments.runner(cell.config)
+        # A trainer's pass is seeded once, as it starts.
+        seeds = cell.method_key == "function" or (records is None and bool(cell.modules))
+        if seeds:
+            experiment.import_code(cell)
+        loaded.start(cell)
+        records = records or experiment.run_cells(remaining[index:], store, device)
+        with seeded_cell(cell) if seeds else nullcontext():
+            record: Record = next(records)
+        return record
+
     for index, cell in enumerate(remaining):
-        outcome: Record | Failure
         loaded = watch(cell, store.path)
-        try:
-            experiment = experiments.runner(cell.config)
-            # A trainer's pass is seeded once, as it starts.
-            seeds = cell.method_key == "function" or (records is None and bool(cell.modules))
-            started = time.perf_counter()
-            if seeds:
-                experiment.import_code(cell)
-            loaded.start(cell)
-            records = records or experiment.run_cells(remaining[index:], store, device)
-            with seeded_cell(cell) if seeds else nullcontext():
-                record = next(records)
-            outcome = _with_marks(record, cell, loaded)
-            store.write(outcome)
-        except DivergenceError as error:
+        outcome = stored_outcome(cell, store, device, loaded, partial(next_record, index, loaded))
+        if isinstance(outcome, Failure) or outcome.diverged:
             records = None
-            outcome = _diverged(cell, store, device, error, time.perf_counter() - started)
-            store.write(outcome := _with_marks(outcome, cell, loaded))
-        except StoreError:
-            raise
-        except (Exception, SystemExit) as error:
-            records = None
-            cause = f"{type(error).__name__}: {' '.join(hide(str(error)).split())}"
-            if isinstance(error, SystemExit):
-                cause = hide(f"SystemExit: the code called exit({error.code!r})")
-            trace = hide(traceback.format_exc())
-            outcome = Failure(cell.id, cell.config, cause, trace, time.time(), pilot=cell.pilot)
-            store.write(outcome)
         yield outcome
 
 
-def _keeping_all(cell: Cell, store: Store) -> Cell:
+def stored_outcome(
+    cell: Cell,
+    store: Store,
+    device: str,
+    loaded: Watch,
+    make_record: Callable[[], Record],
+    seconds: float = 0.0,
+) -> Record | Failure:
+    """`seconds` is the time that the cell has taken already."""
+    outcome: Record | Failure
+    started = time.perf_counter() - seconds
+    try:
+        store.write(outcome := _with_marks(make_record(), cell, loaded))
+    except DivergenceError as error:
+        outcome = _diverged(cell, store, device, error, time.perf_counter() - started)
+        store.write(outcome := _with_marks(outcome, cell, loaded))
+    except StoreError:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {' '.join(hide(str(error)).split())}"
+        if isinstance(error, SystemExit):
+            cause = hide(f"SystemExit: the code called exit({error.code!r})")
+        trace = hide(traceback.format_exc())
+        outcome = Failure(cell.id, cell.config, cause, trace, time.time(), pilot=cell.pilot)
+        store.write(outcome)
+    return outcome
+
+
+def keeping_all(cell: Cell, store: Store) -> Cell:
     """Also keep whatever an earlier run kept, so that no stale file lies beside the new record."""
     others = [kind for kind in store.kept_kinds(cell.id) if kind not in cell.keep]
     return replace(cell, keep=[*cell.keep, *others]) if others else cell

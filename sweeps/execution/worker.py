@@ -11,7 +11,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from multiprocessing.connection import Connection
-from typing import NamedTuple
 
 from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
@@ -20,33 +19,28 @@ from hierfeat.cells.host.process import extend_import_path, leave_signals_to_par
 from hierfeat.environment import hide_in_output
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
-from hierfeat.store.records import DIVERGED, Failure, Record, Store
+from hierfeat.store.records import Failure, Record, Store
+from hierfeat.sweeps.execution.assignment import SPENT, Assignment, Message
 from hierfeat.sweeps.execution.forking import ProcessDiedError
 from hierfeat.sweeps.execution.isolation import Isolation, Outcomes
 from hierfeat.sweeps.execution.rivals import Rival, rivals_of
-from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.execution.stacking import StackError, Stacking
+from hierfeat.sweeps.planning.stacks import Task
 from hierfeat.sweeps.tracking.launch import Launch
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-SPENT = "spent"  # a worker sends this before it exits, so that a new one takes over
 SPARE_MEMORY = 2e9  # by the cells' estimates. A pass that waits holds a small part of its peak.
-
-
-class Message(NamedTuple):
-    event: str  # a journal's, SPENT, or `warning`, `halt` or `error` for the job itself
-    cell: str = ""
-    cause: str = ""
 
 
 def serve(
     connection: Connection,
     events: int,
     launch: Launch,
-    curves: Sequence[Curve],
+    tasks: Sequence[Task],
     threads: int,
     gpu: str | None,
 ) -> None:
-    """Run the curves that the job sends or numbers, and write a line to `events` for each step."""
+    """Run the tasks that the job sends or numbers, and write a line to `events` for each step."""
 
     def tell(message: Message) -> None:
         line = " ".join(message).replace("\n", " ")[:1000]  # short enough for one atomic write
@@ -62,11 +56,11 @@ def serve(
         isolation = Isolation(store, device, launch.settings.isolate)
         start = cache(lambda experiment: experiment.start_worker(threads))
         while True:
-            curve = connection.recv()
-            curve = curves[curve] if isinstance(curve, int) else curve
-            start(experiments.runner(curve.cells[0].config))
+            task = connection.recv()
+            task = tasks[task] if isinstance(task, int) else task
+            start(experiments.runner(task.curves[0].cells[0].config))
             sys.dont_write_bytecode = True  # leave no __pycache__ beside a user's files
-            for message in _run_assigned(curve, store, rivals, isolation):
+            for message in _run_task(task, store, rivals, isolation):
                 tell(message)
             connection.send_bytes(b"")
     except StoreError as error:
@@ -117,21 +111,35 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
     return "cuda" if gpu is not None and settings.kind == "slurm" else settings.device
 
 
-def _run_assigned(
-    curve: Curve, store: Store, rivals: Sequence[Rival], isolation: Isolation
+def _run_task(
+    task: Task, store: Store, rivals: Sequence[Rival], isolation: Isolation
+) -> Iterator[Message]:
+    assignments, first = [Assignment(x, store) for x in task.curves], task.curves[0].cells[0]
+    if task.stack and not isolation.admits(first):
+        yield Message(SPENT)
+        raise _SpentError
+    if task.stack and isolation.can_stack(first):
+        try:
+            yield from Stacking(assignments, task.stack, isolation, rivals).run()
+        except StackError as error:
+            print(f"A stack of up to {task.stack} cells is split, after {error}")
+            raise _SpentError from None  # unannounced, so that the pool splits it
+    for assignment in assignments:
+        yield from _run_alone(assignment, store, rivals, isolation)
+
+
+def _run_alone(
+    assignment: Assignment, store: Store, rivals: Sequence[Rival], isolation: Isolation
 ) -> Iterator[Message]:
     """Run the assigned cells that the curve needs, and skip the rest."""
-    left = {cell.id: cell for cell in curve.work}
-    others = (store.result(cell) for cell in curve.cells if cell.id not in left)
-    results = {record.id: record.numbers() for record in others if record}
     # Each candidate of a tuning has a pass over the data, and the cells that it has yet to give.
     passes: dict[str, tuple[list[Cell], Outcomes]] = {}
-    while cell := next((cell for cell in curve.needed(results) if cell.id in left), None):
+    while cell := next(assignment.needed(), None):
         for rival in rivals:
             rival.wait_for(cell.id)
-        if record := store.result(cell):  # from another sweep, or an earlier attempt
-            results[cell.id] = record.numbers()
-        else:
+        # It may be there from another sweep, or an earlier attempt.
+        outcome: Record | Failure | ProcessDiedError | None = store.result(cell)
+        if outcome is None:
             if cell.curve_id in passes and passes[cell.curve_id][0][0].id != cell.id:
                 passes.pop(cell.curve_id)[1].close()
             if cell.curve_id not in passes and not isolation.admits(cell):
@@ -139,28 +147,18 @@ def _run_assigned(
                 raise _SpentError
             yield Message("running", cell.id)
             if cell.curve_id not in passes:
-                if not 0 < curve.memory * len(passes) < SPARE_MEMORY:
+                if not 0 < assignment.curve.memory * len(passes) < SPARE_MEMORY:
                     passes.clear()
-                later = (c for c in left.values() if c.n > cell.n and c.id not in results)
+                later = (c for c in assignment.left.values() if c.n > cell.n)
                 shared = [cell, *(c for c in later if c.curve_id == cell.curve_id and not c.spare)]
                 passes[cell.curve_id] = isolation.start(shared)
             try:
-                entry = _next_outcome(passes, cell)
+                outcome = _next_outcome(passes, cell)
             except ProcessDiedError as error:
-                yield Message("lost", cell.id, str(error))
-            else:
-                if isinstance(entry, Record):
-                    results[cell.id] = entry.numbers()
-                else:
-                    print(f"{cell} failed with {entry.cause}")
-                    yield Message("failed", cell.id, entry.cause)
-        del left[cell.id]
-        if cell.id in results:
-            yield Message("diverged" if results[cell.id].get(DIVERGED) else "done", cell.id)
-        if message := curve.unreported(results):
-            yield Message("halt", cause=message)
-    for cell_id in left:
-        yield Message("done" if cell_id in results else "skipped", cell_id)
+                outcome = error
+        yield from assignment.settle(cell, outcome)
+    for cell_id in assignment.left:
+        yield Message("skipped", cell_id)
 
 
 def _next_outcome(passes: dict[str, tuple[list[Cell], Outcomes]], cell: Cell) -> Record | Failure:

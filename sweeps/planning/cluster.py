@@ -54,6 +54,7 @@ _OPTION = Rule(
     lambda name: bool(re.fullmatch(r"[a-z][a-z0-9-]+", name)),
 )
 _ISOLATE = "Start each cell of your own code from the state just after its imports"
+_STACK = "The most small networks to train together. 1 trains each alone."
 _JOB_NAME = Rule("a name without commas", lambda name: "," not in str(name))
 
 
@@ -70,6 +71,7 @@ class LocalCluster(Option):
         "auto", whole() | AUTO, "For each worker. auto shares out the cores."
     )
     isolate: bool = setting(True, BOOLEAN, _ISOLATE)
+    stack: int | str = setting("auto", whole() | AUTO, _STACK)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +104,7 @@ class SlurmCluster(Option):
         5, whole(0), "How often a job starts again after a time limit or preemption"
     )
     isolate: bool = setting(True, BOOLEAN, _ISOLATE)
+    stack: int | str = setting("auto", whole() | AUTO, _STACK)
 
     def __post_init__(self) -> None:
         super().__post_init__()

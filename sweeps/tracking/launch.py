@@ -76,6 +76,7 @@ class Settings:
     workers: int = 0  # with threads, 0 where the job takes them from its allocation
     threads: int = 0
     isolate: bool = True  # each cell of a user's code gets a process of its own
+    stack: int | str = 1  # `cluster.stack`
     changes: str | None = None  # the user's edits to hierfeat
     clusters: str = ""  # the SLURM cluster, where it is not the default one
     # Earlier jobs that may run some of the same cells: a path within launches/, and an index.

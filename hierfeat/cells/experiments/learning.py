@@ -114,38 +114,49 @@ def run_cells(cells: Sequence[Cell], store: Store, device: str) -> Iterator[Reco
         for cell in cells:
             yield from run_cells([cell], store, device)
         return
-    device = _resolve_device(device, cells[0])
+    problem, trainer, ns = prepare(cells, store, resolve_device(device, cells[0]))
+    started = time.perf_counter()
+    for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
+        if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:
+            raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
+        yield record_of(cell, n, problem, fit, store, started)
+        started = time.perf_counter()
+        switch_off_tf32()  # the last cell's code may have switched it on
+
+
+def prepare(cells: Sequence[Cell], store: Store, device: str) -> tuple[Problem, Trainer, list[int]]:
+    """Also return the n that each cell gives its trainer."""
     ns = [cell.n - _held(cell) for cell in cells]
     checkpoints = {n: store.checkpoint_path(cell.id) for n, cell in zip(ns, cells, strict=True)}
     options = {"device": device, "checkpoint_path": checkpoints.__getitem__}
     problem, trainer = build(cells[0], **options, moment_notes=_moment_notes(cells[0], store))
     if not cells[0].files:  # as when `verify` runs it again
         _check_rows(problem, cells[0].config)
-    name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     if isinstance(trainer, Trainer):
         trainer.import_code(problem)
     switch_off_tf32()
-    started = time.perf_counter()
-    for cell, n, fit in zip(cells, ns, trainer.fit_curve(problem, ns), strict=True):
-        if isinstance(trainer, Trainer) and (seen := trainer.samples(n, cell.d)) != n:
-            raise InputError(f"the trainer sees {seen} samples, and the cell has {n} for it.")
-        if n < cell.n and fit.model is not None:
-            fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
-        metrics = _test(problem, fit)
-        kept.keep(store, cell, weights=fit.state() if cell.keep else {}, history=fit.history)
-        peak = torch.cuda.max_memory_allocated() if device == "cuda" else peak_memory()
-        yield Record(
-            id=cell.id,
-            config=cell.config,
-            metrics=metrics,
-            tuned={key: _plain(value) for key, value in fit.tuned.items()} | cell.values,
-            predicted=fit.predicted,
-            seconds=time.perf_counter() - started,
-            memory_mb=peak / 1e6,
-            provenance=provenance(name, torch.get_num_threads()),
-        )
-        started = time.perf_counter()
-        switch_off_tf32()  # the last cell's code may have switched it on
+    return problem, trainer, ns
+
+
+def record_of(
+    cell: Cell, n: int, problem: Problem, fit: Fit, store: Store, started: float
+) -> Record:
+    """Test a fit, and keep what the cell asks for."""
+    if n < cell.n and fit.model is not None:
+        fit = replace(fit, validation=problem.validation_set(fit.function).take(cell.n - n))
+    metrics, on_gpu = _test(problem, fit), problem.device == "cuda"
+    kept.keep(store, cell, weights=fit.state() if cell.keep else {}, history=fit.history)
+    name = torch.cuda.get_device_name() if on_gpu else "cpu"
+    return Record(
+        id=cell.id,
+        config=cell.config,
+        metrics=metrics,
+        tuned={key: _plain(value) for key, value in fit.tuned.items()} | cell.values,
+        predicted=fit.predicted,
+        seconds=time.perf_counter() - started,
+        memory_mb=(torch.cuda.max_memory_allocated() if on_gpu else peak_memory()) / 1e6,
+        provenance=provenance(name, torch.get_num_threads()),
+    )
 
 
 def _moment_notes(cell: Cell, store: Store) -> MomentNotes:
@@ -181,7 +192,7 @@ def _plain(value: Any) -> Any:
 _gpus, _warn_once = cache(visible_gpus), cache(log.warning)
 
 
-def _resolve_device(device: str, cell: Cell) -> str:
+def resolve_device(device: str, cell: Cell) -> str:
     if device == "auto":
         found = not is_job_without_gpus() and torch.cuda.is_available()
         if not found and _gpus():

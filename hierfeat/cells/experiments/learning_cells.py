@@ -145,6 +145,8 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         modules=modules,
         values=values | {key: value for g in used for key, value in parts[g].values.items()},
         keep=keep,
+        stack=trainer.stack_size(setup),
+        alone=setup.trial.alone if setup.trial else "",
         cpu_only=predicted or 0 < cost.flops <= cost.serial or not once(can_use_gpu, modules, True),
     )
 

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hierfeat.cells.cell import is_built_in
@@ -17,11 +17,13 @@ from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.problems import Cost, Fit, Problem, Setup
 from hierfeat.problems.setup import Trial
+from hierfeat.trainers.base import Trainer
 from hierfeat.trainers.stages.objective import LossTrainer
 from hierfeat.trainers.stages.optimizers import OptimizingTrainer
 from hierfeat.trainers.stages.own_model import UNSEEDED, blaming
 from hierfeat.trainers.stages.training_run import TrainingRun, fit_with
 
+STACK_FLOPS, MOST_STACKED = 8e7, 32  # in a step of a stack, beyond which a core gains nothing
 USUAL_STEPS = 20_000  # for estimates of the cost
 # Where a run that keeps gaining ends, at length 1: the most of these steps, epochs and waits.
 MOST_STEPS, MOST_EPOCHS, MOST_WAITS = 100_000, 20, 100
@@ -80,7 +82,21 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
             stepper = self.stepper(network.train(), problem)
             stepper.set_mode("train")
             stepper.step(partial(objective.loss, network, x, y))
-        return trial
+        return replace(trial, alone=self._obstacle(problem))
+
+    def _obstacle(self, problem: Problem) -> str:
+        """Why it can't be trained in a stack, if one seed's network can't stand for another's."""
+        from hierfeat.trainers.stacking import layout, member, template  # they import torch
+
+        objective, network = self.objective(problem), self.start(replace(problem, seed=1))
+        x, y = modules.trial_inputs(problem), modules.trial_labels(problem)
+        try:
+            with seeded(0):
+                own = member.Member.of(network, self.stepper(network, problem), objective, x, y)
+                template.Template(self.start(problem), objective, "cpu").check(own)
+        except layout.CannotStackError as obstacle:
+            return str(obstacle)
+        return ""
 
     def revision(self, setup: Setup) -> int:
         """Earlier ones drew batches with replacement, and gave up on plateaus."""
@@ -92,10 +108,22 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
         waits, epochs = MOST_WAITS * self.patience, MOST_EPOCHS * n // self.batch_size
         return self.length * max(MOST_STEPS, waits * self.validate_every, epochs)
 
+    def stack_size(self, setup: Setup) -> int:
+        trial, kind = setup.trial or Trial(), type(self)
+        if trial.alone or (kind.fit, kind.fit_curve) != (DescentTrainer.fit, Trainer.fit_curve):
+            return 0
+        weights, units = self._sizes(setup)
+        step = min(self.batch_size, setup.n) * (6 * weights + 50 * units)
+        return min(math.ceil(STACK_FLOPS / step), MOST_STACKED)
+
+    def _sizes(self, setup: Setup) -> tuple[float, float]:
+        """The weights, and the numbers that a backward pass holds for each input."""
+        trial = setup.trial or Trial()
+        return trial.parameters or setup.weights, trial.units or math.fsum(setup.network.widths)
+
     def cost(self, setup: Setup) -> Cost:
         trial = setup.trial or Trial()
-        weights = trial.parameters or setup.weights
-        units = float(trial.units) or math.fsum(setup.network.widths)
+        weights, units = self._sizes(setup)
         hidden = trial.hidden if trial.parameters else setup.network.neurons
         arrays = 8 * weights + 6 * max(BLOCK, min(self.batch_size, setup.n)) * units
         memory = (arrays + 3 * setup.n * setup.d) * setup.itemsize + 24 * hidden**2

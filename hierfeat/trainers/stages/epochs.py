@@ -1,9 +1,8 @@
 """The rows that each step of a descent takes."""
 
-from collections.abc import Callable
-from functools import lru_cache
-
 import numpy as np
+
+from hierfeat.numerics.streams import random_stream
 
 DRAWN_AT_ONCE = 2**15  # rows, so that a small training set needs no generator for each epoch
 
@@ -13,23 +12,24 @@ class Epochs:
     the next, so all have one size. They depend only on the step, so a resumed run is the same.
     """
 
-    def __init__(
-        self, rows: int, batch_size: int, rng: Callable[[int], np.random.Generator]
-    ) -> None:
-        self.rows, self._rng = rows, rng
+    def __init__(self, rows: int, batch_size: int, seed: int) -> None:
+        self.rows, self._seed = rows, seed
         self.takes_all = 1 < rows <= batch_size  # a single row is repeated, for a batch norm
         self.size = rows if self.takes_all else batch_size
         self._together = -(-DRAWN_AT_ONCE // rows)
-        self._order = lru_cache(maxsize=1)(self._draw)
+        self._last: dict[int, np.ndarray] = {}
 
     @property
     def steps(self) -> float:
         """The steps in one epoch."""
         return self.rows / self.size
 
-    def _draw(self, index: int) -> np.ndarray:
-        epochs = np.tile(np.arange(self.rows), (self._together, 1))
-        return self._rng(index).permuted(epochs, axis=1, out=epochs).ravel()
+    def _order(self, index: int) -> np.ndarray:
+        if index not in self._last:
+            epochs = np.tile(np.arange(self.rows), (self._together, 1))
+            random_stream(self._seed, "epochs", index).permuted(epochs, axis=1, out=epochs)
+            self._last = {index: epochs.ravel()}
+        return self._last[index]
 
     def batches(self, step: int, steps: int) -> np.ndarray:
         """Return a row of indices for each of the steps after this one."""

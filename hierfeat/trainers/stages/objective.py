@@ -11,6 +11,7 @@ from hierfeat.data.coding import Coding
 from hierfeat.errors import InputError
 from hierfeat.networks.modules import fitted, predict
 from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.streams import Map
 from hierfeat.problems import Problem, Setup
 from hierfeat.trainers.base import Trainer
 
@@ -23,9 +24,16 @@ class Objective:
     function: Callable[[Tensor, Tensor], Any] | None  # None is the squared error of the codes
     squares_one_score: bool = False  # the function is only for a network with several scores
 
-    def loss(self, network: "torch.nn.Module", x: Tensor, y: Tensor) -> Tensor:
-        """`y` holds the coded labels."""
+    @property
+    def can_weigh(self) -> bool:
+        """Whether `loss` takes shares. A user's function gives only the batch's loss."""
+        return self.function in (None, torch.nn.functional.cross_entropy)
+
+    def loss(self, network: Map, x: Tensor, y: Tensor, shares: Tensor | None = None) -> Tensor:
+        """`y` holds the coded labels. With `shares`, the mean over them is weighted."""
         scores = predict(network, x, self.coding)
+        if shares is not None:
+            return (self._each_loss(scores, y) * shares).sum()
         if self.function is None or self._is_squared(scores):
             return torch.nn.functional.mse_loss(fitted(scores, self.coding), y)
         if self.coding.classes:
@@ -39,7 +47,13 @@ class Objective:
             )
         return loss.reshape(())
 
-    def predict(self, network: "torch.nn.Module", x: Tensor) -> Tensor:
+    def _each_loss(self, scores: Tensor, y: Tensor) -> Tensor:
+        if self._is_squared(scores):
+            return (fitted(scores, self.coding) - y).square().reshape(len(y), -1).mean(1)
+        classes = _for_each_class(scores), self.coding.decode(y)
+        return torch.nn.functional.cross_entropy(*classes, reduction="none")
+
+    def predict(self, network: Map, x: Tensor) -> Tensor:
         """Return the coded labels that the network expects."""
         scores = predict(network, x, self.coding)
         if self._is_squared(scores) or not self.coding.classes:

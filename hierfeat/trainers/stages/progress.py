@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,10 @@ class Progress:
     cuts: int = 0
     history: list[list[float]] = field(default_factory=list)
 
-    def save(self, path: Path, network: "torch.nn.Module", stepper: Stepper) -> None:
-        optimizers = [each.state_dict() for each in stepper.optimizers]
+    def save(self, path: Path, network: dict[str, Any], optimizers: Sequence[Any]) -> None:
         buffer = io.BytesIO()
         with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
-            torch.save([vars(self), network.state_dict(), optimizers], buffer)
+            torch.save([vars(self), network, list(optimizers)], buffer)
             save_arrays(path, {"torch": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
     @classmethod

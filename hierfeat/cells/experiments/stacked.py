@@ -1,0 +1,71 @@
+"""A trainer's cells as the members of a stack.
+
+Each is made ready and tested on the CPU, in a process of its own if it has a user's code. Only its
+training is done in company, on any device.
+"""
+
+import time
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from hierfeat.cells.cell import Cell
+from hierfeat.cells.experiments import learning
+from hierfeat.cells.host.torch_defaults import switch_off_tf32
+from hierfeat.store.records import STACKED, Record, Store
+from hierfeat.trainers.stacking.company import Company, Trained
+from hierfeat.trainers.stacking.layout import CannotStackError
+from hierfeat.trainers.stacking.member import Member
+from hierfeat.trainers.stacking.stack import Seat
+from hierfeat.trainers.stacking.template import Template
+from hierfeat.trainers.stages.descent import DescentTrainer
+from hierfeat.trainers.stages.training_run import TrainingRun
+
+Ended = tuple[Trained, str]  # with the name of the device
+
+
+def enter(cell: Cell, store: Store) -> tuple[Seat, Callable[[Ended], Record]]:
+    """Return what its stack needs, and the function that makes its record afterwards."""
+    problem, trainer, (n,) = learning.prepare([cell], store, "cpu")
+    assert isinstance(trainer, DescentTrainer)
+    started = time.perf_counter()
+    run = TrainingRun(trainer, problem, n)
+    course = run.course
+    member = Member.of(run.network, run.stepper, run.objective, course.x, course.y)
+    seconds = time.perf_counter() - started
+
+    def finish(ended: Ended) -> Record:
+        trained, device = ended
+        if trained.error:
+            raise trained.error
+        began = time.perf_counter() - seconds - trained.seconds
+        record = learning.record_of(cell, n, problem, run.result(trained.progress), store, began)
+        return replace(record, provenance=record.provenance | {"device": device, STACKED: True})
+
+    return Seat(member, course), finish
+
+
+def train(
+    cell: Cell, store: Store, device: str
+) -> Generator[dict[str, Ended | None], Mapping[str, Any], None]:
+    """It is sent the seats of new members, by their IDs, and yields those that have ended.
+
+    None stands for one that must be trained alone. `cell` is any of them.
+    """
+    problem, trainer, _ = learning.prepare([cell], store, learning.resolve_device(device, cell))
+    assert isinstance(trainer, DescentTrainer)
+    company = Company(Template(trainer.start(problem), trainer.objective(problem), problem.device))
+    name = torch.cuda.get_device_name() if problem.device == "cuda" else "cpu"
+    ended: dict[str, Ended | None] = {}
+    while True:
+        seats, ended = (yield ended), {}
+        switch_off_tf32()
+        for key, seat in seats.items():
+            try:
+                company.add(key, seat)
+            except CannotStackError as obstacle:
+                print(f"Cell {key} is trained alone, as {obstacle}.")
+                ended[key] = None
+        ended = ended or {key: (trained, name) for key, trained in company.train().items()}
