@@ -34,6 +34,7 @@ class Company:
         self.template.check(member)
         if self._pads is None:
             self._pads = self.template.can_pad(member)
+            self.template = self.template.replaying(member)
         # Every member is validated on as many rows as any, so keep the longest apart.
         held = math.ceil(math.log(max(len(course.held_y), BLOCK) / BLOCK, 4))
         shapes = course.x.shape[1:], course.y.shape[1:], self._pads or course.epochs.size

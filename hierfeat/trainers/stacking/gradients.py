@@ -1,5 +1,6 @@
 """The losses, gradients and predictions of a whole stack, from one module's code."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from hierfeat.trainers.stacking.layout import Layout, Named
+from hierfeat.trainers.stacking.tape import Tape
 from hierfeat.trainers.stages.objective import Objective
 
 
@@ -18,6 +20,7 @@ class Mapped:
         self, network: nn.Module, objective: Objective, layout: Layout, rows: Tensor, others: Named
     ) -> None:
         self.network, self.objective, self.others = network, objective, others
+        self.layout, self.ones = layout, rows.new_ones(len(rows))
         self.weights = {name: x.detach().requires_grad_() for name, x in layout.split(rows).items()}
 
     def _module(self, tensors: Named) -> Callable[[Tensor], Tensor]:
@@ -33,8 +36,9 @@ class Mapped:
         batch = (x, y) if shares is None else (x, y, shares)
         with torch.enable_grad():
             losses: Tensor = vmap(self._loss)(self.weights | self.others, *batch)
-            gradients = torch.autograd.grad(losses.sum(), list(self.weights.values()))
-        torch.cat([each.reshape(len(out), -1) for each in gradients], dim=1, out=out)
+            gradients = torch.autograd.grad(losses, list(self.weights.values()), self.ones)
+        for part, gradient in zip(self.layout.split(out).values(), gradients, strict=True):
+            part.copy_(gradient)
         return losses.detach()
 
     def predict(self, x: Tensor) -> Tensor:
@@ -45,3 +49,21 @@ class Mapped:
         with torch.no_grad():
             predictions: Tensor = vmap(of_one)(self.weights | self.others, x)
         return predictions
+
+
+class Replayed(Mapped):
+    """Only its first step runs the module's code. `shares` and `out` must stay the same tensors."""
+
+    _tape: Tape | None = None
+
+    def differentiate(self, x: Tensor, y: Tensor, shares: Tensor | None, out: Tensor) -> Tensor:
+        if self._tape is None:
+            # A copy stands in for self, so that no cycle keeps an old stack's memory.
+            plain, losses = copy.copy(self), out.new_empty(len(out))
+
+            def step(x: Tensor, y: Tensor) -> None:
+                losses.copy_(Mapped.differentiate(plain, x, y, shares, out))
+
+            self._tape, self._losses = Tape(step), losses
+        self._tape(x, y)
+        return self._losses

@@ -112,6 +112,7 @@ class StackedOptimizer:
         if self.rule.betas:
             self.update = torch.zeros_like(weights)
             self.steps = send(torch.tensor([float(x.step) for x in memories]), weights.device)
+            self._one = self.steps.new_ones(())  # which is quicker to add than a number
             rows = [x.unbind() for x in (self.update, gradients, *self.moments)]
             self._rows: Any = (*rows, (), self.steps.unbind())
         self.read_rates()
@@ -141,7 +142,7 @@ class StackedOptimizer:
             gradients.addcmul_(weights, self.decay)
         if rule.betas:
             # torch's kernel has one rate. With a rate and a decay of 1 it leaves just the update.
-            self.steps.add_(1)
+            self.steps.add_(self._one)
             torch._fused_adamw_(
                 *self._rows,
                 lr=1.0,

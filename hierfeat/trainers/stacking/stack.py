@@ -1,6 +1,6 @@
 """Step and validate a fixed set of members together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hierfeat.errors import DivergenceError
 from hierfeat.numerics.devices import send
-from hierfeat.numerics.streams import BLOCK
+from hierfeat.numerics.streams import BLOCK, Batch
 from hierfeat.trainers.stacking.member import Member
 from hierfeat.trainers.stacking.optimizer import StackedOptimizer
 from hierfeat.trainers.stacking.template import Template
@@ -59,6 +59,7 @@ class Stack:
         sizes = np.array([course.epochs.size for course in courses])
         self.width = int(sizes.max())
         self.shares = None if sizes.min() == self.width else self._shares(sizes)
+        self.takes_all = all(course.epochs.takes_all for course in courses)
         self.held_x = torch.cat([course.held_x for course in courses])
         self.held_y = torch.cat([course.held_y for course in courses])
         counts = np.array([len(course.held_y) for course in courses])
@@ -83,19 +84,27 @@ class Stack:
             self.optimizer.read_rates()
 
     def _take_steps(self, steps: int, total: Tensor) -> None:
-        rows = np.zeros((steps, len(self.seats), self.width), np.int64)
-        for index, seat in enumerate(self.seats):
-            epochs, step = seat.course.epochs, seat.course.progress.step + seat.steps
-            rows[:, index, : epochs.size] = epochs.batches(step, steps)
-            seat.steps += steps
-            seat.member.memory.step += steps
-        rows += self.starts[:, None]
-        batches = send(rows, self.device)
-        shape = (*rows.shape[1:], *self.x.shape[1:])
-        for batch, y in zip(batches.flatten(1), _taken(self.y, batches), strict=True):
-            x = self.x.index_select(0, batch).view(shape)
+        for x, y in self._batches(steps):
             total += self.engine.differentiate(x, y, self.shares, self.gradients)
             self.optimizer.step()
+        for seat in self.seats:
+            seat.steps += steps
+            seat.member.memory.step += steps
+
+    def _batches(self, steps: int) -> Iterator[Batch]:
+        drawn = 1 if self.takes_all else steps
+        rows = np.zeros((drawn, len(self.seats), self.width), np.int64)
+        for index, seat in enumerate(self.seats):
+            epochs, step = seat.course.epochs, seat.course.progress.step + seat.steps
+            rows[:, index, : epochs.size] = epochs.batches(step, drawn)
+        rows += self.starts[:, None]
+        batches = send(rows, self.device)
+        if self.takes_all:  # each step gets a copy, as a user's code may write into it
+            x, y = _taken(self.x, batches[0]), _taken(self.y, batches[0])
+            return ((x.clone(), y.clone()) for _ in range(steps))
+        shape = (*rows.shape[1:], *self.x.shape[1:])
+        inputs = (self.x.index_select(0, batch).view(shape) for batch in batches.flatten(1))
+        return zip(inputs, _taken(self.y, batches), strict=True)
 
     def _squared_errors(self) -> Tensor:
         total = self.y.new_zeros(len(self.seats))

@@ -1,6 +1,7 @@
 """The one module whose code runs for a whole stack, and whether it does for a member."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from hierfeat.errors import one_line
 from hierfeat.numerics.devices import send
 from hierfeat.trainers.stacking import written_out
-from hierfeat.trainers.stacking.gradients import Mapped
+from hierfeat.trainers.stacking.gradients import Mapped, Replayed
 from hierfeat.trainers.stacking.layout import CannotStackError, Layout, Named
 from hierfeat.trainers.stacking.member import Member
 from hierfeat.trainers.stacking.written_out import WrittenOut
@@ -24,9 +25,12 @@ class Template:
     network: nn.Module
     objective: Objective
     device: str
+    replays: bool = False  # whether a record of one step may stand for the module's code
 
     def engine(self, layout: Layout, rows: Tensor, others: Named) -> Engine:
-        kind = WrittenOut if written_out.applies(self.network, self.objective, layout) else Mapped
+        kind: type[Engine] = Replayed if self.replays else Mapped
+        if written_out.applies(self.network, self.objective, layout):
+            kind = WrittenOut
         return kind(self.network, self.objective, layout, rows, others)
 
     def check(self, member: Member) -> None:
@@ -45,7 +49,14 @@ class Template:
         """Whether a batch may be filled up with rows that have no share in the loss."""
         return self.objective.can_weigh and self._agrees(member, padded=True)
 
-    def _agrees(self, member: Member, *, padded: bool) -> bool:
+    def replaying(self, member: Member) -> "Template":
+        """One that replays its steps, if a record made with other numbers gives the probe's."""
+        with suppress(Exception):  # the module's own code will do
+            if (template := replace(self, replays=True))._agrees(member, padded=False, twice=True):
+                return template
+        return self
+
+    def _agrees(self, member: Member, *, padded: bool, twice: bool = False) -> bool:
         x, y, shares = member.probe.x, member.probe.y, None
         count = len(y)
         if padded:
@@ -54,6 +65,12 @@ class Template:
         rows = self._stacked(member.weights)
         others = {name: self._stacked(tensor) for name, tensor in member.others.items()}
         engine, gradients = self.engine(member.layout, rows, others), torch.empty_like(rows)
+        if twice:
+            rows.add_(0.01)
+            engine.differentiate(*(self._stacked(a.roll(1, 0)) for a in (x, y)), shares, gradients)
+            for name, tensor in member.others.items():
+                others[name].copy_(self._stacked(tensor))
+            rows.copy_(self._stacked(member.weights))
         loss = engine.differentiate(self._stacked(x), self._stacked(y), shares, gradients)
         predictions = engine.predict(self._stacked(x))[:, :count]
         found = [each.cpu()[0] for each in (loss, gradients, predictions, *others.values())]
