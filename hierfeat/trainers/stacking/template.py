@@ -67,7 +67,8 @@ class Template:
         engine, gradients = self.engine(member.layout, rows, others), torch.empty_like(rows)
         if twice:
             rows.add_(0.01)
-            engine.differentiate(*(self._stacked(a.roll(1, 0)) for a in (x, y)), shares, gradients)
+            other_x, other_y = (self._stacked(each.roll(1, 0)) for each in (x, y))
+            engine.differentiate(other_x, other_y, shares, gradients)
             for name, tensor in member.others.items():
                 others[name].copy_(self._stacked(tensor))
             rows.copy_(self._stacked(member.weights))
