@@ -117,7 +117,8 @@ def keys_for(seed):
 def seat_of(problem, trainer, n):
     run = TrainingRun(trainer, problem, n)
     course = run.course
-    return Seat(Member.of(run.network, run.stepper, run.objective, course.x, course.y), course)
+    batch = course.x[: course.epochs.size], course.y[: course.epochs.size]
+    return Seat(Member.of(run.network, run.stepper, run.objective, batch, course.held_x), course)
 
 
 def company_of(make, ns, device="cpu"):

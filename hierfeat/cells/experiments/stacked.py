@@ -14,6 +14,7 @@ import torch
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.experiments import learning
 from hierfeat.cells.host.torch_defaults import switch_off_tf32
+from hierfeat.numerics.streams import BLOCK
 from hierfeat.store.records import STACKED, Record, Store
 from hierfeat.trainers.stacking.company import Company, Trained
 from hierfeat.trainers.stacking.layout import CannotStackError
@@ -33,7 +34,11 @@ def enter(cell: Cell, store: Store) -> tuple[Seat, Callable[[Ended], Record]]:
     started = time.perf_counter()
     run = TrainingRun(trainer, problem, n)
     course = run.course
-    member = Member.of(run.network, run.stepper, run.objective, course.x, course.y)
+    rows = torch.as_tensor(course.epochs.batches(0, 1)[0])
+    batch = course.x[rows], course.y[rows]
+    member = Member.of(run.network, run.stepper, run.objective, batch, course.held_x[:BLOCK])
+    for name in ("x", "y", "held_x", "held_y") if cell.modules else ():
+        setattr(course, name, getattr(course, name).clone())  # a view is pickled with all it is of
     seconds = time.perf_counter() - started
 
     def finish(ended: Ended) -> Record:

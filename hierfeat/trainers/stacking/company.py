@@ -26,18 +26,19 @@ class Trained:
 class Company:
     template: Template
     _seats: dict[str, tuple[Hashable, Seat]] = field(default_factory=dict)  # each with its kind
-    _pads: bool | None = None
+    _tried_replay: bool = False
 
     def add(self, key: str, seat: Seat) -> None:
         """Raise CannotStackError if it must be trained alone."""
         member, course, device = seat.member, seat.course, self.template.device
         self.template.check(member)
-        if self._pads is None:
-            self._pads = self.template.can_pad(member)
-            self.template = self.template.replaying(member)
+        if not self._tried_replay:
+            self.template, self._tried_replay = self.template.replaying(member), True
+        size, full = course.epochs.size, course.epochs.batch_size
+        size = full if size < full and self.template.can_pad(member, full) else size
         # Every member is validated on as many rows as any, so keep the longest apart.
         held = math.ceil(math.log(max(len(course.held_y), BLOCK) / BLOCK, 4))
-        shapes = course.x.shape[1:], course.y.shape[1:], self._pads or course.epochs.size
+        shapes = course.x.shape[1:], course.y.shape[1:], size
         self._seats[key] = (repr(member.layout), member.memory.rule, shapes, held), seat
         if device != "cpu":
             member.weights = send(member.weights, device)

@@ -50,6 +50,13 @@ def only_optimizer(stepper: Stepper) -> torch.optim.Optimizer:
     variant = next((key for key in _VARIANTS for group in groups if group.get(key)), None)
     if variant or not stepper.resumable or len(set(map(Rule.of, groups))) > 1:
         raise CannotStackError(f"the optimizer has {variant or 'hooks, or groups that differ'}")
+    weights = [id(weight) for group in groups for weight in group["params"]]
+    if len(set(weights)) < len(weights):
+        raise CannotStackError("the optimizer has a weight twice")
+    if any(map(callable, vars(optimizer).values())):
+        raise CannotStackError("one of the optimizer's methods has been replaced")
+    for group in groups if isinstance(optimizer, torch.optim.AdamW) else ():
+        group.setdefault("decoupled_weight_decay", True)  # older versions of torch lack it
     return optimizer
 
 
@@ -111,7 +118,7 @@ class StackedOptimizer:
             memory.moments = [moment[index] for moment in self.moments]
         if self.rule.betas:
             self.update = torch.zeros_like(weights)
-            self.steps = send(torch.tensor([float(x.step) for x in memories]), weights.device)
+            self.steps = send(torch.tensor([x.step for x in memories]).float(), weights.device)
             self._one = self.steps.new_ones(())  # which is quicker to add than a number
             rows = [x.unbind() for x in (self.update, gradients, *self.moments)]
             self._rows: Any = (*rows, (), self.steps.unbind())

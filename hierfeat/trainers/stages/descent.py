@@ -9,7 +9,7 @@ from functools import partial
 from hierfeat.cells.cell import is_built_in
 from hierfeat.cells.host.generators import seeded
 from hierfeat.cells.options import AUTO, FRACTION, setting, whole
-from hierfeat.errors import InputError
+from hierfeat.errors import InputError, one_line
 from hierfeat.messages import log
 from hierfeat.metrics import reported
 from hierfeat.networks import modules
@@ -24,6 +24,7 @@ from hierfeat.trainers.stages.own_model import UNSEEDED, blaming
 from hierfeat.trainers.stages.training_run import TrainingRun, fit_with
 
 STACK_FLOPS, MOST_STACKED = 8e7, 32  # in a step of a stack, beyond which a core gains nothing
+TRIED_TOGETHER = 256  # rows, to see whether a model's outputs depend on their number
 USUAL_STEPS = 20_000  # for estimates of the cost
 # Where a run that keeps gaining ends, at length 1: the most of these steps, epochs and waits.
 MOST_STEPS, MOST_EPOCHS, MOST_WAITS = 100_000, 20, 100
@@ -88,14 +89,18 @@ class DescentTrainer(LossTrainer, OptimizingTrainer):
         """Why it can't be trained in a stack, if one seed's network can't stand for another's."""
         from hierfeat.trainers.stacking import layout, member, template  # they import torch
 
-        objective, network = self.objective(problem), self.start(replace(problem, seed=1))
         x, y = modules.trial_inputs(problem), modules.trial_labels(problem)
+        held_x = x[torch.arange(TRIED_TOGETHER) % len(x)]
         try:
+            objective, network = self.objective(problem), self.start(replace(problem, seed=1))
             with seeded(0):
-                own = member.Member.of(network, self.stepper(network, problem), objective, x, y)
+                stepper = self.stepper(network, problem)
+                own = member.Member.of(network, stepper, objective, (x, y), held_x)
                 template.Template(self.start(problem), objective, "cpu").check(own)
         except layout.CannotStackError as obstacle:
             return str(obstacle)
+        except Exception as error:  # if it is the code's fault, a lone cell will say so
+            return f"the model fails when tried for a stack ({one_line(error)[:200]})"
         return ""
 
     def revision(self, setup: Setup) -> int:

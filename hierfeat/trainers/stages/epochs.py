@@ -13,7 +13,7 @@ class Epochs:
     """
 
     def __init__(self, rows: int, batch_size: int, seed: int) -> None:
-        self.rows, self._seed = rows, seed
+        self.rows, self.batch_size, self._seed = rows, batch_size, seed
         self.takes_all = 1 < rows <= batch_size  # a single row is repeated, for a batch norm
         self.size = rows if self.takes_all else batch_size
         self._together = -(-DRAWN_AT_ONCE // rows)
