@@ -19,6 +19,7 @@ from hierfeat.measuring.terms import Guess, Run, Values
 LONGER = 4
 TOLERANCE = 0.03, 0.1  # the fall in log n* that matters is the precision, within these
 SEEDS = (4, 8, 16)  # that are checked, while the verdict is in doubt
+JUMP = 2.0  # the fall of the gap over one step, beyond which a curve counts as jumping
 ONE_IN = 6  # and at least this share of a d's seeds, as far as those go
 
 Seeds = Mapping[int, Curve]
@@ -62,7 +63,15 @@ class Check:
             verdict = self._from(seeds, is_last=count == SEEDS[-1])
             if verdict.answer == "falls" or verdict.cells:
                 break
+            if count == SEEDS[0] and self._jumps(seeds):
+                verdict = Verdict("unknown")
         return verdict
+
+    def _jumps(self, seeds: Sequence[int]) -> bool:
+        """Then a longer run crosses or it doesn't, and a few that don't say little."""
+        ends = ((self.short[seed], *self.steps[seed]) for seed in seeds)
+        drops = [curve[low] - curve[int(high)] for curve, low, high in ends if high < math.inf]
+        return statistics.median(drops or [0]) > JUMP
 
     def _from(self, seeds: Sequence[int], is_last: bool) -> Verdict:
         """The lower n alone can show that n* holds. It can't show a fall, as its run was picked

@@ -207,3 +207,9 @@ def test_an_automatic_limit_is_not_named_where_n_star_holds(pretence):
     assert all(each.holds for each in found.training.values())
     assert not any("max_steps" in x for x in found.warnings)
     assert any("trainer.max_steps=auto" in x for x in pretence.fit().warnings)
+
+
+def test_curves_that_jump_are_checked_on_more_seeds():
+    for shape, seeds in ((smooth, 4), (cliff, 8)):
+        _, runs = measured(lambda *place, shape=shape: hurried(*place[:4], 64, shape), precision=1)
+        assert len({run.seed for run in runs if run.length > 1 and run.d == 64}) == seeds
