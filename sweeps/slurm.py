@@ -55,6 +55,12 @@ def cancel(ids: Sequence[str], cluster: str = "") -> None:
         _retry("scancel", "--quiet", *_on(cluster), *ids[start : start + 500])
 
 
+def withdraw(ids: Sequence[str], cluster: str = "") -> None:
+    """Cancel those of the jobs that have yet to start."""
+    for start in range(0, len(ids), 500):
+        _run("scancel", "--quiet", "--state=PENDING", *_on(cluster), *ids[start : start + 500])
+
+
 def max_array_size(cluster: str = "") -> int:
     try:
         config = _run("scontrol", *_on(cluster), "show", "config")

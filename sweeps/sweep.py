@@ -2,8 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 from hierfeat.cells.cell import Cell
 from hierfeat.errors import InputError
@@ -116,12 +115,9 @@ def stop_process(process: Attached | None) -> None:
         process.wait()
 
 
-def jobs_of(
-    sweep: Sweep, on_damage: OnDamage, cache: QueueCache, ended: Collection[Path] = ()
-) -> dict[str, Job]:
-    """The job of each of the sweep's cells that has had one, outside the `ended` launches."""
-    launches = read_launches(launch_paths(sweep.store), on_damage, ended)
-    jobs = survey_or_guess(launches, on_damage, cache)
+def jobs_of(sweep: Sweep, on_damage: OnDamage, cache: QueueCache) -> dict[str, Job]:
+    """The job of each of the sweep's cells that has had one."""
+    jobs = survey_or_guess(read_launches(launch_paths(sweep.store), on_damage), on_damage, cache)
     owners = holders((job, cells_of(job, on_damage)) for job in jobs)
     return {cell_id: owners[cell_id] for cell_id in sweep.cells if cell_id in owners}
 

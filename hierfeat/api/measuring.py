@@ -9,8 +9,8 @@ from hierfeat.cells.config.overrides import Span
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, as_tables
 from hierfeat.measuring.definition import DEFAULT_BUDGET, read_measurement, read_question
+from hierfeat.measuring.following import INTERRUPTED, run_measurement
 from hierfeat.measuring.keys import refuse_chosen
-from hierfeat.measuring.loop import INTERRUPTED, run_measurement
 from hierfeat.measuring.telling import tell_endings, without_repeats
 from hierfeat.measuring.terms import Question
 from hierfeat.messages import log, showing_messages

@@ -10,18 +10,17 @@ import pandas as pd
 from hierfeat.analysis.paper import atlas
 from hierfeat.errors import InputError
 from hierfeat.measuring.definition import Measurement, read_measurement, read_question
-from hierfeat.measuring.heartbeat import detach
-from hierfeat.measuring.loop import CANCELLED, INTERRUPTED, run_measurement
+from hierfeat.measuring.following import CANCELLED, INTERRUPTED, detach, run_measurement
 from hierfeat.measuring.telling import without_repeats
 from hierfeat.messages import log
 from hierfeat.sweeps.planning.request import is_launch_key
 
+COMMAND = "hierfeat figures atlas"
+
 
 @without_repeats()
-def run_atlas(
-    overrides: list[str], options: argparse.Namespace, argv: list[str]
-) -> pd.DataFrame | int:
-    """Return the atlas's results, or else the exit status. `argv` is for `--detach` to run."""
+def run_atlas(overrides: list[str], options: argparse.Namespace) -> pd.DataFrame | int:
+    """Return the atlas's results, or else the exit status."""
     for key in (word.partition("=")[0] for word in overrides):
         if not is_launch_key(key):
             raise InputError(f"the atlas sets {key} itself.\nGive only store, device and cluster.")
@@ -34,11 +33,14 @@ def run_atlas(
             print(f"At most {measurement.budget:.0f} s: {', '.join(x.name for x in part)}")
         return 0
     if options.detach:
-        detach(planned[0][1].sweep.store, argv, "figures")
+        after = ""  # on one machine, each waits for the last
+        for _, measurement in planned:
+            launch = detach(measurement, COMMAND, after=after)
+            after = launch.name if launch and launch.settings.kind == "local" else after
         return 0
     status, tables = 0, {}
     for part, measurement in planned:
-        for found in run_measurement(measurement, "hierfeat figures atlas"):
+        for found in run_measurement(measurement, COMMAND):
             if found.ending in (INTERRUPTED, CANCELLED):
                 return 130 if found.ending == INTERRUPTED else 1
             entry, tuned = part[found.position], found.tuned.get(atlas.RATE)
@@ -53,7 +55,7 @@ def run_atlas(
 def _together(
     entries: Sequence[atlas.Entry], overrides: list[str], config_dirs: Sequence[str]
 ) -> Measurement:
-    """Each round starts its workers anew, so one round serves all these entries."""
+    """One launch serves all these entries, and shares their budgets."""
     groups = []
     for entry in entries:
         question = read_question(entry.metric, entry.threshold, None, None, atlas.PRECISION)

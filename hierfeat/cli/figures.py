@@ -136,7 +136,7 @@ def main(argv: list[str]) -> int:
 
     if "atlas" in names:
         names = [name for name in names if name != "atlas"]
-        status = _atlas(overrides, options, page, [word for word in argv if word not in names])
+        status = _atlas(overrides, options, page)
         if status or not names:
             return status
     if options.csv:
@@ -174,12 +174,12 @@ def _save(draw: Callable[[], Figure], name: str, folder: Path, page: Page) -> No
         print(*save_figure(fit_text(draw()), folder, name), sep="\n")
 
 
-def _atlas(overrides: list[str], options: argparse.Namespace, page: Page, argv: list[str]) -> int:
+def _atlas(overrides: list[str], options: argparse.Namespace, page: Page) -> int:
     """Its results are in a file of their own, as its entries have few settings in common."""
     folder = options.output
     if options.csv:
         table = atlas.read_atlas(options.csv)
-    elif isinstance(results := run_atlas(overrides, options, argv), int):
+    elif isinstance(results := run_atlas(overrides, options), int):
         if results:
             log.info("Nothing is drawn until every entry has ended. Run this again.")
         return results

@@ -9,8 +9,7 @@ from hierfeat.cli.sweep import add_sweep_options, source_and_overrides
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import as_json, as_tables
 from hierfeat.measuring.definition import DEFAULT_BUDGET, read_measurement, read_question
-from hierfeat.measuring.heartbeat import detach
-from hierfeat.measuring.loop import INTERRUPTED, run_measurement
+from hierfeat.measuring.following import INTERRUPTED, detach, run_measurement
 from hierfeat.measuring.telling import tell_endings, without_repeats
 from hierfeat.measuring.terms import Question
 
@@ -95,10 +94,11 @@ def main(argv: list[str]) -> int:
         options.config_dir,
         options.same_code,
     )
+    command = shlex.join(["hierfeat", "measure", *(word for word in argv if word != "--detach")])
     if options.detach:
-        detach(measurement.sweep.store, [word for word in argv if word != "--detach"])
+        detach(measurement, command, as_json=options.json)
         return 0
-    measured = run_measurement(measurement, shlex.join(["hierfeat", "measure", *argv]))
+    measured = run_measurement(measurement, command)
     write_utf8()
     print(as_json(measured) if options.json else as_tables(measured), end="", flush=True)
     tell_endings(measured)

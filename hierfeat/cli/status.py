@@ -2,9 +2,10 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from hierfeat.measuring.heartbeat import entries
+from hierfeat.measuring.bulletin import latest_of_each
 from hierfeat.messages import log
 from hierfeat.store.mixing import sources_of, tell_changes
 from hierfeat.store.records import OnDamage, Store
@@ -12,6 +13,7 @@ from hierfeat.store.summaries import remembered
 from hierfeat.store.version_index import code_versions
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.states import store_jobs, store_states
+from hierfeat.sweeps.tracking.survey import Job
 
 
 def main(argv: list[str]) -> int:
@@ -38,7 +40,7 @@ def main(argv: list[str]) -> int:
         summary = remembered(store, "status", folders, summarise, log.warning)
         counts, table, troubled, sources = summary
     tell_changes([store], sources, log.warning)
-    measurements = _measurements(store)
+    measurements = _measurements(jobs)
     if options.json:
         print(json.dumps(counts, indent=1))
         for text in measurements:
@@ -56,18 +58,23 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _measurements(store: Store) -> list[str]:
-    """Describe those that run, and the detached ones that have ended."""
-    texts = []
-    for entry in entries(store, log.warning):
-        if entry.alive:
-            state = f"Measuring, as {entry.name}"
-        elif entry.detached:
-            state = "Measurement ended" if entry.ended else "Measurement killed"
-        else:
+def _measurements(jobs: Sequence[Job]) -> list[str]:
+    """Describe those that run, and those that have ended and whose answer nobody has seen."""
+    texts, active = [], {job.launch.path for job in jobs if job.active}
+    for bulletin in latest_of_each(list({job.launch.path: job.launch for job in jobs}.values())):
+        ended, halted, lines = (
+            bulletin.ended,
+            bulletin.launch.halted(),
+            bulletin.progress.get("lines"),
+        )
+        if bulletin.launch.path in active and not ended:
+            state, lines = "Measuring", lines or ["starting"]
+        elif bulletin.was_shown or not (ended or bulletin.heading["detached"]):
             continue
-        lines = [f"{state}: {entry.command}", *entry.line.splitlines()]
-        if entry.detached:
-            lines.append(f"Log: {entry.log_path}")
-        texts.append("\n  ".join(lines))
+        else:
+            state = "Measurement ended" if ended or halted else "Measurement killed"
+            lines = [ended["line"]] if ended else [*(lines or ()), *filter(None, [halted])]
+        if bulletin.log_path.exists():
+            lines.append(f"Log: {bulletin.log_path}")
+        texts.append("\n  ".join([f"{state}: {bulletin.heading['command']}", *lines]))
     return texts

@@ -1,1 +1,1 @@
-"""`hierfeat measure`: a loop that fits the store, proposes cells, and runs them as a sweep."""
+"""`hierfeat measure`: jobs that fit the runs so far, and choose their own next cells."""

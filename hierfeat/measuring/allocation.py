@@ -139,8 +139,19 @@ class Allocation:
         most = min(max(MOST_GROWTH * self._spent, 4 * budget.free), budget.capacity / 2)
         full = (costs >= most) | (enough & (costs >= LEAST_GROWTH * self._spent))
         full = (full & (added.sum(axis=1) >= max(idle, 1))) | (added.sum(axis=1) >= MOST_LADDERS)
-        counts = added[np.argmax(full) if full.any() else -1]
+        return self._in_turns(added[np.argmax(full) if full.any() else -1])
+
+    def seeds_to_come(self) -> list[Ladder]:
+        """All that the precision is expected to take, and some for each worker."""
+        if self.half_width <= self.evidence.question.precision:
+            return []
+        added, _, enough = self._plans
+        count = added.sum(axis=1)
+        full = (enough & (count >= 2 * self.evidence.budget.workers)) | (count >= MOST_LADDERS)
+        return self._in_turns(added[np.argmax(full) if full.any() else -1])
+
+    def _in_turns(self, counts: Floats) -> list[Ladder]:
+        """So that any first part of them is still in proportion."""
         lists = [x.new_seeds(int(count)) for x, count in zip(self.dimensions, counts, strict=True)]
-        # In turns, so that a round which the budget cuts short is still in proportion.
         turns = [((i + 0.5) / len(each), x) for each in lists for i, x in enumerate(each)]
         return [ladder for _, ladder in sorted(turns, key=lambda turn: turn[0])]

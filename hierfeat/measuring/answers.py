@@ -121,7 +121,7 @@ def _fit(
 ) -> dict[int, Curves]:
     """Group the runs as `fit` does those of a store. Return the curves by their ledger."""
     owners = {key: index for index, ledger in enumerate(ledgers) for key in ledger.records}
-    table = table_of({x.id: x for each in ledgers for _, x in each.records.values()}.values())
+    table = table_of({x.id: x for each in ledgers for x in each.records.values()}.values())
     for state, failures in unfinished_cells(store, set(owners), log.debug).items():
         for index, ledger in enumerate(ledgers):
             own = [x for x in failures if ledger.place_of(config_columns(x.config))]

@@ -33,7 +33,7 @@ _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 @dataclass(frozen=True)
 class Measurement:
     groups: list[Group]
-    sweep: Sweep  # with no curves: each round gives it some
+    sweep: Sweep  # with no curves, as its jobs choose them
     budget: float  # in seconds
 
     def prepare_store(self) -> None:
@@ -100,7 +100,7 @@ def read_measurement(
     groups = _labelled(_merged(probe(combinations, question, planner)))
     for group in groups:
         _check(group)
-    # How much memory a cell needs is a matter for the round that asks for it.
+    # How much memory a cell needs is a matter for the job that takes it.
     backend = backend_for(sweep, warning_once())
     backend.check([replace(group.sample, memory=0) for group in groups])
     for index, group in enumerate(groups):

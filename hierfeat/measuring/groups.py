@@ -1,16 +1,19 @@
 """A group: the settings that share one k, and how to make its cell at any d, n and seed."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hierfeat.cells.cell import REVISION, Cell, config_columns
+from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell, config_columns
 from hierfeat.cells.config.builder import CellBuilder
 from hierfeat.cells.config.composer import Composer
 from hierfeat.cells.options.rules import is_number
-from hierfeat.measuring.terms import Ladder, Proposal, Question, Run, Values
-from hierfeat.store.limits import LENGTH
+from hierfeat.errors import InputError
+from hierfeat.measuring.terms import Ladder, Place, Proposal, Question, Run, Values
+from hierfeat.store.limits import LENGTH, STEPS, met_limit, set_limit
 from hierfeat.store.measurements import StoredMeasurement, is_pilot
+from hierfeat.store.records import Record
 from hierfeat.store.versions import Versions
 
 
@@ -48,8 +51,26 @@ class Group:
         """Raises InputError where planning refuses it."""
         place = {self.question.axis: d, "n": int(n), "seed": int(seed)}
         place |= {LENGTH: length} if length > 1 else {}
-        cell = self.planner.cell(self.point | self.named(values) | place)
+        cell = _with_code_of(
+            self.sample, self.planner.cell(self.point | self.named(values) | place)
+        )
         return replace(cell, pilot=True) if values and is_pilot(seed, None) else cell
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        """The metric that its curves must report, by the option that asks for it."""
+        return {"--metric": self.question.metric}
+
+    def run_of(self, place: Place, record: Record) -> Run:
+        metric = self.question.metric
+        value = record.numbers().get(metric, math.inf if record.diverged else math.nan)
+        cause = f"it reported no {metric}" if math.isnan(value) else ""
+        run = Run(*place[:4], value, record.seconds, cause, length=place[4], id=record.id)
+        if not {"steps", "epochs"} <= record.tuned.keys():
+            return run
+        row = record.settings() | record.outcomes()
+        limited = met_limit(row) and set_limit(row) is not None
+        return run._replace(steps=row[STEPS], epochs=record.tuned["epochs"], limited=limited)
 
     def note(self, proposal: Proposal, runs: Iterable[Run] = ()) -> StoredMeasurement:
         """What `fit` needs to read the group's cells as the proposer does."""
@@ -84,3 +105,17 @@ class Group:
         """A cell's values of the tuned keys, or None if one is a formula or `auto`."""
         found = [columns.get(key) for key in self.question.tuned]
         return tuple(float(x or 0) for x in found) if all(map(is_number, found)) else None
+
+
+def _with_code_of(sample: Cell, cell: Cell) -> Cell:
+    """A job's environment may differ from the launcher's, which the IDs are to follow."""
+    if cell.files != sample.files and cell.files.keys() == sample.files.keys():
+        raise InputError(f"{', '.join(cell.files)} has changed since the measurement began.")
+    if not (cell.modules and cell.files.keys() == sample.files.keys()):
+        return cell
+    digests = {
+        group: part | {SOURCE_KEY: sample.config[group][SOURCE_KEY]}
+        for group, part in cell.config.items()
+        if isinstance(part, dict) and SOURCE_KEY in part
+    }
+    return replace(cell, config=cell.config | digests, aliases=sample.aliases)

@@ -1,7 +1,6 @@
 """What has come of a group's cells: its records, and the runs that the proposer is shown."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,26 +12,20 @@ from hierfeat.errors import InputError
 from hierfeat.measuring.groups import Group, shared_columns
 from hierfeat.measuring.lengths import is_tried
 from hierfeat.measuring.ranges import is_asked
-from hierfeat.measuring.terms import Ladder, Run, Values
-from hierfeat.store.limits import LENGTH, STEPS, met_limit, set_limit
+from hierfeat.measuring.terms import Place, Run
+from hierfeat.store.limits import LENGTH
 from hierfeat.store.records import OnDamage, Record, Store
 from hierfeat.store.table import NEVER_BEGUN
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.journal import cause_pattern
 from hierfeat.sweeps.tracking.table import unfinished_cells
 
-# d, n as it was asked for, the seed, the tuned values and the length of training
-Place = tuple[float, int, int, Values, int]
-
-MOST_LOSSES = 2
-
 
 @dataclass
 class Ledger:
     group: Group
     runs: dict[Place, Run] = field(default_factory=dict)
-    records: dict[str, tuple[Place, Record]] = field(default_factory=dict)  # by ID
-    losses: Counter[Place] = field(default_factory=Counter)
+    records: dict[str, Record] = field(default_factory=dict)  # by ID
     # The cells that failed before this command, the smallest first, by the kind of their cause.
     earlier: dict[str, list[Place]] = field(default_factory=dict)
 
@@ -57,66 +50,21 @@ class Ledger:
 
     @property
     def failures(self) -> list[Run]:
-        return [run for run in self.runs.values() if run.cause and not run.refused]
-
-    @property
-    def progress(self) -> int:
-        """It grows whenever something is learned."""
-        return len(self.runs) + self.losses.total()
-
-    @property
-    def has_results(self) -> bool:
-        return any(math.isfinite(run.value) for run in self.runs.values())
-
-    @property
-    def wanted(self) -> dict[str, str]:
-        """The metric that its curves must report, by the option that asks for it."""
-        return {"--metric": self.group.question.metric}
+        return [run for run in self.runs.values() if run.has_failed]
 
     def add(self, place: Place, record: Record) -> None:
-        if place in self.runs:
-            return
-        if record.id in self.records:  # counted twice, one run would pass for two that agree
-            self.give_up(
-                place, f"the trainer takes n={place[1]} as n={record.config['n']}", refused=True
-            )
-            return
-        metric = self.group.question.metric
-        value = record.numbers().get(metric, math.inf if record.diverged else math.nan)
-        cause = f"it reported no {metric}" if math.isnan(value) else ""
-        self.records[record.id] = place, record
-        run = Run(*place[:4], value, record.seconds, cause, length=place[4])
-        if {"steps", "epochs"} <= record.tuned.keys():
-            row = record.settings() | record.outcomes()
-            limited = met_limit(row) and set_limit(row) is not None
-            run = run._replace(steps=row[STEPS], epochs=record.tuned["epochs"], limited=limited)
-        self.runs[place] = run
-
-    def give_up(self, place: Place, cause: str, *, refused: bool = False) -> None:
-        cause = cause.partition("\n")[0].rstrip(".")
-        run = Run(*place[:4], math.nan, cause=cause, refused=refused, length=place[4])
-        self.runs.setdefault(place, run)
-
-    def try_again(self, places: Sequence[Place]) -> list[Ladder]:
-        """Forget these failures, and return the ladders that run their cells once more."""
-        for place in places:
-            del self.runs[place]
-            self.losses[place] = MOST_LOSSES - 1
-        return [Ladder(d, seed, values, (n,), length=x) for d, n, seed, values, x in places]
-
-    def lose(self, place: Place, cause: str) -> None:
-        self.losses[place] += 1
-        if self.losses[place] >= MOST_LOSSES:
-            self.give_up(place, cause)
+        if place not in self.runs:
+            self.records[record.id] = record
+            self.runs[place] = self.group.run_of(place, record)
 
     def check_metric(self) -> None:
         """Raise InputError if the records show that the metric is not reported."""
-        if self.has_results:
+        if any(math.isfinite(run.value) for run in self.runs.values()):
             return
-        records = [record for _, record in self.records.values()]
+        records = list(self.records.values())
         cells = [Cell(record.config) for record in records]
         results = {cell.id: record.numbers() for cell, record in zip(cells, records, strict=True)}
-        if cells and (message := Curve(cells, metrics=self.wanted).unreported(results)):
+        if cells and (message := Curve(cells, metrics=self.group.wanted).unreported(results)):
             raise InputError(message)
 
 
@@ -138,7 +86,7 @@ def read_ledgers(groups: Sequence[Group], store: Store, on_damage: OnDamage) -> 
         for failure in failures:
             place = ledger.place_of(config_columns(failure.config))
             if place and place not in ledger.runs and failure.cause != NEVER_BEGUN:
-                ledger.give_up(place, failure.cause)
+                ledger.runs[place] = Run.without_result(place, failure.cause)
                 ledger.earlier.setdefault(cause_pattern(failure.cause), []).append(place)
     return ledgers
 

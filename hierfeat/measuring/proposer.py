@@ -1,8 +1,9 @@
-"""From the runs so far to the next round's, or to the reason that there are none.
+"""From the runs so far to those that are wanted next, or to the reason that there are none.
 
 It is a pure function, so every decision is made again from all the runs, and can be reversed.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,7 @@ from hierfeat.measuring.terms import Blocked, Clock, Ending, Guess, Ladder, Prop
 from hierfeat.measuring.tuning import Tuner
 
 RUNS_TO_OPEN = 14  # about what a d's first seeds cost, in runs at n*; and as much for tuning
+EARLY_SEEDS = 8  # times the fewest, which idle workers may run at a d before there is a k
 MOST_DEAD = 3  # the d in a row at which nothing runs, before it gives up
 
 Groups = Sequence[tuple[Question, Sequence[Run]]]
@@ -58,7 +60,10 @@ def propose(groups: Groups, clock: Clock) -> list[Proposal]:
                 cell = replace(ladder, n=ladder.n[:1])
                 working = {index: replace(alone[index], ladders=[cell], ending=None)}
                 break
-    return [working.get(i) or replace(proposal, ladders=()) for i, proposal in enumerate(alone)]
+    return [
+        working.get(i) or replace(proposal, ladders=(), spare=())
+        for i, proposal in enumerate(alone)
+    ]
 
 
 @dataclass
@@ -100,8 +105,6 @@ class _Round:
             obstacles = {d: x.ending for d, x in self.blocked.items() if d in wanted or x.gap}
             ladders, ending = self._narrow(fit, usable)
             ending = ending and endings.with_obstacles(ending, obstacles, fit, evidence, forecast)
-        elif fit.k is not None:
-            ladders += self._fillers(Allocation(evidence, fit, usable))
         return Proposal(
             ladders,
             ending,
@@ -112,6 +115,7 @@ class _Round:
             sum(len(x.curves) >= x.fewest for x in usable) >= MINIMUM_D,
             forecast,
             training,
+            self._spare(fit, usable, ladders),
         )
 
     def _visit(self, d: float) -> None:
@@ -208,15 +212,22 @@ class _Round:
             min(max(rung, 0), 120), values, len(near) > 1, max(x.pilots for x in known[:2])
         )
 
-    def _fillers(self, allocation: Allocation) -> list[Ladder]:
-        """Seeds for idle workers, at the d where they take no longer than the round will."""
-        budget = self.evidence.budget
-        idle = budget.workers - len(self.ladders)
-        if idle <= 0 or allocation.half_width <= self.evidence.question.precision:
+    def _spare(
+        self, fit: Exponent, usable: Sequence[Dimension], wanted: Sequence[Ladder]
+    ) -> list[Ladder]:
+        """The seeds that the precision is likely to take, at the d whose training is settled."""
+        evidence, budget = self.evidence, self.evidence.budget
+        if budget.workers < 2 or not wanted or evidence.question.one_seed:
             return []
-        longest, busy = max(x.seconds for x in self.ladders), {x.d for x in self.ladders}
-        quick = [x for x in allocation.more_seeds(idle) if x.d not in busy and x.seconds <= longest]
-        return budget.affordable(quick[:idle], 0.7, sum(x.seconds for x in self.ladders))
+        unsettled = {x.d for x in wanted if is_check(evidence, [x])}
+        if fit.k is None:
+            seeds = [x.new_seeds(EARLY_SEEDS * x.fewest - len(x.curves)) for x in usable]
+            spare = [x for turn in itertools.zip_longest(*seeds) for x in turn if x]
+        else:
+            spare = Allocation(evidence, fit, usable).seeds_to_come()
+        asked = {(x.d, x.seed) for x in wanted}
+        spare = [x for x in spare if x.d not in unsettled and (x.d, x.seed) not in asked]
+        return budget.affordable(spare, 0.7 if fit.k else 0.1, sum(x.seconds for x in wanted))
 
     def _narrow(
         self, fit: Exponent, usable: Sequence[Dimension]

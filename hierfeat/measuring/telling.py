@@ -7,49 +7,67 @@ from contextlib import contextmanager
 from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.measuring.answers import Measured, TunedKey, summary_of
-from hierfeat.measuring.ledger import Ledger
+from hierfeat.measuring.groups import Group
 from hierfeat.measuring.lengths import LONGER
 from hierfeat.measuring.terms import Clock, Proposal, Run
 from hierfeat.messages import NOTE, log
 from hierfeat.store.limits import LENGTH
 from hierfeat.sweeps.tracking.display import duration, plural
+from hierfeat.sweeps.tracking.journal import cause_pattern
+
+MOST_CAUSES = 3  # of failures, that are shown for each group
 
 
-def state_of(ledger: Ledger, proposal: Proposal) -> str:
+def state_of(group: Group, proposal: Proposal) -> str:
     """A group's k so far, or else how far it has got."""
-    name, fit = group_name(ledger.group.labels), proposal.fit
+    name, fit = group_name(group.labels), proposal.fit
     if fit is not None and fit.k is not None:
         span = f"{fit.curves.symbol} = {fit.usable[0].d:g} to {fit.usable[-1].d:g}"
         return f"{name}: k = {fit.k:.2f} [{fit.k_low:.2f}, {fit.k_high:.2f}], {span}"
     ds = ", ".join(f"{d:g}" for d in sorted({ladder.d for ladder in proposal.ladders}))
-    return f"{name}: no k yet" + (f", working at {ledger.group.question.axis} = {ds}" if ds else "")
+    return f"{name}: no k yet" + (f", working at {group.question.axis} = {ds}" if ds else "")
 
 
-def progress_line(state: str, ledger: Ledger, proposal: Proposal, clock: Clock) -> str:
-    parts = [plural(len(ledger.records), "cell")]
-    parts += [f"{len(ledger.failures):,} failed"] * bool(ledger.failures)
+def progress_line(group: Group, proposal: Proposal, runs: Sequence[Run], clock: Clock) -> str:
+    parts, failed = [plural(sum(bool(x.id) for x in runs), "cell")], sum(x.has_failed for x in runs)
+    parts += [f"{failed:,} failed"] * bool(failed)
     if proposal.forecast and not proposal.ending:
         cost = duration(proposal.forecast / clock.workers + clock.overhead)
-        parts.append(f"about {cost} to ±{ledger.group.question.precision:g}")
-    return f"{state} ({', '.join(parts)}, {duration(clock.left)} left)"
+        parts.append(f"about {cost} to ±{group.question.precision:g}")
+    return f"{state_of(group, proposal)} ({', '.join(parts)}, {duration(clock.left)} left)"
 
 
-def failure_line(ledger: Ledger, run: Run) -> str:
-    where = f"{ledger.group.question.axis}={run.d:g} n={run.n} seed={run.seed}"
-    return f"{group_name(ledger.group.labels)}: a run failed, at {where}: {run.cause}."
+def failure_lines(groups: Sequence[Group], runs: Sequence[Sequence[Run]]) -> list[str]:
+    """One for the first run with each kind of cause."""
+    lines = []
+    for group, its in zip(groups, runs, strict=True):
+        kinds: dict[str, Run] = {}
+        for run in (run for run in its if run.has_failed):
+            kinds.setdefault(cause_pattern(run.cause), run)
+        for run in list(kinds.values())[:MOST_CAUSES]:
+            where = f"{group.question.axis}={run.d:g} n={run.n} seed={run.seed}"
+            lines.append(f"{group_name(group.labels)}: a run failed, at {where}: {run.cause}.")
+    return lines
 
 
 def tell_endings(measured: Sequence[Measured]) -> None:
+    for level, line in closing_lines(measured):
+        log.log(level, line)
+
+
+def closing_lines(measured: Sequence[Measured]) -> Iterator[tuple[int, str]]:
+    """Each with its level of logging."""
     for each in measured:
-        log.info(f"{each.curves.name}: {each.ending.message}")
+        yield logging.INFO, f"{each.curves.name}: {each.ending.message}"
         for key, tuned in each.tuned.items():
             if tuned.values:
-                log.info(f"  {_describe(key, tuned, each.curves.symbol)}")
+                yield logging.INFO, f"  {_describe(key, tuned, each.curves.symbol)}"
         if steps := _describe_training(each):
-            log.info(f"  {steps}")
+            yield logging.INFO, f"  {steps}"
     doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
     for warning in (*doubts, *summary_of(measured).warnings):
-        log.warning(warning.partition(RUN_NEXT)[0])  # the ending has said why those weren't run
+        # The ending has said why the n that a warning would have run next weren't run.
+        yield logging.WARNING, warning.partition(RUN_NEXT)[0]
 
 
 def _describe_training(measured: Measured) -> str:
@@ -76,7 +94,7 @@ def _describe(key: str, tuned: TunedKey, symbol: str) -> str:
 
 @contextmanager
 def without_repeats() -> Iterator[None]:
-    """Each round plans and launches anew, and would give the same notes and warnings again."""
+    """Planning many cells, and reading the store twice, would repeat notes and warnings."""
     seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hierfeat.analysis.estimation.criteria import Threshold
 from hierfeat.analysis.estimation.exponents import Exponent
@@ -11,6 +11,8 @@ from hierfeat.store.limits import LENGTH
 from hierfeat.store.measurements import is_pilot
 
 Values = tuple[float, ...]  # of the tuned keys, in the order of `Question.tuned`
+# d, n as it was asked for, the seed, the tuned values and the length of training
+Place = tuple[float, int, int, Values, int]
 Reason = Literal["precision", "budget", "bend", "floor", "ran_out", "failed"]
 
 
@@ -57,6 +59,25 @@ class Run(NamedTuple):
     steps: int = 0  # that it took, if it is of gradient training
     epochs: float = math.inf
     limited: bool = False  # whether it ended at a limit on steps that the user set
+    id: str = ""  # of its record
+
+    @classmethod
+    def without_result(cls, place: Place, cause: str, *, refused: bool = False) -> "Run":
+        cause = cause.partition("\n")[0].rstrip(".")
+        return cls(*place[:4], math.nan, cause=cause, refused=refused, length=place[4])
+
+    @classmethod
+    def from_json(cls, content: Sequence[Any]) -> "Run":
+        d, n, seed, values, *others = content
+        return cls(d, n, seed, tuple(values), *others)
+
+    @property
+    def place(self) -> Place:
+        return self.d, self.n, self.seed, self.values, self.length
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.cause) and not self.refused
 
     @property
     def is_pilot(self) -> bool:
@@ -91,7 +112,7 @@ class Guess:
 class Clock:
     left: float  # seconds of the budget
     workers: int = 1
-    overhead: float = 0.0  # the seconds that a round takes to start, which makes rounds larger
+    overhead: float = 0.0  # the seconds between one proposal and the next, which make them larger
     first: bool = False  # whether this command has yet to run anything
 
 
@@ -120,7 +141,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Proposal:
-    """The next round's ladders, or else why there are none. And what is known so far."""
+    """The ladders that are wanted next, or else why there are none. And what is known so far."""
 
     ladders: Sequence[Ladder] = ()
     ending: Ending | None = None
@@ -131,6 +152,7 @@ class Proposal:
     has_k: bool = False  # whether enough d have their first seeds
     forecast: float | None = None  # the seconds of work that the precision will still take
     training: Mapping[float, Training] = field(default_factory=dict)  # at each d, if it has steps
+    spare: Sequence[Ladder] = ()  # likely to be wanted later, for workers that would be idle
 
     @property
     def seconds(self) -> float:

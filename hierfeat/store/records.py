@@ -185,6 +185,13 @@ class Store:
         kept = all(self.kept_path(cell.id, kind).exists() for kind in cell.keep)
         return self.current(cell, on_damage) if kept else None
 
+    def listed(self, cell_ids: Collection[str]) -> set[str]:
+        """Those of the cells that have a record's file."""
+        # Listing is quicker than trying every name, and makes NFS forget which files were absent.
+        folders = {self.record_path(start).parent for start in {key[:2] for key in cell_ids}}
+        names = {name for folder in folders if folder.is_dir() for name in os.listdir(folder)}
+        return {key for key in cell_ids if f"{key}.json" in names}
+
     def current(self, cell: Cell, on_damage: OnDamage | None = None) -> Record | None:
         """Return the cell's record, unless it is stale."""
         record = self.record(cell.id, on_damage)

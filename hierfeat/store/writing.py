@@ -96,3 +96,18 @@ class Draft:
 
 def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
     Draft(path, content, sync).publish()
+
+
+def append_lines(path: Path, lines: Sequence[str]) -> None:
+    """For a file that one process writes, and others read as it grows."""
+    # The newline comes first, so that a line cut short by a kill doesn't spoil the next.
+    text = "".join(f"\n{line}" for line in lines)
+
+    def append() -> None:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(text)
+
+    try:
+        with_retries(append)
+    except OSError as error:
+        raise StoreError(f"can't write {path}: {error.strerror}.") from error

@@ -2,20 +2,36 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from hierfeat.cells.cell import Cell
+from hierfeat.errors import StoreError
 from hierfeat.messages import note
 from hierfeat.store.provenance import git_commit, local_changes
 from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
+from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.stacks import stack_size
 from hierfeat.sweeps.tracking.follow import Attached
-from hierfeat.sweeps.tracking.launch import Process, Settings
+from hierfeat.sweeps.tracking.launch import Launch, Process, Settings
 from hierfeat.sweeps.tracking.plan import Plan
 
 _note_once = cache(note)
+
+
+class CancelledError(StoreError):
+    """`hierfeat cancel` has stopped a launch that was waiting to be submitted."""
+
+
+@dataclass(frozen=True)
+class OpenWork:
+    """For jobs that choose their own cells."""
+
+    module: str  # whose `main` is such a job
+    files: dict[str, str]  # for the launch's folder
+    samples: list[Cell]  # such as they will choose
 
 
 @dataclass
@@ -42,6 +58,16 @@ class Backend:
     def start(self, plan: Plan, detach: bool) -> Attached | None:
         """Start jobs for the plan's work. Return the process, if one must end with this one."""
         raise NotImplementedError
+
+    def start_open(
+        self, work: OpenWork, after: Sequence[Path], detach: bool
+    ) -> tuple[Launch, Attached | None] | None:
+        """Likewise, as the launch after these. Return None if another launcher was first."""
+        raise NotImplementedError
+
+    def open_settings(self, work: OpenWork) -> Settings:
+        curves = [Curve([cell]) for cell in work.samples] * 2
+        return replace(self.settings(Plan([], {}, set(), curves, [])), easiest=[])
 
     def settings(self, plan: Plan) -> Settings:
         easiest = {curve.trainer: curve for curve in sorted(plan.work, key=lambda curve: -curve.d)}

@@ -2,19 +2,20 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from pathlib import Path
 
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host import machine
 from hierfeat.cells.host.gpus import torch_has_gpu_support
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
-from hierfeat.sweeps.backends.base import Backend
+from hierfeat.sweeps.backends.base import Backend, OpenWork
 from hierfeat.sweeps.backends.snapshot import job_command
-from hierfeat.sweeps.backends.standing import StandingJob
 from hierfeat.sweeps.planning.cluster import LocalCluster
 from hierfeat.sweeps.planning.packing import running_order
 from hierfeat.sweeps.tracking.display import plural
@@ -29,7 +30,6 @@ _warn_once = cache(log.warning)
 @dataclass
 class Local(Backend):
     cluster: LocalCluster
-    standing: StandingJob | None = None  # it takes the launch, where no new process should
 
     def device(self, cells: Iterable[Cell]) -> str:
         """The sweep's device, where `auto` is the CPU unless some of the cells can use a GPU."""
@@ -92,9 +92,7 @@ class Local(Backend):
     def start(self, plan: Plan, detach: bool) -> Attached | None:
         store = self.sweep.store
         self.sweep.prepare_store()
-        spawn = (
-            self.standing.begin if self.standing else partial(_spawn, job_command(store), detach)
-        )
+        spawn = partial(_spawn, job_command(store), detach)
         workers, threads = self.pool_size()
         while plan.work:
             settings = replace(self.settings(plan), workers=workers, threads=threads)
@@ -103,6 +101,20 @@ class Local(Backend):
                 return None if detach else process
             plan = make_plan(self.sweep, self.on_damage)  # another launcher was first
         return None
+
+    def start_open(
+        self, work: OpenWork, after: Sequence[Path], detach: bool
+    ) -> tuple[Launch, Attached | None] | None:
+        store, (workers, threads) = self.sweep.store, self.pool_for(work.samples, sys.maxsize)
+        device = self.device(work.samples)
+        settings = replace(
+            self.open_settings(work), workers=workers, threads=threads, device=device
+        )
+        command = job_command(store, work.module)
+        if not (launch := publish(store, after, settings, [[]], work.files)):
+            return None
+        process = _started(launch, partial(_spawn, command, detach))
+        return launch, None if detach else process
 
 
 def _spawn(command: Sequence[str], detach: bool, launch: Launch) -> Attached:

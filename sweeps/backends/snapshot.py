@@ -12,13 +12,13 @@ from hierfeat.store.records import Store
 
 PACKAGE = Path(__file__).parents[2]
 # A script's own folder comes first on Python's path, ahead of the installed package.
-SCRIPT = "from hierfeat.sweeps.execution.{} import main\n\nif __name__ == '__main__':\n    main()\n"
-KINDS = ("job", "standing")
+SCRIPT = "from {} import main\n\nif __name__ == '__main__':\n    main()\n"
+SWEEP_JOB = "hierfeat.sweeps.execution.job"
 
 
-def job_command(store: Store, kind: str = "job") -> list[str]:
+def job_command(store: Store, module: str = SWEEP_JOB) -> list[str]:
     """Copy the code unless the store has this version, and return the command that runs a job."""
-    files = {Path(f"{name}.py"): SCRIPT.format(name).encode() for name in KINDS}
+    files = {Path("job.py"): SCRIPT.format(module).encode()}
     for folder, _, names in os.walk(PACKAGE, followlinks=True):
         for path in (Path(folder, name) for name in names):
             if path.suffix in (".py", ".yaml", ".html") and path.is_file():
@@ -27,7 +27,7 @@ def job_command(store: Store, kind: str = "job") -> list[str]:
     copy = store.path / "code" / digest
     if not copy.exists():
         _write(copy, files)
-    return [sys.executable, "-u", str(copy / f"{kind}.py")]
+    return [sys.executable, "-u", str(copy / "job.py")]
 
 
 def _write(copy: Path, files: dict[Path, bytes]) -> None:

@@ -5,11 +5,12 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from io import FileIO
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import NamedTuple
 
 from hierfeat.cells.host.machine import BASE_MEMORY
 from hierfeat.sweeps.execution.assignment import SPENT, Message
@@ -18,7 +19,7 @@ from hierfeat.sweeps.execution.worker import serve
 from hierfeat.sweeps.planning.stacks import Task
 from hierfeat.sweeps.tracking.launch import Launch
 
-TICK_SECONDS = 0.25
+TICK_SECONDS, IDLE_TICK_SECONDS = 0.25, 0.05
 
 
 @dataclass
@@ -34,8 +35,21 @@ class Worker:
     unread: bytes = b""  # the start of a line of events
 
 
+class Supply(NamedTuple):
+    """Further tasks, for as long as the pool's generator is kept going."""
+
+    take: Callable[[], list[Task]]
+    tell: Callable[[list[Message], int], None]  # what has happened, and how many workers are free
+    connection: Connection  # which is ready when there may be some to take
+
+
 def run_pool(
-    launch: Launch, tasks: Sequence[Task], gpus: Sequence[str | None], threads: int, memory: float
+    launch: Launch,
+    tasks: Sequence[Task],
+    gpus: Sequence[str | None],
+    threads: int,
+    memory: float,
+    supply: Supply | None = None,
 ) -> Generator[list[Message], None, None]:
     """Run the tasks on a worker for each entry of `gpus`, as many at once as fit in `memory`.
 
@@ -46,7 +60,8 @@ def run_pool(
     workers: dict[int, Worker] = {}
     messages: list[Message] = []
     try:
-        while queue or any(worker.task for worker in workers.values()):
+        while supply or queue or any(worker.task for worker in workers.values()):
+            queue += supply.take() if supply else ()
             for slot, gpu in enumerate(gpus):
                 if slot in workers and (workers[slot].task or workers[slot].spent):
                     continue
@@ -61,7 +76,13 @@ def run_pool(
                 with contextlib.suppress(OSError):  # it has died, which is noticed below
                     worker.connection.send(numbers.get(id(task), task))
             yield messages
-            ready = wait([worker.connection for worker in workers.values()], TICK_SECONDS)
+            connections, pause = [worker.connection for worker in workers.values()], TICK_SECONDS
+            if supply:
+                free = len(gpus) - len(queue) - sum(bool(x.task) for x in workers.values())
+                supply.tell(messages, max(free, 0))
+                connections.append(supply.connection)
+                pause = IDLE_TICK_SECONDS if free > 0 else pause
+            ready = wait(connections, pause)
             messages = []
             for slot, worker in list(workers.items()):
                 alive = worker.process.is_alive()

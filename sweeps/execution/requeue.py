@@ -37,8 +37,10 @@ def long_cells_last(curves: Sequence[Curve], store: Store) -> list[Curve]:
     return front + back
 
 
-def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number: int) -> None:
-    """`path` is the journal's, and `number` the signal's."""
+def give_up_long_cells(
+    launch: Launch, path: Path, journal: Journal, slurm_id: str, number: int
+) -> str:
+    """Return why the job was stopped. `path` is the journal's, and `number` the signal's."""
     store, timed_out = launch.store, _timed_out(slurm_id, number)
     overran = journal.running & journal.first if timed_out else set()
     for cell in overran:
@@ -46,11 +48,12 @@ def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number:
         if not store.checkpoint_path(cell).exists():  # another attempt would get no further
             append_event(path, "lost", cell=cell, cause=TOO_LONG, kind="", retry=True)
             journal.lost[cell] = TOO_LONG
-    reason = "its job reached the time limit" if timed_out else "its job was stopped"
+    return "its job reached the time limit" if timed_out else "its job was stopped"
+
+
+def requeue(launch: Launch, path: Path, slurm_id: str, reason: str) -> None:
     limit = launch.settings.max_requeues
-    if not journal.unsettled(launch.assigned(int(path.stem))):
-        append_event(path, "end", reason=None)
-    elif int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= limit:
+    if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= limit:
         append_event(path, "end", reason=f"{reason}, with none of its {limit} requeues left")
     else:
         append_event(path, "pause", reason=reason)

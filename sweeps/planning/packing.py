@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
@@ -114,6 +115,25 @@ def pack(
         for key, members in classes.items()
         for share in _balance(members, costs[key], counts[key])
     ]
+
+
+def open_jobs(
+    samples: Sequence[Cell], cluster: SlurmCluster, count: int, partitions: Sequence[Partition] = ()
+) -> list[tuple[Resources, int | None]]:
+    """Jobs that will choose cells such as these, each with the largest d that it can take.
+
+    A job can take any smaller d too. Half of them can take every d, which has the most work.
+    """
+    reaches: dict[Resources, int | None] = {}
+    needed = Resources(None, None, None, None)
+    for d, cells in groupby(sorted(samples, key=lambda cell: cell.d), lambda cell: cell.d):
+        for cell in cells:
+            curve = Curve([cell], assigned=frozenset([cell.id]))
+            needed = _larger(needed, resources_for(curve, cluster, partitions))
+        reaches[needed] = d
+    *smaller, _ = reaches.items()
+    modest = sorted((smaller[::-1] * count)[: count // 2], key=lambda job: job[1] or 0)
+    return [(needed, None)] * (count - len(modest)) + modest
 
 
 def _larger(first: Resources, second: Resources) -> Resources:

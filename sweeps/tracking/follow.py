@@ -1,9 +1,9 @@
 """Show progress until no job has any of a sweep's cells left, or our own job ends."""
 
+import subprocess
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -20,15 +20,7 @@ LINE_SECONDS = 15  # between lines, where there is no terminal to draw a bar on
 SLURM_SILENCE_SECONDS = 600
 
 
-class Attached(Protocol):
-    """Our own local job, as a `subprocess.Popen` shows one."""
-
-    returncode: int | None
-
-    def poll(self) -> int | None: ...
-    def wait(self) -> int: ...
-    def terminate(self) -> None: ...
-    def kill(self) -> None: ...
+Attached = subprocess.Popen[bytes]  # our own local job
 
 
 def follow(

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hierfeat.errors import StoreError
-from hierfeat.store.writing import with_retries
+from hierfeat.store.writing import append_lines, with_retries
 from hierfeat.sweeps.tracking.launch import Process
 
 
@@ -52,6 +51,9 @@ class Journal:
             self.diverged.add(cell)
             self.apply(entry | {"event": "done"})
         elif event in ("running", "done", "skipped"):
+            if event == "running":  # a measurement's job may take a cell again
+                self.skipped.discard(cell)
+                self.lost.pop(cell, None)
             getattr(self, event).add(cell)
             self.progressed |= event == "done"
             if event == "running" and not self.progressed:
@@ -69,18 +71,18 @@ def read_journal(path: Path) -> Journal:
     journal = Journal()
     with contextlib.suppress(FileNotFoundError):
         lines = with_retries(path.read_bytes).split(b"\n")
-        for entry in _parse([line for line in lines if line]):
+        for entry in parse_events([line for line in lines if line]):
             journal.apply(entry)
     return journal
 
 
-def _parse(lines: list[bytes]) -> list[dict[str, Any]]:
+def parse_events(lines: list[bytes]) -> list[dict[str, Any]]:
     """Leave out any line that is being written, or was cut short."""
     try:
         return list(json.loads(b"[" + b",".join(lines) + b"]"))
     except ValueError:
         half = len(lines) // 2
-        return _parse(lines[:half]) + _parse(lines[half:]) if half else []
+        return parse_events(lines[:half]) + parse_events(lines[half:]) if half else []
 
 
 def append_event(path: Path, event: str, **details: Any) -> None:
@@ -88,17 +90,7 @@ def append_event(path: Path, event: str, **details: Any) -> None:
 
 
 def append_events(path: Path, entries: Iterable[dict[str, Any]]) -> None:
-    # The newline comes first, so that a line cut short by a kill doesn't spoil the next.
-    text = "".join("\n" + json.dumps(entry) for entry in entries)
-
-    def append() -> None:
-        with path.open("a", encoding="utf-8") as file:
-            file.write(text)
-
-    try:
-        with_retries(append)
-    except OSError as error:
-        raise StoreError(f"can't write {path}: {error.strerror}.") from error
+    append_lines(path, [json.dumps(entry) for entry in entries])
 
 
 def cause_pattern(cause: str) -> str:

@@ -1,11 +1,13 @@
-"""A launch: what one run of `hierfeat sweep` handed to its jobs, as kept in the store.
+"""A launch: what a sweep or a measurement handed to its jobs, as kept in the store.
 
 launches/0001/TOKEN/launch.json       the Settings
                     jobs/K.json       the curves of job K
+                    jobs/K.jsonl      in a measurement, those that it has chosen since
                     jobs/K.cells      the IDs of the cells that it is to run, for quick reading
                     journals/K.jsonl  what job K has done
                     logs/             what the jobs printed, and submitit's files
                     slurm.json        SLURM's id for each job that has been submitted
+                    order.json        in a measurement, what its jobs are to find out
                     halted            why no more cells should start
 
 The random TOKEN tells a launch from that of any other store, even at the same path. The first
@@ -19,7 +21,7 @@ import os
 import shutil
 import socket
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -28,11 +30,12 @@ import psutil
 from hierfeat.cells.cell import NUMERICS_VERSION
 from hierfeat.errors import InputError, StoreError
 from hierfeat.store.records import Store
-from hierfeat.store.writing import with_retries, write_atomically
+from hierfeat.store.writing import append_lines, with_retries, write_atomically
 from hierfeat.sweeps.planning.ladder import Curve
 
 FORMAT_VERSION = 1
 CANCELLED = "cancelled"
+ORDER = "order.json"
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ class Settings:
     clusters: str = ""  # the SLURM cluster, where it is not the default one
     # Earlier jobs that may run some of the same cells: a path within launches/, and an index.
     rivals: list[tuple[str, int]] = field(default_factory=list)
+    # Where jobs choose their cells, the largest d that each has the resources for. None is any.
+    reaches: list[int | None] = field(default_factory=list)
     numerics: int = NUMERICS_VERSION
     format: int = FORMAT_VERSION
 
@@ -117,7 +122,17 @@ class Launch:
 
     def curves(self, job: int) -> list[Curve]:
         content = json.loads(with_retries((self.path / "jobs" / f"{job}.json").read_bytes))
+        with contextlib.suppress(FileNotFoundError):
+            for line in (self.path / "jobs" / f"{job}.jsonl").read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # it is being written, or was cut short
+                    content.append(json.loads(line))
         return [Curve.from_json(curve) for curve in content]
+
+    def add_curves(self, job: int, curves: Sequence[Curve]) -> None:
+        """Only that job may call this."""
+        ids = [cell_id for curve in curves for cell_id in curve.assigned]
+        append_lines(self.path / "jobs" / f"{job}.jsonl", [json.dumps(x.to_json()) for x in curves])
+        append_lines(self.path / "jobs" / f"{job}.cells", ids)
 
     def assigned(self, job: int) -> list[str]:
         if (path := self.path / "jobs" / f"{job}.cells").exists():
@@ -171,7 +186,11 @@ def _number(path: Path) -> int:
 
 
 def publish(
-    store: Store, after: Sequence[Path], settings: Settings, jobs: Sequence[Sequence[Curve]]
+    store: Store,
+    after: Sequence[Path],
+    settings: Settings,
+    jobs: Sequence[Sequence[Curve]],
+    files: Mapping[str, str] | None = None,
 ) -> Launch | None:
     """Add the launch that follows those `after`, or return None if another launcher just did.
 
@@ -192,6 +211,8 @@ def publish(
             write_atomically(temporary / "jobs" / f"{index}.json", content)
             ids = "\n".join(cell_id for curve in curves for cell_id in curve.assigned)
             write_atomically(temporary / "jobs" / f"{index}.cells", ids)
+        for name, text in (files or {}).items():
+            write_atomically(temporary / name, text)
         for name in ("journals", "logs"):
             (temporary / name).mkdir()
         hidden.rename(folder)

@@ -1,7 +1,7 @@
 """Compare a sweep with its store, to find the cells that are still to run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,10 +41,10 @@ class Plan:
         return list({cell.d: cell for cell in cells}.values())
 
 
-def make_plan(sweep: Sweep, on_damage: OnDamage, ended: Collection[Path] = ()) -> Plan:
-    """Find what is done, queued and left to run. The `ended` launches are not read."""
+def make_plan(sweep: Sweep, on_damage: OnDamage) -> Plan:
+    """Find what is done, queued and left to run."""
     paths = launch_paths(sweep.store)
-    launches = read_launches(paths, on_damage, ended)
+    launches = read_launches(paths, on_damage)
     # Read the jobs first and the records second, so that a cell that finishes meanwhile is seen.
     on_slurm = isinstance(sweep.cluster, SlurmCluster)
     jobs = survey(launches) if on_slurm else survey_or_guess(launches, on_damage)

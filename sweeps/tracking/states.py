@@ -1,11 +1,10 @@
 """The state of each cell, from the records, the failures and the jobs."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from hierfeat.cells.cell import NUMERICS_VERSION, Cell
-from hierfeat.store.records import Failure, OnDamage, Record, Store
+from hierfeat.store.records import Failure, OnDamage, Store
 from hierfeat.sweeps.planning.ladder import Curve, Results
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.survey import Job, read_launches, reporting_damage, survey_or_guess
@@ -28,22 +27,11 @@ def read_results(
     """The records of `fresh` cells were just written, and are read only if a curve goes by them."""
     ids = {cell.id: cell for curve in curves for cell in curve.cells}
     unread = set(fresh).difference(c.id for curve in curves if curve.metrics for c in curve.cells)
-    listed = _listed(store, ids.values())
+    present = store.listed(ids)
+    listed = [cell for key, cell in ids.items() if key in present]
     records = (store.result(cell, on_damage) for cell in listed if cell.id not in unread)
     results: dict[str, dict[str, float]] = {cell.id: {} for cell in listed if cell.id in unread}
     return results | {record.id: record.numbers() for record in records if record}
-
-
-def read_records(store: Store, cells: Collection[Cell], on_damage: OnDamage) -> dict[str, Record]:
-    records = (store.result(cell, on_damage) for cell in _listed(store, cells))
-    return {record.id: record for record in records if record}
-
-
-def _listed(store: Store, cells: Collection[Cell]) -> list[Cell]:
-    # Listing is quicker than trying every name, and makes NFS forget which files were absent.
-    folders = {store.record_path(start).parent for start in {cell.id[:2] for cell in cells}}
-    names = {name for folder in folders if folder.is_dir() for name in os.listdir(folder)}
-    return [cell for cell in cells if f"{cell.id}.json" in names]
 
 
 def curves_of(job: Job, on_damage: OnDamage) -> list[Curve]:

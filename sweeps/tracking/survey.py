@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,14 +68,9 @@ def reporting_damage(path: Path, on_damage: OnDamage) -> Iterator[None]:
         on_damage(StoreError(f"{path} is damaged ({error}), and is ignored."))
 
 
-def read_launches(
-    paths: Sequence[Path], on_damage: OnDamage, ended: Collection[Path] = ()
-) -> list[Launch]:
-    """Launches that are known to have `ended` are not read again."""
+def read_launches(paths: Sequence[Path], on_damage: OnDamage) -> list[Launch]:
     launches = []
     for path in paths:
-        if path in ended:
-            continue
         with reporting_damage(path / "launch.json", on_damage):
             launches.append(Launch.read(path))
     return launches

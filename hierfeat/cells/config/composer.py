@@ -62,7 +62,14 @@ class Composer:
         for folder in self.config_dirs:
             if not folder.is_dir():
                 raise InputError(f"--config-dir {folder} is not a folder.\nCheck the path.")
-        self._composed: dict[tuple[tuple[str, str], ...], Config] = {}
+        self.composed: dict[tuple[tuple[str, str], ...], Config] = {}
+
+    @classmethod
+    def of_composed(cls, config_dirs: Sequence[str], composed: Mapping[Any, Config]) -> "Composer":
+        """Go on from what another has composed, though its folders may have changed or gone."""
+        composer = cls([folder for folder in config_dirs if Path(folder).is_dir()])
+        composer.composed.update(composed)
+        return composer
 
     def options(self, group: str) -> list[str]:
         return catalogue.options(group, self.config_dirs)
@@ -193,7 +200,7 @@ class Composer:
 
     def _compose(self, choices: Mapping[str, Any]) -> Config:
         key = tuple((group, str(option)) for group, option in choices.items())
-        if key not in self._composed:
+        if key not in self.composed:
             for group, option in key:
                 if option not in (options := self.options(group)):
                     raise InputError(f"{group}={option} is not known.\nUse {', '.join(options)}.")
@@ -210,8 +217,8 @@ class Composer:
                 raise config_error(error) from None
             config: Any = OmegaConf.to_container(composed)
             chosen = config.pop("hydra")["runtime"]["choices"]
-            self._composed[key] = config | {"choices": {group: chosen[group] for group in GROUPS}}
-        return self._composed[key]
+            self.composed[key] = config | {"choices": {group: chosen[group] for group in GROUPS}}
+        return self.composed[key]
 
 
 def implied_trainer(point: Mapping[str, Any]) -> Config:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hierfeat.cells.cell import REVISION, SOURCE_KEY, Cell
 from hierfeat.cells.code.importing import PARSER_CURE, import_as_a_worker
-from hierfeat.cells.code.modules import Modules
+from hierfeat.cells.code.modules import Modules, sources
 from hierfeat.cells.experiments.calling import SUPPLIED, Caller
 from hierfeat.cells.experiments.checks import Once, as_json, require_module
 from hierfeat.cells.host.gpus import can_use_gpu
@@ -61,7 +61,7 @@ class Function(Caller):
 
     @cached_property
     def cpu_only(self) -> bool:
-        return not can_use_gpu(self.modules, "device" in self.named)
+        return not can_use_gpu(sources(self.modules), "device" in self.named)
 
     @cached_property
     def keys(self) -> list[str]:

@@ -30,12 +30,11 @@ from hierfeat.errors import InputError, TrainingError
 from hierfeat.messages import log
 from hierfeat.metrics import evaluate
 from hierfeat.numerics.deferred import Tensor, torch
-from hierfeat.numerics.devices import scipy_pool
 from hierfeat.numerics.streams import Map, in_blocks
 from hierfeat.problems import Fit, Problem
 from hierfeat.store import kept
 from hierfeat.store.measurements import is_pilot
-from hierfeat.store.provenance import provenance, versions
+from hierfeat.store.provenance import provenance
 from hierfeat.store.records import Record, Store
 from hierfeat.targets import Labels
 from hierfeat.targets.remembered import MomentNotes
@@ -46,14 +45,6 @@ def start_worker(threads: int) -> None:
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # some containers set it
     torch.set_num_threads(threads)
     reuse_freed_memory()
-
-
-def load_libraries(cell: Cell) -> None:
-    """Load what a worker's first cell would wait for, but none of a user's code."""
-    scipy_pool()
-    versions()
-    if is_library(cell.config["trainer"]["_target_"]):
-        instantiate(cell.evaluated()["trainer"]).load_libraries()
 
 
 def import_code(cell: Cell) -> None:

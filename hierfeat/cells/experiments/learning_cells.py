@@ -11,6 +11,7 @@ import yaml
 
 from hierfeat.activations import Activation
 from hierfeat.cells.cell import REVISION, Cell, is_built_in
+from hierfeat.cells.code.modules import sources
 from hierfeat.cells.experiments.checks import Once
 from hierfeat.cells.experiments.components import Component, check_component
 from hierfeat.cells.experiments.function_cells import Function
@@ -147,7 +148,9 @@ def make_cell(config: dict[str, Any], keep: list[str], once: Once) -> Cell:
         keep=keep,
         stack=trainer.stack_size(setup),
         alone=setup.trial.alone if setup.trial else "",
-        cpu_only=predicted or 0 < cost.flops <= cost.serial or not once(can_use_gpu, modules, True),
+        cpu_only=predicted
+        or 0 < cost.flops <= cost.serial
+        or not once(can_use_gpu, sources(modules), True),
     )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import runpy
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -46,10 +46,10 @@ def _requirements(library: str) -> set[str]:
     return {re.split(r"[^\w-]", x)[0].lower().replace("-", "_") for x in lines if "extra" not in x}
 
 
-def can_use_gpu(modules: Mapping[str, Sequence[str]], is_given_device: bool) -> bool:
+def can_use_gpu(paths: Sequence[str], is_given_device: bool) -> bool:
     """Whether code can, judged by what its modules import, at the top or inside a function."""
     names = set()
-    for path, _ in modules.values():
+    for path in paths:
         for words in _IMPORT.findall(Path(path).read_bytes()):
             names.update(re.findall(r"\w+", words.decode()))
     for name in names - sys.stdlib_module_names - {"hierfeat"}:
