@@ -149,6 +149,16 @@ class Board:
             elif run.place not in known or math.isnan(known[run.place].value):
                 known[run.place] = run
 
+    def is_taken(self, work: Work) -> bool:
+        """Whether some of its cells are in a ladder whose runs are still to be shown."""
+        return any((work.group, place) in self.taken for place in work.places)
+
+    def has_shown(self, work: Work) -> bool:
+        """Whether `runs` has what came of it, or of a ladder that overlaps it."""
+        known = self.runs[work.group]
+        has_result = any(place in known and not known[place].cause for place in work.places)
+        return (has_result or work.key in self.finished) and not self.is_taken(work)
+
     def is_live(self, attempt: Attempt, now: float) -> bool:
         return not attempt.has_left and now - attempt.heard < SILENCE_SECONDS
 

@@ -43,6 +43,7 @@ class Chooser:
     cost: float = 0.0  # the seconds that the last proposals took
     _wanted: list[Offer] = field(default_factory=list)
     _spare: list[Offer] = field(default_factory=list)
+    _awaited: dict[tuple[int, float], list[Work]] = field(default_factory=dict)  # by group and d
     _version: int = -1
     _asked: float = -math.inf
     _offered: dict[int, float] = field(default_factory=dict)  # since when, for each number
@@ -60,8 +61,9 @@ class Chooser:
     def refresh(self, now: float) -> bool:
         """Ask the proposer again if that is worth its time, and return whether it was."""
         board, age = self.board, now - self._asked
-        is_old = board.version != self._version or age > max(BEAT_SECONDS, self.budget / 100)
-        if not is_old or (board.pending and age * CHOOSING_SHARE < self.cost):
+        is_news = board.version != self._version and self._has_an_answer()
+        is_old = age > max(BEAT_SECONDS, self.budget / 100)
+        if not (is_news or is_old) or (board.pending and age * CHOOSING_SHARE < self.cost):
             return False
         began, workers = self.timer(), sum(attempt.slots for attempt in board.live(now))
         # While many workers wait for one run, they may as well try what could be wanted next.
@@ -73,10 +75,20 @@ class Chooser:
         self.proposals = self.propose(list(zip(self.questions, runs, strict=True)), self.clock)
         self._wanted = self._offers(self._again()) or self._offers(self._proposed("ladders"))
         self._spare = self._offers(self._proposed("spare"))
+        self._awaited = {}
+        for _, work in self._wanted:
+            self._awaited.setdefault((work.group, work.ladder.d), []).append(work)
         numbers = (number for number, _ in (*self._wanted, *self._spare))
         self._offered = {number: self._offered.get(number, now) for number in numbers}
         self._version, self._asked, self.cost = board.version, now, self.timer() - began
         return True
+
+    def _has_an_answer(self) -> bool:
+        """Whether all that was wanted at some d has come, or there is nothing left to take."""
+        for works in self._awaited.values():
+            while works and self.board.has_shown(works[-1]):
+                works.pop()
+        return not (all(self._awaited.values()) and (self._wanted or self._spare))
 
     def _proposed(self, kind: str) -> Iterator[Work]:
         """The groups take turns."""
@@ -105,9 +117,7 @@ class Chooser:
         return zlib.crc32(repr(list(map(float, numbers))).encode())
 
     def _is_open(self, work: Work) -> bool:
-        taken = self.board.taken
-        is_taken = any((work.group, place) in taken for place in work.places)
-        return not is_taken and work.key not in self.board.finished
+        return not (self.board.is_taken(work) or self.board.has_shown(work))
 
     def take(self, now: float, free: int) -> list[Work]:
         """Return ladders for this many free workers. They must go on the board at once."""
