@@ -56,6 +56,7 @@ class Attempt:
     process: Mapping[str, Any] | None = None
     has_left: bool = False
     held: int = 0  # the ladders that it has yet to finish
+    has_worked: bool = False
 
 
 @dataclass
@@ -108,7 +109,7 @@ class Board:
             self._finish(Work.from_json(event["ladder"]), list(map(Run.from_json, event["runs"])))
 
     def _take(self, attempt: Attempt, work: Work, time: float) -> None:
-        attempt.held += 1
+        attempt.held, attempt.has_worked = attempt.held + 1, True
         if work.key not in self.finished:
             claim = self.pending.setdefault(work.key, Claim(work, time))
             claim.time = min(claim.time, time)
@@ -171,9 +172,10 @@ class Board:
         return [x for x in claims if not any(self.is_live(each, now) for each in x.holders)]
 
     def spent(self, now: float) -> float:
-        """The seconds in which some job has been running."""
+        """The seconds in which some job has been running, but for those that found no work."""
         total, end = 0.0, -math.inf
-        for attempt in sorted(self.attempts, key=lambda attempt: attempt.joined):
+        working = (attempt for attempt in self.attempts if attempt.has_worked)
+        for attempt in sorted(working, key=lambda attempt: attempt.joined):
             is_recent = not attempt.has_left and now - attempt.heard < 2 * BEAT_SECONDS
             last = max(attempt.last, now) if is_recent else attempt.last
             total += max(0.0, last - max(attempt.joined, end))

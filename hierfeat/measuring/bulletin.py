@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hierfeat.store.writing import with_retries, write_atomically
-from hierfeat.sweeps.tracking.launch import Launch
+from hierfeat.sweeps.tracking.launch import ENDED, Launch
 
 HEADING = "measurement.json"
 LOGS = "measuring"  # the folder in which the answers of detached ones are left
@@ -49,10 +49,10 @@ class Bulletin:
     @property
     def ended(self) -> dict[str, Any]:
         """The `clock` of the last proposals, whether it `overran`, and a `line` for `status`."""
-        return self._read("ended.json")
+        return self._read(ENDED)
 
     def tell_end(self, clock: Sequence[Any], overran: bool, line: str) -> None:
-        self._write("ended.json", {"clock": list(clock), "overran": overran, "line": line})
+        self._write(ENDED, {"clock": list(clock), "overran": overran, "line": line})
 
     @property
     def was_shown(self) -> bool:

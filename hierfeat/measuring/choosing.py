@@ -203,7 +203,9 @@ class Chooser:
         if now - self._idle_since < IDLE_SECONDS + 5 * self._turn:
             return False
         me, recent = self.me, 3 * BEAT_SECONDS + self._turn
-        others = (x for x in self.board.live(now) if x.held and now - x.heard < recent)
+        # Of the idle jobs that may be needed next, the first stays.
+        heard = (x for x in self.board.live(now) if now - x.heard < recent)
+        others = (x for x in heard if x.held or x.job < self.job)
         claims = self.board.pending.values()
         within_reach = any(self._needs(claim.work) <= me.reach for claim in claims)
         return not within_reach or any(other.reach >= me.reach for other in others)

@@ -28,7 +28,7 @@ from hierfeat.sweeps.tracking.display import command_for, job_names, waiting_for
 from hierfeat.sweeps.tracking.follow import Attached, ends_within
 from hierfeat.sweeps.tracking.launch import CANCELLED as HALTED_BY_USER
 from hierfeat.sweeps.tracking.launch import ORDER, Launch, launch_paths
-from hierfeat.sweeps.tracking.survey import Job, read_launches, survey_or_guess
+from hierfeat.sweeps.tracking.survey import Job, read_launches, survey, survey_or_guess
 
 INTERRUPTED = Stop("interrupted", f"It was interrupted. {RESUME}")
 CANCELLED = Stop("cancelled", f"It was cancelled. {RESUME}")
@@ -161,9 +161,10 @@ def _follow(bulletin: Bulletin, attached: Attached | None, on_damage: OnDamage) 
             break
         on_slurm = launch.settings.kind == "slurm"
         ends_within(min(10, 0.5 + (time.monotonic() - began) / 50) if on_slurm else 0.25, attached)
-    if any(job.alive for job in jobs):
+    if any(job.slurm_id and not job.journal.ended for job in jobs):
         with contextlib.suppress(SlurmError):  # they would only start and exit
-            withdraw(launch.slurm_ids(), launch.settings.clusters)
+            queued = (job for job in survey([launch], thorough=True) if job.alive)
+            withdraw([job.slurm_id for job in queued if job.slurm_id], launch.settings.clusters)
     if launch.halted() == HALTED_BY_USER:
         return CANCELLED
     reasons = (job.halted or job.journal.reason for job in jobs)

@@ -30,6 +30,7 @@ from hierfeat.sweeps.tracking.launch import Launch, Process
 from hierfeat.sweeps.tracking.survey import survey
 
 READING_SHARE = 0.02  # of its time, that an idle job spends on the others' files
+SPENT = "the budget was spent"
 
 
 class Steward:
@@ -47,7 +48,7 @@ class Steward:
         self.notes = Notes(self.groups, launch.store)
         self._backends = backend_for(sweep, log.debug), Local(sweep, log.debug, LocalCluster())
         self._errands: dict[str, list[Errand]] = {}  # by the IDs of the cells that they wait for
-        self._next_poll, self._lines = 0.0, list[str]()
+        self._next_poll, self._lines, self._is_over = 0.0, list[str](), False
         self._wait_for(order.after)
         self.files.poll()
         reach = launch.settings.reaches[index] if launch.settings.reaches else None
@@ -65,11 +66,17 @@ class Steward:
         if time.time() - chooser.me.last > BEAT_SECONDS:
             self.files.tell(self.index, {"event": "beat"})
             self._poll()
+        if self._is_over:  # another job has found that, which this one's own clock might not
+            if self.bulletin.ended.get("overran"):
+                return Parting(SPENT)
+            return curves if self._is_awaited() else Parting(None)
         if free and (messages or time.time() >= self._next_poll):
             self._poll()
             if chooser.refresh(time.time()):
                 self._report()
                 self._poll()  # so that a ladder is taken just after it was seen to be open
+            if self._is_over:
+                return curves
             curves += self._take(chooser.take(time.time(), free))
             if chooser.has_finished:
                 return self._conclude(overran=False)
@@ -77,9 +84,15 @@ class Steward:
                 return Parting("its job had nothing to do", comes_back=True)
         return self._conclude(overran=True) if chooser.has_overrun(time.time()) else curves
 
+    def _is_awaited(self) -> bool:
+        """Whether it has a ladder that no job has finished."""
+        errands = (errand for each in self._errands.values() for errand in each)
+        return any(errand.work.key in self.board.pending for errand in errands)
+
     def _poll(self) -> None:
         began = time.time()
         self.files.poll()
+        self._is_over = self.launch.is_concluded()
         self.chooser.lag = self.files.lag
         self._next_poll = began + max((time.time() - began) / READING_SHARE, self.files.lag / 10)
 
@@ -150,4 +163,4 @@ class Steward:
                 slurm.withdraw(self.launch.slurm_ids())
         if is_first and self.bulletin.heading.get("detached"):
             leave_answer(self.order, self.bulletin)
-        return Parting("the budget was spent" if overran else None)
+        return Parting(SPENT if overran else None)

@@ -46,6 +46,7 @@ from hierfeat.sweeps.tracking.launch import Launch, Process
 
 EARLY_FAILURES = 10
 PER_CURVE = 4  # of them, as one unlucky seed can fail at every n
+LATE_SECONDS = 120  # a cell that a feed gives later than this hasn't had the whole time limit
 
 
 # Given the launch, the job's index and its number of workers.
@@ -103,7 +104,7 @@ def run_job(
         if returns and signals:  # before the feed hands its cells over to other jobs
             reason = give_up_long_cells(launch, path, journal, str(slurm_id), signals[0])
     if returns and (feed or journal.unsettled(launch.assigned(index))):
-        requeue(launch, path, str(slurm_id), str(reason))
+        requeue(launch, path, str(slurm_id), str(reason), resting=not signals)
     else:
         append_event(path, "end", reason=None if returns else reason)
     return not (reason or journal.failed or journal.lost)
@@ -140,9 +141,10 @@ class _Running:
 
     def until_it_stops(self, gpus: list[str | None], threads: int, memory: float) -> str | None:
         """Return the reason if that is before the end."""
-        launch, feed = self.launch, self.feed
+        launch, feed, late = self.launch, self.feed, time.monotonic() + LATE_SECONDS
 
         def tasks(curves: list[Curve]) -> list[Task]:
+            self.journal.progressed |= bool(feed) and time.monotonic() > late
             for curve in curves:
                 self.curve_of |= dict.fromkeys(curve.assigned, (len(self.curve_of), curve.kind))
                 self.claims.update(curve.assigned)

@@ -11,10 +11,12 @@ from hierfeat.store.records import Store
 from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps import slurm
 from hierfeat.sweeps.planning.ladder import Curve
-from hierfeat.sweeps.tracking.journal import Journal, append_event
+from hierfeat.sweeps.tracking.journal import Journal, append_event, read_journal
 from hierfeat.sweeps.tracking.launch import Launch
 
 DEADLINE_SECONDS = 3600  # for a controller that is down, which is also what enforces time limits
+RESTING_SECONDS = 30  # the same for a job with nothing to do, which otherwise just ends
+FREE_RESTS = 50  # the requeues of such a job that don't count towards cluster.max_requeues
 TOO_LONG = "it is longer than the time limit. Raise cluster.timeout_min"
 
 
@@ -51,13 +53,15 @@ def give_up_long_cells(
     return "its job reached the time limit" if timed_out else "its job was stopped"
 
 
-def requeue(launch: Launch, path: Path, slurm_id: str, reason: str) -> None:
-    limit = launch.settings.max_requeues
-    if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= limit:
+def requeue(launch: Launch, path: Path, slurm_id: str, reason: str, *, resting: bool) -> None:
+    limit, free = launch.settings.max_requeues, min(read_journal(path).rests + resting, FREE_RESTS)
+    if not limit or int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= limit + free:
         append_event(path, "end", reason=f"{reason}, with none of its {limit} requeues left")
     else:
-        append_event(path, "pause", reason=reason)
-        _requeue_with_retries(launch, slurm_id, reason)
+        append_event(path, "pause", reason=reason, resting=resting)
+        _requeue_with_retries(
+            launch, slurm_id, reason, RESTING_SECONDS if resting else DEADLINE_SECONDS
+        )
 
 
 def _timed_out(slurm_id: str, number: int) -> bool:
@@ -68,8 +72,8 @@ def _timed_out(slurm_id: str, number: int) -> bool:
         return False  # in doubt, a cell gets another attempt
 
 
-def _requeue_with_retries(launch: Launch, slurm_id: str, reason: str) -> None:
-    deadline, pause = time.monotonic() + DEADLINE_SECONDS, 0.5
+def _requeue_with_retries(launch: Launch, slurm_id: str, reason: str, seconds: float) -> None:
+    deadline, pause = time.monotonic() + seconds, 0.5
     while not launch.halted():
         try:
             if slurm.needs_requeue(slurm_id):

@@ -30,6 +30,7 @@ class Journal:
     lost: dict[str, str] = field(default_factory=dict)  # to the way that its worker died
     failing_kinds: set[str] = field(default_factory=set)  # of the curves that had either
     new_causes: list[str] = field(default_factory=list)  # of those that hadn't failed before
+    rests: int = 0  # how often it was requeued for having nothing to do
     ended: bool = False  # for good: it won't be requeued
     reason: str | None = None  # why it stopped before its last cell
 
@@ -41,6 +42,8 @@ class Journal:
 
     def apply(self, entry: dict[str, Any]) -> None:
         event, cell = entry["event"], entry.get("cell", "")
+        # A cell that is found in the store takes none of the attempt's time.
+        self.progressed |= event in ("done", "diverged") and cell in self.running
         self.running.discard(cell)
         if event == "start":
             self.process, self.slurm_id = Process(**entry["process"]), entry["slurm_id"]
@@ -55,7 +58,6 @@ class Journal:
                 self.skipped.discard(cell)
                 self.lost.pop(cell, None)
             getattr(self, event).add(cell)
-            self.progressed |= event == "done"
             if event == "running" and not self.progressed:
                 self.first.add(cell)
         elif event in ("failed", "lost"):
@@ -65,6 +67,7 @@ class Journal:
                 self.new_causes.append(entry["cause"])
         elif event in ("pause", "end"):
             self.running, self.ended, self.reason = set(), event == "end", entry["reason"]
+            self.rests += entry.get("resting", False)
 
 
 def read_journal(path: Path) -> Journal:

@@ -8,6 +8,7 @@ launches/0001/TOKEN/launch.json       the Settings
                     logs/             what the jobs printed, and submitit's files
                     slurm.json        SLURM's id for each job that has been submitted
                     order.json        in a measurement, what its jobs are to find out
+                    ended.json        in a measurement, there once a job has found that it is over
                     halted            why no more cells should start
 
 The random TOKEN tells a launch from that of any other store, even at the same path. The first
@@ -35,7 +36,7 @@ from hierfeat.sweeps.planning.ladder import Curve
 
 FORMAT_VERSION = 1
 CANCELLED = "cancelled"
-ORDER = "order.json"
+ORDER, ENDED = "order.json", "ended.json"
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,9 @@ class Launch:
     def save_slurm_ids(self, ids: Sequence[str]) -> None:
         self.store.check_anchor()
         write_atomically(self.path / "slurm.json", json.dumps(ids))
+
+    def is_concluded(self) -> bool:
+        return (self.path / ENDED).exists()
 
     def halted(self) -> str | None:
         path = self.path / "halted"

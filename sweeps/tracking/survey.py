@@ -192,8 +192,10 @@ def _may_be_queued(launch: Launch, thorough: bool) -> bool:
 
 
 def has_ended(launch: Launch) -> bool:
-    """Whether each of its jobs has written its last event."""
-    return all(read_journal(launch.journal_path(i)).ended for i in range(launch.settings.jobs))
+    """Whether each of its jobs has written its last event, or was withdrawn from the queue."""
+    is_over = launch.is_concluded()
+    journals = (read_journal(launch.journal_path(i)) for i in range(launch.settings.jobs))
+    return all(x.ended or (is_over and bool(x.reason or not x.process)) for x in journals)
 
 
 def cancel(launches: Sequence[Launch]) -> list[Job]:

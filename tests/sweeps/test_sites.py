@@ -10,7 +10,7 @@ from hierfeat.cells.cell import Cell
 from hierfeat.cells.host import machine
 from hierfeat.sweeps.backends.slurm import Slurm
 from hierfeat.sweeps.backends.submit import _own_environment
-from hierfeat.sweeps.execution.requeue import requeue
+from hierfeat.sweeps.execution.requeue import FREE_RESTS, give_up_long_cells, requeue
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.definition import read_sweep
 from hierfeat.sweeps.planning.ladder import Curve
@@ -116,27 +116,51 @@ def test_a_shard_gets_one_worker(monkeypatch):
     assert machine.gpu_workers([CELL], 1, 4) == 1
 
 
+@pytest.fixture
+def launch(job):
+    """Of one cell, with five requeues."""
+    sweep = read_sweep(None, ["cluster=slurm"], [])
+    plan = make_plan(sweep, print)
+    sweep.prepare_store()
+    settings = replace(Slurm(sweep, print, sweep.cluster).settings(plan), max_requeues=5)
+    return publish(sweep.store, plan.launches, settings, [plan.work])
+
+
 @pytest.mark.parametrize(
     ("shown", "lost", "requeued"),
     [
-        ("JobState=RUNNING Restarts=0 PreemptTime=None", True, False),
+        ("JobState=RUNNING Restarts=0 PreemptTime=None", True, True),
         ("JobState=RUNNING Restarts=0 PreemptTime=2026-01-02T03:04:05", False, True),
         ("JobState=PREEMPTED Restarts=0 PreemptTime=2026-01-02T03:04:05", False, True),
         ("JobState=COMPLETING Restarts=1 PreemptTime=None", False, False),  # by SLURM
     ],
 )
-def test_only_the_time_limit_loses_a_cell(job, lab, monkeypatch, shown, lost, requeued):
+def test_only_the_time_limit_loses_a_cell(launch, lab, monkeypatch, shown, lost, requeued):
     script = f'echo "$1" >>"$LAB/asked"; echo JobId=7 UserId=me {shown}'
     lab.wrap(monkeypatch, "scontrol", script)
-    sweep = read_sweep(None, ["cluster=slurm"], [])
-    plan = make_plan(sweep, print)
-    sweep.prepare_store()
-    settings = replace(Slurm(sweep, print, sweep.cluster).settings(plan), max_requeues=5)
-    launch = publish(sweep.store, plan.launches, settings, [plan.work])
     (cell,), path = launch.assigned(0), launch.journal_path(0)
+    append_event(path, "done", cell="one that an earlier attempt stored")
     append_event(path, "running", cell=cell)
-    requeue(launch, path, read_journal(path), "7", signal.SIGUSR2)
-    journal = read_journal(path)
-    assert (cell in journal.lost, journal.ended) == (lost, lost)
-    assert ("time limit" in (journal.lost.get(cell) or journal.reason)) == lost
+    reason = give_up_long_cells(launch, path, read_journal(path), "7", signal.SIGUSR2)
+    assert (cell in read_journal(path).lost, "time limit" in reason) == (lost, lost)
+    requeue(launch, path, "7", reason, resting=False)
     assert ("requeue" in (lab.path / "asked").read_text()) == requeued
+
+
+@pytest.mark.parametrize(
+    ("rests", "restarts", "resting", "ended"),
+    [
+        (0, 5, False, True),
+        (0, 5, True, False),
+        (9, 13, False, False),
+        (9, 14, False, True),
+        (FREE_RESTS + 5, FREE_RESTS + 5, True, True),
+    ],
+)
+def test_idleness_uses_up_no_requeues(launch, lab, monkeypatch, rests, restarts, resting, ended):
+    lab.wrap(monkeypatch, "scontrol", "true")
+    monkeypatch.setenv("SLURM_RESTART_COUNT", str(restarts))
+    for _ in range(rests):
+        append_event(launch.journal_path(0), "pause", reason="idle", resting=True)
+    requeue(launch, launch.journal_path(0), "7", "why", resting=resting)
+    assert read_journal(launch.journal_path(0)).ended == ended
