@@ -15,11 +15,13 @@ from typing import NamedTuple
 from hierfeat.cells.host.machine import BASE_MEMORY
 from hierfeat.sweeps.execution.assignment import SPENT, Message
 from hierfeat.sweeps.execution.forking import cause_of_death
+from hierfeat.sweeps.execution.isolation import code_of
 from hierfeat.sweeps.execution.worker import serve
 from hierfeat.sweeps.planning.stacks import Task
 from hierfeat.sweeps.tracking.launch import Launch
 
 TICK_SECONDS, IDLE_TICK_SECONDS = 0.25, 0.05
+MOST_RESTING = 3  # for each that works
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Worker:
     process: BaseProcess
     connection: Connection  # it is sent a task's number, and answers when it needs attention
     events: FileIO  # read only then and at ticks, so that quick cells don't wait for the job
+    code: list[str]  # of the cells that it can run
     task: Task | None = None
     left: set[str] = field(default_factory=set)  # the task's cells that it has yet to settle
     last_event: str = ""
@@ -58,6 +61,8 @@ def run_pool(
     queue = deque(tasks)
     numbers = {id(task): number for number, task in enumerate(tasks)}
     workers: dict[int, Worker] = {}
+    # A supply may go to and fro between codes, and a new worker would import torch each time.
+    resting: list[Worker] = []
     messages: list[Message] = []
     try:
         while supply or queue or any(worker.task for worker in workers.values()):
@@ -69,9 +74,19 @@ def run_pool(
                 needed = sum(busy) + BASE_MEMORY * len({*workers, slot})
                 if not queue or (busy and needed + queue[0].memory > memory):
                     break
+                task = queue.popleft()
+                code = code_of(task.curves[0].cells[0])
+                if supply and slot in workers and workers[slot].code != code:
+                    resting.append(workers.pop(slot))
                 if slot not in workers:
-                    workers[slot] = _start(launch, tasks, threads, gpu)
-                worker, task = workers[slot], queue.popleft()
+                    workers[slot] = _wake(resting, code) or _start(
+                        launch, tasks, threads, gpu, code
+                    )
+                room = (memory - needed - task.memory) // BASE_MEMORY
+                # On a GPU, one that rests would keep its memory there from the others.
+                while len(resting) > (0 if gpu else max(0, min(room, MOST_RESTING * len(gpus)))):
+                    _dismiss(resting.pop(0))
+                worker = workers[slot]
                 worker.task, worker.left = task, set(task.assigned)
                 with contextlib.suppress(OSError):  # it has died, which is noticed below
                     worker.connection.send(numbers.get(id(task), task))
@@ -95,14 +110,24 @@ def run_pool(
                     messages += _handle_dead_worker(worker, queue)
         yield messages
     finally:
-        for worker in workers.values():
+        for worker in (*workers.values(), *resting):
             _kill(worker)
-        for worker in workers.values():
+        for worker in (*workers.values(), *resting):
             wait([worker.process.sentinel], 5)  # which its forks hold too
             worker.process.join()
 
 
-def _start(launch: Launch, tasks: Sequence[Task], threads: int, gpu: str | None) -> Worker:
+def _wake(resting: list[Worker], code: list[str]) -> Worker | None:
+    for worker in resting:
+        if worker.code == code and worker.process.is_alive():
+            resting.remove(worker)
+            return worker
+    return None
+
+
+def _start(
+    launch: Launch, tasks: Sequence[Task], threads: int, gpu: str | None, code: list[str]
+) -> Worker:
     # Forking is safe here: a job has computed nothing, so no library has work on a thread.
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
@@ -114,7 +139,7 @@ def _start(launch: Launch, tasks: Sequence[Task], threads: int, gpu: str | None)
     theirs.close()
     os.close(writing)
     os.set_blocking(reading, False)
-    return Worker(process, ours, open(reading, "rb", buffering=0))
+    return Worker(process, ours, open(reading, "rb", buffering=0), code)
 
 
 def _kill(worker: Worker) -> None:
@@ -122,6 +147,12 @@ def _kill(worker: Worker) -> None:
     worker.process.kill()
     with contextlib.suppress(OSError):
         os.killpg(worker.process.pid or 0, signal.SIGKILL)
+
+
+def _dismiss(worker: Worker) -> None:
+    _kill(worker)
+    worker.connection.close()
+    worker.events.close()
 
 
 def _receive(worker: Worker) -> list[Message]:
@@ -138,9 +169,7 @@ def _receive(worker: Worker) -> list[Message]:
 
 def _handle_dead_worker(worker: Worker, queue: deque[Task]) -> list[Message]:
     """Put the rest of its task back. Give up the cell that it was running, unless in a stack."""
-    _kill(worker)
-    worker.connection.close()
-    worker.events.close()
+    _dismiss(worker)
     if worker.task is None:
         return []
     rest = worker.task.only(worker.left)
