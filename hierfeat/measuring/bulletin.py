@@ -1,7 +1,7 @@
 """What a measurement's launch tells those who look on, in small files in its folder.
 
 measurement.json  its subject and its command
-progress.json     each group's latest line, and the kinds of failure so far
+progress.json     each group's latest line, and the kinds of failure and the warnings so far
 ended.json        there once a job has found that it is over
 shown             there once a command has printed that answer
 """
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hierfeat.environment import hide
 from hierfeat.store.writing import with_retries, write_atomically
 from hierfeat.sweeps.tracking.launch import ENDED, Launch
 
@@ -31,7 +32,7 @@ class Bulletin:
 
     def _write(self, name: str, content: dict[str, Any]) -> None:
         self.launch.store.check_anchor()
-        write_atomically(self.launch.path / name, json.dumps(content), sync=False)
+        write_atomically(self.launch.path / name, json.dumps(hide(content)), sync=False)
 
     @property
     def heading(self) -> dict[str, Any]:
@@ -40,11 +41,11 @@ class Bulletin:
 
     @property
     def progress(self) -> dict[str, Any]:
-        """`states` and `lines`, by group, and `causes`."""
+        """`states` and `lines`, by group, `causes`, and `notes` with their levels of logging."""
         return self._read("progress.json")
 
-    def tell_progress(self, states: list[str], lines: list[str], causes: list[str]) -> None:
-        self._write("progress.json", {"states": states, "lines": lines, "causes": causes})
+    def tell_progress(self, progress: dict[str, Any]) -> None:
+        self._write("progress.json", progress)
 
     @property
     def ended(self) -> dict[str, Any]:

@@ -88,7 +88,8 @@ class Chooser:
         for works in self._awaited.values():
             while works and self.board.has_shown(works[-1]):
                 works.pop()
-        return not (all(self._awaited.values()) and (self._wanted or self._spare))
+        can_go_on = self._wanted or (self._spare and self.board.pending)
+        return not (all(self._awaited.values()) and can_go_on)
 
     def _proposed(self, kind: str) -> Iterator[Work]:
         """The groups take turns."""

@@ -22,7 +22,7 @@ from hierfeat.store.measurements import stored_measurements
 from hierfeat.store.records import Store
 from hierfeat.store.writing import write_atomically
 from hierfeat.sweeps.sweep import warning_once
-from hierfeat.sweeps.tracking.launch import ORDER
+from hierfeat.sweeps.tracking.launch import ORDER, Launch
 
 RESUME = "Finished cells are kept, and the same command goes on from them."
 OVERRAN = Ending("budget", f"The budget is spent, and the last cells were stopped. {RESUME}")
@@ -59,12 +59,17 @@ def answer_from(
     return answers(store, ledgers, proposals, notes.notes, stop)
 
 
+def read_board(launch: Launch) -> Board:
+    launch.store.check_anchor()
+    board = Board(earlier_runs(json.loads((launch.path / ORDER).read_bytes())))
+    BoardFiles(launch, board).poll()
+    return board
+
+
 def conclude(measurement: Measurement, bulletin: Bulletin, stop: Ending | Stop) -> list[Measured]:
     """`stop` is for a launch that has not come to its own end."""
     launch, ended = bulletin.launch, bulletin.ended
-    board = Board(earlier_runs(json.loads((launch.path / ORDER).read_bytes())))
-    BoardFiles(launch, board).poll()
-    store, on_damage = measurement.sweep.store, warning_once()
+    board, store, on_damage = read_board(launch), measurement.sweep.store, warning_once()
     known = {run.id for runs in board.runs for run in runs.values() if run.id}
     deadline = time.monotonic() + LATE_SECONDS * (launch.settings.kind == "slurm")
     while known - store.listed(known) and time.monotonic() < deadline:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -12,9 +13,9 @@ from hierfeat.environment import hide
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, Stop
 from hierfeat.measuring.bulletin import HEADING, Bulletin, latest_of_each
-from hierfeat.measuring.concluding import RESUME, STALLED, answer_from, conclude
+from hierfeat.measuring.concluding import RESUME, STALLED, answer_from, conclude, read_board
 from hierfeat.measuring.definition import Measurement
-from hierfeat.measuring.ledger import read_ledgers
+from hierfeat.measuring.ledger import Ledger, read_ledgers
 from hierfeat.measuring.order import Order, subject_of
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.ranges import D_IN_AN_INTERVAL, spaced
@@ -27,7 +28,7 @@ from hierfeat.sweeps.slurm import SlurmError, withdraw
 from hierfeat.sweeps.tracking.display import command_for, job_names, waiting_for
 from hierfeat.sweeps.tracking.follow import Attached, ends_within
 from hierfeat.sweeps.tracking.launch import CANCELLED as HALTED_BY_USER
-from hierfeat.sweeps.tracking.launch import ORDER, Launch, launch_paths
+from hierfeat.sweeps.tracking.launch import ORDER, Launch, Process, launch_paths
 from hierfeat.sweeps.tracking.survey import Job, read_launches, survey, survey_or_guess
 
 INTERRUPTED = Stop("interrupted", f"It was interrupted. {RESUME}")
@@ -59,12 +60,24 @@ def run_measurement(measurement: Measurement, command: str) -> list[Measured]:
         measured = conclude(measurement, bulletin, stop)
     except InputError:  # as where the metric is not reported
         # Bad input leaves nothing behind, even where only the first cells could show it.
-        if is_new and launch_paths(store) == [bulletin.launch.path]:
+        if is_new and _holds_nothing_of_use(bulletin.launch, on_damage):
             shutil.rmtree(store.path, ignore_errors=True)
         raise
     if stop != INTERRUPTED:
         bulletin.mark_shown()
     return measured
+
+
+def _holds_nothing_of_use(launch: Launch, on_damage: OnDamage) -> bool:
+    """Whether all that its store has are this launch's cells, and none of them gave a value."""
+    runs = (run for each in read_board(launch).runs for run in each.values())
+    own = {key for index in range(launch.settings.jobs) for key in launch.assigned(index)}
+    return (
+        launch.settings.launcher == Process.current()
+        and launch_paths(launch.store) == [launch.path]
+        and not any(math.isfinite(run.value) for run in runs)
+        and all(record.id in own for record in launch.store.records(on_damage))
+    )
 
 
 def detach(measurement: Measurement, command: str, **options: Any) -> Launch | None:
@@ -100,11 +113,13 @@ def _begin(
     while True:
         paths = launch_paths(store)
         bulletins = latest_of_each(read_launches(paths, on_damage))
-        if last := next((x for x in bulletins if x.heading["subject"] == subject), None):
-            is_news = bool(last.ended) and not (last.was_shown or detach or last.launch.is_copy())
-            if is_news or (not last.ended and _live_jobs(last.launch, on_damage)):
-                return last, None
+        last = next((x for x in bulletins if x.heading["subject"] == subject), None)
+        if last and _live_jobs(last.launch, on_damage) and not last.ended:
+            log.info(f"It is running already, with the budget of: {last.heading['command']}")
+            return last, None
         ledgers = read_ledgers(measurement.groups, store, on_damage)
+        if last and not detach and _has_news(last, ledgers):
+            return last, None
         measurement.prepare_store()
         order = Order.of(measurement, ledgers, **options)
         if not any(order.retries) and not any(x.ladders for x in _proposals(order, first=True)):
@@ -115,6 +130,14 @@ def _begin(
         backend = sweeps.backend_for(measurement.sweep, on_damage)
         if started := backend.start_open(work, paths, detach):  # or another launcher was first
             return Bulletin(started[0]), started[1]
+
+
+def _has_news(bulletin: Bulletin, ledgers: Sequence[Ledger]) -> bool:
+    """Whether it has an answer that nobody has seen, from records that still count."""
+    if not bulletin.ended or bulletin.was_shown or bulletin.launch.is_copy():
+        return False
+    used = {run.id for runs in read_board(bulletin.launch).runs for run in runs.values() if run.id}
+    return used <= {key for ledger in ledgers for key in ledger.records}
 
 
 def _proposals(order: Order, *, first: bool) -> list[Proposal]:
@@ -179,6 +202,10 @@ def _tell(bulletin: Bulletin, jobs: Sequence[Job], told: dict[object, str]) -> N
         why = "" if any(job.state == "running" for job in queued) else waiting_for(queued)
         if why or "jobs" not in told:
             lines.append(("jobs", why, f"Jobs: {job_names(queued)}{why}"))
+    for level, text in progress.get("notes", ()):
+        if told.get(text) != text:
+            told[text] = text
+            log.log(level, text)
     lines += [(cause, cause, cause) for cause in progress.get("causes", ())]
     if not bulletin.ended:
         pairs = zip(progress.get("states", ()), progress.get("lines", ()), strict=True)

@@ -9,6 +9,7 @@ from functools import partial
 
 from hierfeat.errors import StoreError
 from hierfeat.measuring.bulletin import Bulletin
+from hierfeat.messages import NOTE, log
 from hierfeat.sweeps.execution import job
 from hierfeat.sweeps.execution.feeding import Exchange, Feed, Parting
 from hierfeat.sweeps.tracking.journal import append_event
@@ -35,4 +36,5 @@ def _exchange(launch: Launch, index: int, slots: int, process: Process) -> Excha
         return lambda messages, free: Parting(None)
     from hierfeat.measuring.steward import Steward
 
+    log.setLevel(NOTE)
     return Steward(launch, index, slots, process).exchange

@@ -15,7 +15,7 @@ from hierfeat.measuring.choosing import Chooser
 from hierfeat.measuring.concluding import OVERRAN, STALLED, Notes, leave_answer
 from hierfeat.measuring.errands import Errand
 from hierfeat.measuring.order import Order
-from hierfeat.measuring.telling import failure_lines, progress_line, state_of
+from hierfeat.measuring.telling import Overheard, failure_lines, progress_line, state_of
 from hierfeat.messages import log
 from hierfeat.sweeps import slurm
 from hierfeat.sweeps.backends.local import Local
@@ -37,6 +37,8 @@ class Steward:
     def __init__(self, launch: Launch, index: int, slots: int, process: Process) -> None:
         self.launch, self.index, self.bulletin = launch, index, Bulletin(launch)
         gpus.only_plans.set(launch.settings.device != "cuda")
+        self._overheard = Overheard()
+        log.addHandler(self._overheard)
         self.order = order = Order.read(launch)
         self.groups, sweep = order.measurement.groups, order.measurement.sweep
         self.board = Board(order.runs)
@@ -48,7 +50,7 @@ class Steward:
         self.notes = Notes(self.groups, launch.store)
         self._backends = backend_for(sweep, log.debug), Local(sweep, log.debug, LocalCluster())
         self._errands: dict[str, list[Errand]] = {}  # by the IDs of the cells that they wait for
-        self._next_poll, self._lines, self._is_over = 0.0, list[str](), False
+        self._next_poll, self._progress, self._is_over = 0.0, dict[str, object](), False
         self._wait_for(order.after)
         self.files.poll()
         reach = launch.settings.reaches[index] if launch.settings.reaches else None
@@ -147,10 +149,15 @@ class Steward:
         chooser, runs = self.chooser, [list(each.values()) for each in self.board.runs]
         self.notes.follow(chooser.proposals, runs)
         facts = list(zip(self.groups, chooser.proposals, runs, strict=True))
-        lines = [progress_line(*each, chooser.clock) for each in facts]
-        if lines != self._lines:
-            self._lines, states = lines, [state_of(*each[:2]) for each in facts]
-            self.bulletin.tell_progress(states, lines, failure_lines(self.groups, runs))
+        progress: dict[str, object] = {
+            "states": [state_of(*each[:2]) for each in facts],
+            "lines": [progress_line(*each, chooser.clock) for each in facts],
+            "causes": failure_lines(self.groups, runs),
+            "notes": [[level, text] for text, level in self._overheard.levels.items()],
+        }
+        if progress != self._progress:
+            self._progress = progress
+            self.bulletin.tell_progress(progress)
 
     def _conclude(self, *, overran: bool) -> Parting:
         stop, chooser = OVERRAN if overran else STALLED, self.chooser

@@ -16,6 +16,7 @@ from hierfeat.sweeps.tracking.display import duration, plural
 from hierfeat.sweeps.tracking.journal import cause_pattern
 
 MOST_CAUSES = 3  # of failures, that are shown for each group
+MOST_NOTES = 20  # as one may name its cell
 
 
 def state_of(group: Group, proposal: Proposal) -> str:
@@ -90,6 +91,18 @@ def _describe(key: str, tuned: TunedKey, symbol: str) -> str:
     bounded = tuned.low is not None and tuned.high is not None
     interval = f" [{tuned.low:z.2f}, {tuned.high:z.2f}]" if bounded else ""
     return f"{text}. It goes as {symbol}^{tuned.exponent:z.2f}{interval}."
+
+
+class Overheard(logging.Handler):
+    """Keeps a job's notes and warnings, for the command that follows it."""
+
+    def __init__(self) -> None:
+        super().__init__(NOTE)
+        self.levels: dict[str, int] = {}  # by their text
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self.levels) < MOST_NOTES:
+            self.levels.setdefault(record.getMessage(), record.levelno)
 
 
 @contextmanager
