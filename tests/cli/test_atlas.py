@@ -73,7 +73,7 @@ def test_only_a_narrow_interval_agrees(low, high, at_most, verdict):
 
 
 @pytest.mark.slow
-def test_entries_that_share_rounds_keep_their_own_rows(tmp_path, monkeypatch):
+def test_entries_that_share_a_launch_keep_their_own_rows(tmp_path, monkeypatch):
     by_name = {entry.name: entry for entry in atlas.entries()}
     keys = {"d": [64, 128, 256], "trainer.lr": "interval(0.01,0.3)"}
     tuned = replace(by_name["sgd_1"], settings=by_name["sgd_1"].settings | keys)

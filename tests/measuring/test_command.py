@@ -7,16 +7,19 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
+from pretend_jobs import pretend_jobs
 
 import hierfeat
 from hierfeat.errors import InputError
-from hierfeat.measuring import launcher, loop
+from hierfeat.measuring import choosing, concluding, following, order, steward
 from hierfeat.measuring.definition import read_budget, read_measurement, read_question
 from hierfeat.measuring.terms import Ending, Interval, Ladder, Proposal
-from hierfeat.store.records import Store
+from hierfeat.store.records import Failure, Record, Store
+from hierfeat.sweeps.tracking.launch import Launch, launch_paths
 
 ROOT = Path(__file__).parents[2]
 MINE = """
@@ -33,11 +36,9 @@ def tuned(d, n, seed, lr: float = 0.1):
     return run(d, n / math.cosh(math.log(lr * d)), seed, k=1)
 
 def fragile(d, n, seed):
-    if n == 2:
-        raise ValueError("two")
-    if n == 3:
+    if seed == 1:
         os._exit(3)
-    return {"error": 1 / n}
+    return run(d, n, seed)
 
 def broken(d, n, seed):
     raise ValueError("always")
@@ -77,11 +78,15 @@ def defined(*overrides, source=None, metric="error"):
     return read_measurement(source, overrides, read_question(metric, 0.1, None, None, 0.1))
 
 
+def inverse(cell):
+    return Record(cell.id, cell.config, {"error": 1 / cell.n, "test_mse": 1 / cell.n})
+
+
 @pytest.fixture
 def scripted(monkeypatch):
     """Measure with a proposer that asks for the same ladders until it has all their cells."""
 
-    def run(ladders, experiment, **settings):
+    def run(ladders, experiment, outcome=inverse, **settings):
         shown = []
 
         def propose(groups, clock):
@@ -90,7 +95,10 @@ def scripted(monkeypatch):
             left = [x for x in ladders if any((x.d, n, x.seed) not in have for n in x.n)]
             return [Proposal(left, None if left else Ending("precision", "Done."), False)]
 
-        monkeypatch.setattr(loop, "propose", propose)
+        pretend_jobs(monkeypatch, outcome)
+        monkeypatch.setattr(steward, "Chooser", partial(choosing.Chooser, propose=propose))
+        for module in (following, concluding):
+            monkeypatch.setattr(module, "propose", propose)
         settings = {"d": [4, 8, 16], "metric": "error", "threshold": 0.1} | settings
         (found,) = hierfeat.measure(experiment, **settings)
         return found, {run.n: run for run in shown}
@@ -173,17 +181,76 @@ def test_a_sweep_files_ladder_is_set_aside_and_its_blocks_are_joined(caplog):
     assert group.question.d == (4, 8, 16) and "chooses them itself: n." in caplog.text
 
 
-def test_failed_and_lost_cells_dont_sink_their_round(scripted):
-    _, runs = scripted([Ladder(4, 0, (), (0, 1, 2, 3, 4))], {"function": "mine.fragile"})
-    assert (runs[1].value, runs[4].value) == (1, 0.25)
+def test_failed_and_lost_cells_dont_sink_their_ladder(scripted):
+    calls = []
+
+    def outcome(cell):
+        calls.append(cell.n)
+        if cell.n == 3 or (cell.n == 5 and calls.count(5) == 1):
+            return "its worker died"
+        return Failure(cell.id, cell.config, "two") if cell.n == 2 else inverse(cell)
+
+    _, runs = scripted([Ladder(4, 0, (), (0, 1, 2, 3, 4, 5))], {"function": "mine.run"}, outcome)
+    assert (runs[1].value, runs[4].value, runs[5].value) == (1, 0.25, 0.2)
     assert all(math.isnan(runs[n].value) for n in (0, 2, 3))
-    assert runs[2].cause == "ValueError: two" and "status 3" in runs[3].cause and runs[0].cause
-    assert len(list(Path("results/launches").iterdir())) == 2  # the lost one had another try
+    assert (runs[2].cause, runs[3].cause, runs[0].refused) == ("two", "its worker died", True)
+    assert sorted(calls) == [1, 2, 3, 3, 4, 5, 5]  # a lost one has another try
 
 
-def test_a_round_without_progress_ends_it(scripted):
+@pytest.mark.slow
+def test_a_worker_that_dies_costs_only_its_cell(cli):
+    words = ["function=mine.fragile", "d=8,32,128", *GOAL, "cluster.isolate=false"]
+    result = cli("measure", *words, "--precision", 0.5, "--json")
+    (entry,), (fitted,) = map(
+        json.loads, (result.stdout, cli("fit", "results", *GOAL, "--json").stdout)
+    )
+    assert result.returncode == 0 and result.stderr.count("a run failed") == 1, result.stderr
+    assert "status 3" in result.stderr and entry["k_low"] < 1.5 < entry["k_high"]
+    assert entry["rows_lost"] and all(entry[x] == fitted[x] for x in ("k", "k_low", "rows_lost"))
+
+
+def test_an_error_at_the_end_leaves_a_new_store_that_has_results(scripted, monkeypatch):
+    def refuse(*_):
+        raise InputError("late")
+
+    monkeypatch.setattr(concluding, "answers", refuse)
+    with pytest.raises(InputError, match="late"):
+        scripted([Ladder(4, 0, (), (5, 6))], {"function": "mine.run"})
+    assert len(stored()) == 2
+
+
+def test_an_answer_that_nobody_saw_is_not_given_once_its_records_have_gone(scripted):
+    ladders = [Ladder(4, 0, (), (5, 6))]
+    scripted(ladders, {"function": "mine.run"})
+    (launch,) = launch_paths(Store("results"))
+    (launch / "shown").unlink()
+    next(Path().glob("results/records/*/*.json")).unlink()
+    scripted([Ladder(4, 0, (), (n,)) for n in (5, 6)], {"function": "mine.run"})
+    assert len(stored()) == 2
+
+
+def test_the_order_gives_a_job_the_same_questions_runs_and_cells(scripted, monkeypatch):
+    def outcome(cell):
+        return Failure(cell.id, cell.config, "no") if cell.n == 6 else inverse(cell)
+
+    written, text = [], order.Order.text
+    monkeypatch.setattr(order.Order, "text", lambda self: written.append(self) or text(self))
+    settings = {"function": "mine.run", "args.k": hierfeat.interval(1.0, 4), "args.steps": "2*d"}
+    for _ in range(2):
+        scripted([Ladder(4, 0, (1.5,), (5, 6))], settings, outcome, threshold="1/d", budget=77)
+    read = order.Order.read(Launch.read(launch_paths(Store("results"))[-1]))
+    (theirs,), (ours,) = read.measurement.groups, written[-1].measurement.groups
+    assert (theirs.question, read.measurement.budget) == (ours.question, 77)
+    assert theirs.cell(16, 9, 3, (2.0,)) == ours.cell(16, 9, 3, (2.0,))
+    assert [(x.place, x.cause) for x in read.runs[0]] == [
+        (x.place, x.cause) for x in written[-1].runs[0]
+    ]
+    assert read.retries == [[[(4, 6, 0, (1.5,), 1)]]] and len(read.runs[0]) == 2
+
+
+def test_a_ladder_that_gives_nothing_new_ends_it(scripted):
     ladder = Ladder(4, 0, (), (20, 40, 80), rungs=1, threshold=0.1)
-    found, runs = scripted([ladder], {"function": "mine.fragile"})
+    found, runs = scripted([ladder], {"function": "mine.run"})
     assert found.ending.reason == "failed" and list(runs) == [20]
 
 
@@ -193,14 +260,13 @@ def test_a_cell_without_room_is_refused(scripted):
     assert math.isnan(runs[10**9].value) and runs[10**9].cause and found.k is None
 
 
-def test_a_round_that_overruns_the_budget_is_stopped(scripted, monkeypatch):
-    monkeypatch.setattr(launcher, "GRACE_SECONDS", 0.1)
-    slow = {"function": "mine.run", "args.pause": 600}
-    found, runs = scripted([Ladder(4, 0, (), (5,))], slow, budget=0.5)
+def test_cells_that_overrun_the_budget_are_stopped(scripted, monkeypatch):
+    monkeypatch.setattr(choosing, "GRACE_SECONDS", 0.1)
+    ladder = Ladder(4, 0, (), (5,))
+    found, runs = scripted([ladder], {"function": "mine.run"}, lambda cell: None, budget=0.1)
     assert found.ending.reason == "budget" and not runs
 
 
-@pytest.mark.slow
 def test_two_n_that_a_trainer_takes_as_one_give_one_run(scripted):
     Path("rounded.py").write_text(ROUNDED)
     Path("trainer").mkdir()
@@ -223,9 +289,11 @@ def test_fit_agrees_and_a_second_run_runs_nothing(cli):
     first = cli("measure", *PLAIN, "args.k=1,2")
     assert first.returncode == 0 and " left)" in first.stderr, first.stderr
     assert first.stdout == cli("fit", "results", *GOAL).stdout
+    rows = json.loads(cli("status", "results", "--json").stdout)
+    assert not any(row[state] for row in rows for state in ("running", "pending", "lost"))
     before = stored()
     low, high = measured(cli, *PLAIN, "args.k=1,2")
-    assert stored() == before
+    assert stored() == before and len(launch_paths(Store("results"))) == 1
     assert (low["k"], high["k"]) == pytest.approx((1, 2), abs=0.15)
     assert high["differences"][0]["difference"] == pytest.approx(1, abs=0.2)
     assert low["ending"]["reason"] == "precision" and low["k_high"] - low["k_low"] <= 0.2

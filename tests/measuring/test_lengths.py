@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from measure_designs import measure
+from pretend_jobs import pretend_jobs
 
 import hierfeat
-from hierfeat.measuring.launcher import Launcher
 from hierfeat.measuring.proposer import propose
 from hierfeat.measuring.terms import Clock, Interval, Question, Run
-from hierfeat.store.records import Record, Store
+from hierfeat.store.records import Record
 
 ASK = Question("value", 0.1, (16, 32, 64, 128), lengthens=True)
 
@@ -129,27 +129,18 @@ def test_measure_names_a_limit_that_keeps_every_run_from_the_threshold(cli):
 
 @dataclass
 class Pretence:
-    """Stands in for the jobs of a measurement, and stores what `hurried` gives."""
+    """Stands in for the workers of a measurement, and gives what `hurried` does."""
 
     store: Path
     steps: int = 1000  # that a run wants at length 1
     limit: int = 100_000  # what `auto` stands for there
-    interrupts: bool = False  # after the first round that has a longer run
+    interrupts: bool = False  # at the third longer run
+    longer: int = 0
 
-    def run(self, curves, seconds):
-        records = []
-        for curve in curves:
-            values = []
-            for cell in curve.cells:
-                if not (curve.rule and curve.rule.rungs_needed(values)):
-                    records.append(self._record(cell))
-                    values.append(records[-1].metrics["test_mse"])
-                    Store(self.store).write(records[-1])
-        if self.interrupts and any("length" in x.config["trainer"] for x in records):
+    def record(self, cell):
+        self.longer += "length" in cell.config["trainer"]
+        if self.interrupts and self.longer == 3:
             raise KeyboardInterrupt
-        return {}
-
-    def _record(self, cell):
         length, given = cell.config["trainer"].get("length", 1), cell.config["trainer"]["max_steps"]
         limit = self.limit * length if given == "auto" else given
         tuned = {"steps": min(self.steps * length, limit), "epochs": 100, "max_steps": limit}
@@ -171,8 +162,7 @@ class Pretence:
 @pytest.fixture
 def pretence(monkeypatch, tmp_path):
     jobs = Pretence(tmp_path / "out")
-    monkeypatch.setattr(Launcher, "run", jobs.run)
-    monkeypatch.setattr(Launcher, "clock", lambda _: Clock(1e5))
+    pretend_jobs(monkeypatch, jobs.record)
     return jobs
 
 

@@ -269,7 +269,7 @@ def test_the_budget_is_kept(budget, tuned):
     assert budget < 30_000 or holds(end.fit, 3)
 
 
-def test_workers_are_kept_busy_and_slow_rounds_are_few():
+def test_workers_are_kept_busy_and_slow_proposals_are_few():
     design, clock = Design(), Clock(1e5, workers=16, overhead=60)
     question, experiment = design.question(), design.experiment(0, 0)
     end, runs, rounds = measure(question, experiment, lambda d, n: 1e-5 * n * d, 1e5, clock=clock)
