@@ -139,11 +139,11 @@ def test_a_job_takes_no_d_beyond_its_reach_and_then_leaves():
 
 def test_an_idle_job_leaves_while_another_works_but_the_last_one_stays():
     board = board_of(None, None)
-    tell(board, 0, 1, taking(work(0)))
-    idle = chooser_of(board, 1, work(0))
+    tell(board, 1, 1, taking(work(0)))
+    idle = chooser_of(board, 0, work(0))
     assert not taken_by(idle, 2, 10) and not idle.is_needless(10)
     assert not taken_by(idle, 100) and not idle.is_needless(100)  # the other may have died
-    tell(board, 0, 100, {"event": "beat"})
+    tell(board, 1, 100, {"event": "beat"})
     assert idle.is_needless(101)
 
 
@@ -151,9 +151,11 @@ def test_the_budget_counts_only_the_time_in_which_some_job_runs():
     board, leaving = Board([[]]), {"event": "leave"}
     for job, start, end in [(0, 1000, 1010), (1, 1005, 1020), (0, 5000, 5003)]:
         tell(board, job, start, joining())
+        tell(board, job, start, taking(work(start)))
         tell(board, job, end, leaving)
     assert board.spent(9000) == 23
     tell(board, 2, 9000, joining())
+    tell(board, 2, 9000, taking(work(0)))
     assert board.spent(9004) == 27
     tell(board, 2, 9005, {"event": "beat"})
     assert board.spent(20_000) == 28  # it was killed
