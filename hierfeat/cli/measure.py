@@ -63,7 +63,11 @@ def _parser() -> Parser:
     add("--axis", default="d", metavar="KEY", help="measure n* against this key in place of d")
     add("--pilot-seeds", type=int, metavar="N", help="tune on at least this many")
     add("--json", action="store_true", help="print the result as JSON")
-    add("--detach", action="store_true", help="go on in the background, and return at once")
+    add(
+        "--detach",
+        action="store_true",
+        help="start the jobs, and return at once. The same command prints their answer",
+    )
     add_sweep_options(parser)
     return parser
 

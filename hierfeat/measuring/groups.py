@@ -78,7 +78,7 @@ class Group:
         chosen = {d: list(self.named(values).values()) for d, values in proposal.chosen.items()}
         others: set[tuple[float, ...]] = set()
         if question.lengthens:
-            # The next round's runs are noted too, as it may be interrupted.
+            # The runs that are wanted next are noted too, as they may be interrupted.
             lengths = {ladder.d: ladder.length for ladder in proposal.ladders}
             lengths |= {d: each.length for d, each in proposal.training.items()}
             known = chosen if question.tuned else lengths
