@@ -73,7 +73,9 @@ def _measurements(jobs: Sequence[Job]) -> list[str]:
             continue
         else:
             state = "Measurement ended" if ended or halted else "Measurement killed"
-            lines = [ended["line"]] if ended else [*(lines or ()), *filter(None, [halted])]
+            own = (job for job in jobs if job.launch.path == bulletin.launch.path)
+            reasons = {halted or job.journal.reason or "" for job in own} - {""}
+            lines = [ended["line"]] if ended else [*(lines or ()), *sorted(reasons)]
         if bulletin.log_path.exists():
             lines.append(f"Log: {bulletin.log_path}")
         texts.append("\n  ".join([f"{state}: {bulletin.heading['command']}", *lines]))

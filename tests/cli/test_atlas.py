@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -88,3 +89,20 @@ def test_entries_that_share_a_launch_keep_their_own_rows(tmp_path, monkeypatch):
     assert rows["sgd_2"]["lr"].isna().all()
     assert rows["sgd_1"].groupby("d")["lr"].nunique().to_dict() == {64: 1, 128: 1, 256: 1}
     assert "64 to 256" in Path("figures/atlas.md").read_text()
+
+
+@pytest.mark.slow
+def test_detached_parts_run_in_turn_and_are_drawn_later(tmp_path, monkeypatch):
+    first = next(entry for entry in atlas.entries() if entry.name == "sgd_2")
+    first = replace(first, settings=first.settings | {"d": [8, 16, 32], "trainer.lr": 0.01})
+    second = replace(first, name="other", threshold=0.9 * first.threshold)
+    second = replace(second, settings=second.settings | {"trainer.lr": 0.02})
+    monkeypatch.setattr(atlas, "entries", lambda threshold=None: [first, second])
+    monkeypatch.setattr(atlas, "PRECISION", 5)
+    monkeypatch.chdir(tmp_path)
+    assert main(["figures", "atlas", "--detach"]) == 0 and not Path("figures/atlas.csv").exists()
+    assert main(["figures", "atlas"]) == 0
+    assert set(pd.read_csv("figures/atlas.csv")["entry"]) == {"sgd_2", "other"}
+    boards = sorted(Path().glob("results/launches/*/*/board/0.jsonl"))
+    earlier, later = (re.findall(r'"time": ([\d.]+)', x.read_text()) for x in boards)
+    assert float(earlier[-1]) < float(later[0])

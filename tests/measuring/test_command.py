@@ -1,8 +1,10 @@
 """`hierfeat measure` and `hierfeat.measure`, on real runs."""
 
 import json
+import logging
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from pretend_jobs import pretend_jobs
 import hierfeat
 from hierfeat.errors import InputError
 from hierfeat.measuring import choosing, concluding, following, order, steward
+from hierfeat.measuring.bulletin import Bulletin
 from hierfeat.measuring.definition import read_budget, read_measurement, read_question
 from hierfeat.measuring.terms import Ending, Interval, Ladder, Proposal
 from hierfeat.store.records import Failure, Record, Store
@@ -209,6 +212,16 @@ def test_a_worker_that_dies_costs_only_its_cell(cli):
     assert entry["rows_lost"] and all(entry[x] == fitted[x] for x in ("k", "k_low", "rows_lost"))
 
 
+def test_a_warning_from_the_jobs_planning_reaches_the_command(scripted, monkeypatch):
+    monkeypatch.setattr(steward.Steward, "_check", lambda *_: steward.log.warning("no GPU"))
+    scripted([Ladder(4, 0, (), (5, 6))], {"function": "mine.run"})
+    bulletin, shown, told = Bulletin(Launch.read(*launch_paths(Store("results")))), [], {}
+    monkeypatch.setattr(following.log, "log", lambda *message: shown.append(message))
+    for _ in range(2):
+        following._tell(bulletin, [], told)
+    assert shown == [(logging.WARNING, "no GPU")]
+
+
 def test_an_error_at_the_end_leaves_a_new_store_that_has_results(scripted, monkeypatch):
     def refuse(*_):
         raise InputError("late")
@@ -400,6 +413,9 @@ def test_ctrl_c_prints_the_answer_so_far(running):
 
 @pytest.mark.slow
 def test_cancel_prints_the_answer_so_far(cli, running):
+    assert re.search(
+        r"Measuring: .*\n.*k = 1\.\d+ .*, about .* to ±0.0001", cli("status", "results").stdout
+    )
     assert cli("cancel", "results").returncode == 0
     (entry,) = json.loads(running.communicate(timeout=60)[0])
     assert (running.returncode, entry["ending"]["reason"]) == (0, "cancelled") and entry["k"]

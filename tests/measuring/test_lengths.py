@@ -117,6 +117,15 @@ LINEAR = [
     "d=4,8,16",
     "store=out",
 ]
+HASTY = """
+from hierfeat.trainers import EndToEnd, Fit
+
+class Hasty(EndToEnd):
+    def fit(self, problem, n):
+        error = 0.1 * problem.d**2 * max(1, problem.d / 20 / self.length) / n
+        tuned = {"steps": 1000 * self.length, "epochs": 100, "max_steps": 10**6}
+        return Fit(model=lambda x: x[:, 0], metrics={"error": error}, tuned=tuned)
+"""
 GOAL = ["--metric", "test_mse", "--precision", "3", "--budget", "1m", "--json"]
 
 
@@ -125,6 +134,29 @@ def test_measure_names_a_limit_that_keeps_every_run_from_the_threshold(cli):
     words = ["target=single_index", "target.link=z1**2", "trainer.max_steps=10"]
     (group,) = json.loads(cli("measure", *LINEAR, *words, *GOAL, "--threshold", "0.1").stdout)
     assert "trainer.max_steps=10" in group["ending"]["message"]
+
+
+@pytest.mark.slow
+def test_real_jobs_lengthen_training_that_is_too_short(cli, tmp_path):
+    (tmp_path / "trainer").mkdir()
+    (tmp_path / "trainer/hasty.yaml").write_text(
+        "_target_: hasty.Hasty\nlength: 1\nmax_steps: auto"
+    )
+    (tmp_path / "hasty.py").write_text(HASTY)
+    words = [
+        "trainer=hasty",
+        "d=16,32,64",
+        "n_test=64",
+        "--config-dir",
+        ".",
+        "cluster.isolate=false",
+    ]
+    goal = ["--metric", "error", "--threshold", "0.1", "--json"]
+    result = cli("measure", *words, *goal, "--precision", "0.5")
+    assert result.returncode == 0, result.stderr
+    (found,), (fitted,) = map(json.loads, (result.stdout, cli("fit", "results", *goal).stdout))
+    assert [each["length"] for each in found["training"].values()] == [1, 4, 4]
+    assert found["k"] == fitted["k"] == pytest.approx(2, abs=0.1)
 
 
 @dataclass

@@ -90,6 +90,18 @@ def test_nor_does_any_that_the_other_commands_write(lab, write):
 
 
 @pytest.mark.slow
+def test_nor_does_any_of_a_detached_measurement_whose_cells_fail_with_it(lab, write):
+    write("mine.py", MODULE.replace("len(token) + len(header)", "d / n"))
+    words = ["function=mine.run", f"args.header={TOKEN},y", "d=4,8,16", "cluster.isolate=false"]
+    lab.run("measure", *words, "--metric=value", "--threshold=0.1", "--precision=1", "--detach")
+    lab.wait_for(lambda: not lab.processes_left())
+    (log,) = lab.path.glob("results/measuring/*.log")
+    (board,) = lab.path.glob("results/launches/*/*/board/0.jsonl")
+    assert "n* ~ d^k" in log.read_text() and "was refused" in board.read_text()
+    assert not holders(lab.path)
+
+
+@pytest.mark.slow
 def test_nor_does_what_is_made_from_an_older_store(lab, write):
     write("mine.py", "def run(d, n, token): ...")
     for cell in sweep_cells(None, ["function=mine.run", "d=2,4", "n=2,16", "args.token=x"]):
