@@ -19,13 +19,15 @@ def main(argv: list[str]) -> int:
     parser.add_argument("store", metavar="STORE")
     store = Store.existing(parser.parse_args(argv).store)
     launches = read_launches(launch_paths(store), log.warning)
+    # A launch that waits for room is gone once it has been cancelled.
+    measuring = {bulletin.launch.path for bulletin in latest_of_each(launches)}
     if not (jobs := cancel(launches)):
         log.info("Nothing is running.")
         return 0
     if left := [job for job in survey(launches, thorough=True) if job.alive]:
         log.info(f"These jobs were told to stop, and haven't yet: {job_names(left)}.")
         return 1
-    if count := len(list(latest_of_each([job.launch for job in jobs]))):
+    if count := len(measuring & {job.launch.path for job in jobs}):
         log.info(f"Cancelled {plural(count, 'measurement')}.")
     log.info(f"Cancelled {plural(len(jobs), 'job')}: {job_names(jobs)}.")
     log.info(
