@@ -76,6 +76,7 @@ def _measurements(jobs: Sequence[Job]) -> list[str]:
             own = (job for job in jobs if job.launch.path == bulletin.launch.path)
             reasons = {halted or job.journal.reason or "" for job in own} - {""}
             lines = [ended["line"]] if ended else [*(lines or ()), *sorted(reasons)]
+            lines = "\n".join(lines).splitlines()
         if bulletin.log_path.exists():
             lines.append(f"Log: {bulletin.log_path}")
         texts.append("\n  ".join([f"{state}: {bulletin.heading['command']}", *lines]))

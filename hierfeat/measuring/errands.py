@@ -72,4 +72,5 @@ class Errand:
 
     def unreported(self) -> str | None:
         """The error, if its cells don't report the metric."""
-        return replace(self.curve, metrics=self.group.wanted).unreported(self._results())
+        curve = replace(self.curve, metrics=self.group.wanted)
+        return curve.unreported(self._results()) if self.records else None

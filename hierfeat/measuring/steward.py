@@ -51,6 +51,8 @@ class Steward:
         self._backends = backend_for(sweep, log.debug), Local(sweep, log.debug, LocalCluster())
         self._errands: dict[str, list[Errand]] = {}  # by the IDs of the cells that they wait for
         self._next_poll, self._progress, self._is_over = 0.0, dict[str, object](), False
+        self._first: dict[int, set[object]] = {}  # the ladders that each group wanted first
+        self._unreported: dict[int, str] = {}  # the error, where some cells lack the metric
         self._wait_for(order.after)
         self.files.poll()
         reach = launch.settings.reaches[index] if launch.settings.reaches else None
@@ -75,6 +77,9 @@ class Steward:
         if free and (messages or time.time() >= self._next_poll):
             self._poll()
             if chooser.refresh(time.time()):
+                if error := self._lacking_metric():
+                    self.launch.halt(error)
+                    return Parting(error)
                 self._report()
                 self._poll()  # so that a ladder is taken just after it was seen to be open
             if self._is_over:
@@ -140,10 +145,19 @@ class Steward:
         if events:
             self.files.tell(self.index, *events)
             self._next_poll = 0.0
-        for errand in (x for x in errands if x.records and x.unreported()):
-            runs = self.board.runs[errand.work.group].values()
-            if not any(math.isfinite(run.value) for run in runs):
-                self.launch.halt(str(errand.unreported()))
+        for errand in errands:
+            if message := errand.unreported():
+                self._unreported[errand.work.group] = message
+
+    def _lacking_metric(self) -> str | None:
+        """The error, if a group's first request is answered, and no run has given the metric."""
+        for group, proposal in enumerate(self.chooser.proposals):
+            wanted: set[object] = {Work(group, ladder).key for ladder in proposal.ladders}
+            first, runs = self._first.setdefault(group, wanted), self.board.runs[group].values()
+            is_lacking = group in self._unreported and first.isdisjoint(wanted)
+            if is_lacking and not any(math.isfinite(run.value) for run in runs):
+                return self._unreported[group]
+        return None
 
     def _report(self) -> None:
         chooser, runs = self.chooser, [list(each.values()) for each in self.board.runs]

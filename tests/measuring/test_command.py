@@ -222,6 +222,15 @@ def test_a_warning_from_the_jobs_planning_reaches_the_command(scripted, monkeypa
     assert shown == [(logging.WARNING, "no GPU")]
 
 
+def test_a_first_ladder_without_the_metric_doesnt_end_it(scripted):
+    def outcome(cell):
+        return inverse(cell) if cell.seed else Record(cell.id, cell.config, {"other": 1.0})
+
+    ladders = [Ladder(4, seed, (), (5, 6), seconds=10) for seed in range(3)]
+    found, _ = scripted(ladders, {"function": "mine.run"}, outcome)
+    assert found.ending.reason == "precision" and len(stored()) == 6
+
+
 def test_an_error_at_the_end_leaves_a_new_store_that_has_results(scripted, monkeypatch):
     def refuse(*_):
         raise InputError("late")
