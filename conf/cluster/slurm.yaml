@@ -13,7 +13,7 @@ mem_gb: null  # Its memory. auto is the cells' estimate, and null is that or the
 cpus: auto  # Its CPUs. auto is 4 for each GPU, and null without one.
 gpus: null  # Its GPUs
 pack_min: 10.0  # Curves share a job up to about this many minutes. 0 gives each its own.
-max_jobs: 500  # Beyond this, jobs get longer instead of more numerous
+max_jobs: auto  # The most jobs of a sweep, which then get longer, and a measurement's number of jobs. auto is 500 and 16.
 max_requeues: 5  # How often a job starts again after a time limit or preemption
 isolate: true  # Start each cell of your own code from the state just after its imports
 stack: auto  # The most small networks to train together. 1 trains each alone.

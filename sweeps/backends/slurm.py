@@ -32,7 +32,7 @@ from hierfeat.sweeps.tracking.survey import cancel
 
 LONGEST_WAIT_SECONDS = 60
 SUBMISSION_TRIES = 3  # where sbatch gets no answer
-OPEN_JOBS = 16  # that choose their own cells, unless cluster.max_jobs is given
+SWEEP_JOBS, OPEN_JOBS = 500, 16  # for cluster.max_jobs=auto. The latter choose their own cells.
 
 
 @dataclass
@@ -62,6 +62,9 @@ class Slurm(Backend):
             return []
         return read_partitions(self.cluster, *memory_settings())
 
+    def _max_jobs(self, auto: int) -> int:
+        return auto if self.cluster.max_jobs == "auto" else int(self.cluster.max_jobs)
+
     def _pack(self, plan: Plan, max_jobs: int) -> list[Pack]:
         has_estimates = any(curve.memory for curve in plan.work)
         return pack(plan.work, self.cluster, max_jobs, self._partitions if has_estimates else ())
@@ -70,7 +73,7 @@ class Slurm(Backend):
         return bool(self.cluster.gpus_at(cell.d))
 
     def describe(self, plan: Plan) -> list[str]:
-        lines, packs = [], self._pack(plan, self.cluster.max_jobs)
+        lines, packs = [], self._pack(plan, self._max_jobs(SWEEP_JOBS))
         for resources, count in Counter(item.resources for item in packs).items():
             ds = {c.d for item in packs if item.resources == resources for c in item.curves}
             asked = "".join(f" {key}={value}" for key, value in vars(resources).items() if value)
@@ -86,7 +89,7 @@ class Slurm(Backend):
                 return None
             return _Draft(plan.launches, self.settings(plan), self._pack(plan, room))
 
-        self._submit(draft, len(self._pack(plan, self.cluster.max_jobs)), SWEEP_JOB, detach)
+        self._submit(draft, len(self._pack(plan, self._max_jobs(SWEEP_JOBS))), SWEEP_JOB, detach)
 
     def start_open(
         self, work: OpenWork, after: Sequence[Path], detach: bool
@@ -103,9 +106,7 @@ class Slurm(Backend):
             packs = [Pack(resources, []) for resources, _ in jobs]
             return _Draft(paths, reaching, packs, work.files)
 
-        is_given = self.cluster.max_jobs != SlurmCluster.max_jobs
-        wanted = self.cluster.max_jobs if is_given else OPEN_JOBS
-        launch = self._submit(draft, wanted, work.module, detach)
+        launch = self._submit(draft, self._max_jobs(OPEN_JOBS), work.module, detach)
         return (launch, None) if launch else None
 
     def _submit(

@@ -99,7 +99,12 @@ class SlurmCluster(Option):
     pack_min: float = setting(
         10, NON_NEGATIVE, "Curves share a job up to about this many minutes. 0 gives each its own."
     )
-    max_jobs: int = setting(500, whole(), "Beyond this, jobs get longer instead of more numerous")
+    max_jobs: int | str = setting(
+        "auto",
+        whole() | AUTO,
+        "The most jobs of a sweep, which then get longer, and a measurement's number of jobs. "
+        "auto is 500 and 16.",
+    )
     max_requeues: int = setting(
         5, whole(0), "How often a job starts again after a time limit or preemption"
     )
