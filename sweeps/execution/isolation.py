@@ -88,6 +88,7 @@ class Isolation:
     def can_stack(self, cell: Cell) -> bool:
         """Whether `apart` will keep the members of this cell's stack from one another."""
         _ = members.stacked()
+        experiments.runner(cell.config).load_libraries(cell)  # or each member's fork would
         if self._prepare(cell) and (obstacle := self.obstacle(cell)):
             print(f"Cells are trained one at a time, as {obstacle}.")
             return False

@@ -89,6 +89,7 @@ def through(function):
 
 
 ThroughNumpy = through(lambda x: torch.from_numpy(x.detach().numpy().copy()).tanh())
+BarelyThroughNumpy = through(lambda x: x.tanh() + 1e-12 * torch.from_numpy(x.detach().numpy() + 0))
 Branching = through(lambda x: x.tanh() if x.abs().max() < 1e9 else x)
 
 
@@ -164,8 +165,9 @@ def test_a_module_is_replayed_or_else_runs_its_own_code(module):
     assert_as_alone(own(module), (40, 64), Replayed)
 
 
-def test_a_record_that_would_freeze_a_value_is_not_used():
-    assert_as_alone(own(ThroughNumpy), (40, 64), Mapped)
+@pytest.mark.parametrize("module", [ThroughNumpy, BarelyThroughNumpy], ids=["whole", "barely"])
+def test_a_record_that_would_freeze_a_value_is_not_used(module):
+    assert_as_alone(own(module), (40, 64), Mapped)
 
 
 @pytest.mark.slow

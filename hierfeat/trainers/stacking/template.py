@@ -65,9 +65,10 @@ class Template:
         return self.objective.can_weigh and self._steps_alike(member, padding)
 
     def replaying(self, member: Member) -> "Template":
-        """One that replays its steps, if a record made with other numbers gives the probe's."""
+        """One that replays its steps, if a record made with other numbers gives every bit."""
+        template = replace(self, replays=True)
         with suppress(Exception):  # the module's own code will do
-            if (template := replace(self, replays=True))._steps_alike(member, twice=True):
+            if all(map(torch.equal, template._step(member), template._step(member, twice=True))):
                 return template
         return self
 
@@ -76,7 +77,8 @@ class Template:
         others = {name: self._stacked(tensor) for name, tensor in member.others.items()}
         return self.engine(member.layout, rows, others), rows, others
 
-    def _steps_alike(self, member: Member, padding: int = 0, *, twice: bool = False) -> bool:
+    def _step(self, member: Member, padding: int = 0, *, twice: bool = False) -> list[Tensor]:
+        """The probe's gradient, loss and other tensors. `twice` first takes an unlike step."""
         probe, (engine, rows, others) = member.probe, self._engine_of(member)
         x, y = (self._stacked(_padded(each, padding)) for each in (probe.x, probe.y))
         shares, gradients, count = None, torch.empty_like(rows), len(probe.y)
@@ -88,9 +90,13 @@ class Template:
             for name, tensor in member.others.items():
                 others[name].copy_(self._stacked(tensor))
             rows.copy_(self._stacked(member.weights))
-        loss = engine.differentiate(x, y, shares, gradients)
-        values, slopes = TOLERANCES[rows.dtype]
-        pairs = zip((loss, *others.values()), (probe.loss, *probe.others), strict=True)
+        return [gradients, engine.differentiate(x, y, shares, gradients), *others.values()]
+
+    def _steps_alike(self, member: Member, padding: int = 0) -> bool:
+        plain, probe = replace(self, replays=False), member.probe  # one step repays no record
+        gradients, *found = plain._step(member, padding)
+        values, slopes = TOLERANCES[gradients.dtype]
+        pairs = zip(found, (probe.loss, *probe.others), strict=True)
         if not all(_is_near(ours, own, values) for ours, own in pairs):
             return False
         return _is_near(gradients, probe.gradient, slopes)
