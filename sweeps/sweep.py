@@ -15,7 +15,7 @@ from hierfeat.sweeps.backends.slurm import Slurm
 from hierfeat.sweeps.planning.definition import Sweep, read_sweep
 from hierfeat.sweeps.tracking import display
 from hierfeat.sweeps.tracking.display import command_for, plural
-from hierfeat.sweeps.tracking.findings import report_findings
+from hierfeat.sweeps.tracking.findings import report_findings, report_notes
 from hierfeat.sweeps.tracking.follow import Attached, follow
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.plan import describe, headline, make_plan
@@ -94,7 +94,9 @@ def launch(sweep: Sweep, dry_run: bool = False, detach: bool = False) -> int:
         raise
     finally:
         stop_process(attached)
-    return _conclude(sweep, jobs, assigned_cells(plan.work), on_damage)
+    ours = assigned_cells(plan.work)
+    report_notes((job for key, job in jobs.items() if key in ours), backend.note)
+    return _conclude(sweep, jobs, ours, on_damage)
 
 
 def warning_once() -> OnDamage:

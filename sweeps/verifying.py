@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
@@ -10,7 +10,7 @@ from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.cells.code.restoring import is_in_a_former_format
 from hierfeat.store.measurements import is_pilot
 from hierfeat.store.origins import Origin, origin_key, saved_origin, with_files
-from hierfeat.store.records import ALIASES, Failure, OnDamage, Record, Store
+from hierfeat.store.records import ALIASES, FIRST_ERROR, STACKED, Failure, OnDamage, Record, Store
 from hierfeat.store.version_index import code_versions, with_keys
 from hierfeat.sweeps.execution.again import run_again
 from hierfeat.sweeps.tracking.launch import launch_paths
@@ -18,6 +18,9 @@ from hierfeat.sweeps.tracking.survey import read_launches, reporting_damage
 
 # Relative and absolute. A built-in cell in float32 rounds the most.
 ROUNDING, FLOAT32_ROUNDING = (1e-4, 1e-12), (1e-3, 1e-7)
+# Changes to the first weights, in units of their last place: what rounding may add up to.
+NUDGES = (4, 16, 32, 64, 128, 256)
+SPREAD = 10  # times as far as they move a result, which is as far as rounding is blamed
 _COSTS = ("returned.seconds", "returned.memory_mb")
 
 
@@ -27,6 +30,7 @@ class Verdict:
     differences: list[str]
     same_code: bool  # False where the store has no copy of the user's code, so today's was run
     obstacle: str = ""  # why the cell couldn't be run again
+    amplified: bool = False  # the differences are those of a stack's rounding
 
 
 def sample(records: Sequence[Record], count: int) -> list[Record]:
@@ -48,9 +52,55 @@ def verify(store: Store, record: Record, on_damage: OnDamage) -> Verdict:
     if any(is_in_a_former_format(copy.read_bytes()) for copy in copies):
         obstacle = "an earlier release pickled its function, and only that release can load it"
         return Verdict(record, [], True, obstacle)
-    outcome = run_again(replace(cell, modules=saved), record, store, origin)
+
+    def run(nudge: int) -> Record | Failure:
+        return run_again(replace(cell, modules=saved, nudge=nudge), record, store, origin)
+
+    differing = differences(record, outcome := run(0))
     exact = not users or (bool(saved) and saved == origin.modules)
-    return Verdict(record, differences(record, outcome), exact)
+    amplified = bool(differing) and is_rounding(record, outcome, run)
+    return Verdict(record, differing, exact, amplified=amplified)
+
+
+def is_rounding(
+    record: Record, alone: Record | Failure, run: Callable[[int], Record | Failure]
+) -> bool:
+    """Whether a stack's record is no further from the lone run than a nudge takes that.
+
+    Only lone runs are the measure, so that a fault in stacks can't excuse itself.
+    """
+    if not record.provenance.get(STACKED) or isinstance(alone, Failure):
+        return False
+    old, new = _results(record), _results(alone)
+    gaps = {x: abs(old[x] - new.get(x, math.inf)) for x in old if not _agrees(record, old, new, x)}
+    for nudge in NUDGES:
+        if isinstance(nudged := run(nudge), Failure):
+            return False
+        moves = {name: abs(x - new[name]) for name, x in _results(nudged).items() if name in new}
+        if record.diverged != alone.diverged:
+            gaps = {} if nudged.diverged == record.diverged else gaps
+        else:
+            gaps = {x: gap for x, gap in gaps.items() if gap > SPREAD * _reach(x, moves)}
+        if not gaps:
+            return not differences(alone, run(0))  # or a generator without a seed has moved it
+    return False
+
+
+def _results(record: Record) -> dict[str, float]:
+    first = record.provenance.get(FIRST_ERROR)
+    return record.metrics | ({} if first is None else {FIRST_ERROR: first})
+
+
+def _reach(name: str, moves: dict[str, float]) -> float:
+    """An error rate moves in whole rows, so by luck not at all. The squared error stands in."""
+    return max(moves.get(name, 0.0), moves.get("test_mse", 0.0) if name == "error_rate" else 0.0)
+
+
+def _agrees(record: Record, old: dict[str, float], new: dict[str, float], name: str) -> bool:
+    relative, absolute = FLOAT32_ROUNDING if record.config.get("dtype") == "float32" else ROUNDING
+    if name not in new:
+        return False
+    return name in _COSTS or math.isclose(old[name], new[name], rel_tol=relative, abs_tol=absolute)
 
 
 def _has_copy(store: Store, path: str, digest: str) -> bool:
@@ -88,11 +138,9 @@ def differences(record: Record, again: Record | Failure) -> list[str]:
         return [f"it now fails: {again.cause}"]
     if record.diverged != again.diverged:
         return ["it now diverges" if again.diverged else "it no longer diverges"]
-    relative, absolute = FLOAT32_ROUNDING if record.config.get("dtype") == "float32" else ROUNDING
-    found = []
-    for name, old in record.metrics.items():
-        if (new := again.metrics.get(name)) is None:
-            found.append(f"{name} was {old:.6g}, and is now missing")
-        elif name not in _COSTS and not math.isclose(old, new, rel_tol=relative, abs_tol=absolute):
-            found.append(f"{name} was {old:.6g}, and is now {new:.6g}")
-    return found
+    old, new = record.metrics, again.metrics
+    return [
+        f"{name} was {value:.6g}, and is now {f'{new[name]:.6g}' if name in new else 'missing'}"
+        for name, value in old.items()
+        if not _agrees(record, old, new, name)
+    ]

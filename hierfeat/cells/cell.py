@@ -53,6 +53,7 @@ class Cell:
     cpu_only: bool = field(default=False, kw_only=True)  # its code can't use a GPU
     stack: int = field(default=0, kw_only=True)  # how many such a core trains best together
     alone: str = field(default="", kw_only=True)  # why it has no stack, where it might have
+    nudge: int = field(default=0, kw_only=True)  # for `verify`; see `Problem.nudge`
     serial: float = 0.0  # the part of `flops` that neither a GPU nor more cores speed up
 
     @cached_property

@@ -14,6 +14,9 @@ from hierfeat.sweeps.tracking.display import duration, labels, plural
 from hierfeat.sweeps.verifying import sample, verify
 
 CORRECTED = "this release has corrected such cells, as its changelog says. Run their sweep again."
+AMPLIFIED = (
+    "That is a stack's rounding, which this run amplifies: its weights' last digits do as much."
+)
 
 
 def main(argv: list[str]) -> int:
@@ -40,9 +43,16 @@ def main(argv: list[str]) -> int:
         f"Running {len(chosen):,} of {plural(len(records), 'cell')} again. "
         f"They took {duration(sum(record.seconds for record in chosen))}."
     )
-    differing = unchecked = 0
+    differing = unchecked = amplified = 0
     for record, label in zip(chosen, labels([Cell(x.config) for x in chosen]), strict=True):
         verdict = verify(store, record, on_damage)
+        if verdict.amplified:
+            amplified += 1
+            print(
+                "\n  ".join([f"{label} id={record.id}", *verdict.differences, AMPLIFIED]),
+                flush=True,
+            )
+            continue
         if verdict.differences and is_corrected(record):
             verdict = replace(verdict, obstacle=CORRECTED)
         if verdict.obstacle:
@@ -60,7 +70,7 @@ def main(argv: list[str]) -> int:
         print(f"{plural(unchecked, 'cell')} could not be checked.")
     if not differing:
         if unchecked < len(chosen):
-            print(f"{checked} checked, and none differs.")
+            print(f"{checked} checked, and none differs{' beyond rounding' if amplified else ''}.")
         return 1 if unchecked else 0
     print(f"{checked} checked: {differing:,} differed.", flush=True)
     log.info(

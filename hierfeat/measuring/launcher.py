@@ -22,6 +22,7 @@ from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.tracking.display import job_names
+from hierfeat.sweeps.tracking.findings import noting_once, report_notes
 from hierfeat.sweeps.tracking.follow import Attached, ends_within
 from hierfeat.sweeps.tracking.launch import Process, launch_paths
 from hierfeat.sweeps.tracking.plan import make_plan
@@ -39,6 +40,7 @@ class Launcher:
     def __init__(self, measurement: Measurement, cancelled: Callable[[], bool]) -> None:
         self.sweep, self.budget, self.cancelled = measurement.sweep, measurement.budget, cancelled
         self.on_damage, self._cache = sweeps.warning_once(), sweeps.queue_cache()
+        self._note = noting_once()
         self._began, self._queued = time.monotonic(), 0.0
         self._overheads: list[float] = []
         self._round_began = 0.0
@@ -63,7 +65,7 @@ class Launcher:
             self._standing.close()
 
     def _backend(self, sweep: Sweep) -> Backend:
-        backend = sweeps.backend_for(sweep, self.on_damage)
+        backend = replace(sweeps.backend_for(sweep, self.on_damage), note=self._note)
         return replace(backend, standing=self._standing) if isinstance(backend, Local) else backend
 
     @property
@@ -149,4 +151,5 @@ class Launcher:
             if all(job.slurm_id and job.state == "pending" for job in held.values()):
                 self._queued += time.monotonic() - now
         sweeps.cancel_halted(jobs)
+        report_notes(jobs.values(), self._note)
         return {} if self.cancelled() else jobs

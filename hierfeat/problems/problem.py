@@ -59,6 +59,7 @@ class Problem(CellKeys):
     network: Network = field(default_factory=ThreeLayer)
     device: str = "cpu"
     pilot: bool = False  # `Cell.pilot`
+    nudge: int = 0  # a descent's first weights are moved by about so many units in their last place
     checkpoint_path: Callable[[int], Path] | None = None  # where the cell with this n keeps one
     code: Mapping[str, Any] = field(default_factory=dict)  # by MODULE.NAME, as planning found it
     moment_notes: MomentNotes | None = None  # where a sampled standardisation is remembered

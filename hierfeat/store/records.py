@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 DIVERGED = "diverged"
 ALIASES = "same_code"  # in a record's provenance: `Cell.aliases`
 STACKED = "stacked"  # in a provenance: it was trained in a stack, which rounds in its own way
+FIRST_ERROR = "first_validation_mse"  # there too: from before rounding has had time to grow
 PILOT = "pilot"  # there too: `Cell.pilot`, for a seed that could be a pilot's
 WORTH_SYNCING = 0.1  # seconds. A quicker cell is cheaper to run again after a power cut.
 

@@ -2,26 +2,27 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 
 from hierfeat.cells.cell import Cell
-from hierfeat.messages import note
+from hierfeat.messages import OnNote
 from hierfeat.store.provenance import git_commit, local_changes
 from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.definition import Sweep
-from hierfeat.sweeps.planning.stacks import stack_size
+from hierfeat.sweeps.planning.stacks import alone_note, stack_size
+from hierfeat.sweeps.tracking.findings import noting_once
 from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.launch import Process, Settings
 from hierfeat.sweeps.tracking.plan import Plan
 
-_note_once = cache(note)
+UNFORKED = "only a fork keeps their code apart, and cluster.isolate is false"
 
 
 @dataclass
 class Backend:
     sweep: Sweep
     on_damage: OnDamage
+    note: OnNote = field(default_factory=noting_once, kw_only=True)
 
     def check(self, cells: Sequence[Cell]) -> None:
         """Raise InputError for a cell that can't run here."""
@@ -43,11 +44,16 @@ class Backend:
         """Start jobs for the plan's work. Return the process, if one must end with this one."""
         raise NotImplementedError
 
+    def _note_lone_cells(self, plan: Plan) -> None:
+        cells = [cell for curve in plan.work for cell in curve.cells if cell.stack or cell.alone]
+        if self.sweep.cluster.stack != 1 and len(cells) > 1:
+            for cell in cells:
+                if not self.stack_size(cell):
+                    self.note(alone_note(cell, cell.alone or UNFORKED))
+
     def settings(self, plan: Plan) -> Settings:
         easiest = {curve.trainer: curve for curve in sorted(plan.work, key=lambda curve: -curve.d)}
-        for curve in plan.work if self.sweep.cluster.stack != 1 and len(plan.work) > 1 else ():
-            if reason := curve.cells[0].alone:
-                _note_once(f"{curve.cells[0].method} trains its cells one at a time, as {reason}.")
+        self._note_lone_cells(plan)
         return Settings(
             kind=self.sweep.cluster.kind,
             store=str(self.sweep.store.path),

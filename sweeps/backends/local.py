@@ -17,6 +17,7 @@ from hierfeat.sweeps.backends.snapshot import job_command
 from hierfeat.sweeps.backends.standing import StandingJob
 from hierfeat.sweeps.planning.cluster import LocalCluster
 from hierfeat.sweeps.planning.packing import running_order
+from hierfeat.sweeps.planning.stacks import stack_memory
 from hierfeat.sweeps.tracking.display import plural
 from hierfeat.sweeps.tracking.follow import Attached
 from hierfeat.sweeps.tracking.journal import read_journal
@@ -81,7 +82,8 @@ class Local(Backend):
             fitting = int(machine.available_memory() // (largest + machine.BASE_MEMORY))
             workers = max(1, min(cores // (threads or 1), fitting))
             if gpus := len(self.gpus(cells)):
-                workers = machine.gpu_workers(cells, gpus, cores // (threads or 1))
+                stack = stack_memory((cell for cell in cells if cell.stack), self.stack_size)
+                workers = machine.gpu_workers(cells, gpus, cores // (threads or 1), stack)
         workers = min(workers, curves)
         return workers, threads or machine.threads_within(cores // workers)
 

@@ -9,6 +9,7 @@ from hierfeat.sweeps.execution.forking import ProcessDiedError
 from hierfeat.sweeps.planning.ladder import Curve
 
 SPENT = "spent"  # a worker sends this before it exits, so that a new one takes over
+UNSETTLED = ("running", "joined", "waiting")  # alone, in a stack, and out of it again
 
 
 class Message(NamedTuple):

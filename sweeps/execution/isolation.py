@@ -85,14 +85,12 @@ class Isolation:
             self._inspected = len(sys.modules)
         return None
 
-    def can_stack(self, cell: Cell) -> bool:
-        """Whether `apart` will keep the members of this cell's stack from one another."""
+    def obstacle_to_stack(self, cell: Cell) -> str | None:
+        """Why `apart` won't keep the members of this cell's stack from one another."""
         _ = members.stacked()
         experiments.runner(cell.config).load_libraries(cell)  # or each member's fork would
-        if self._prepare(cell) and (obstacle := self.obstacle(cell)):
-            print(f"Cells are trained one at a time, as {obstacle}.")
-            return False
-        return True
+        obstacle = self._prepare(cell) and self.obstacle(cell)
+        return f"a fork isn't safe: {obstacle}" if obstacle else None
 
     def apart(self, dialogue: Callable[[], Dialogue]) -> Dialogue:
         return self._forker.run(dialogue) if self._forker else dialogue()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from hierfeat.cells.host.machine import (
     BASE_MEMORY,
+    GPU_WORKER_MEMORY,
     available_cores,
     available_memory,
     free_gpu_memory,
@@ -27,10 +28,10 @@ from hierfeat.errors import StoreError
 from hierfeat.sweeps import slurm
 from hierfeat.sweeps.execution.isolation import code_of
 from hierfeat.sweeps.execution.pool import run_pool
-from hierfeat.sweeps.execution.requeue import long_cells_last, requeue
+from hierfeat.sweeps.execution.requeue import long_cells_last, requeue, too_slow_in_stacks
 from hierfeat.sweeps.execution.rivals import rivals_of
 from hierfeat.sweeps.planning.ladder import Curve
-from hierfeat.sweeps.planning.stacks import Task, stack_size, tasks_of
+from hierfeat.sweeps.planning.stacks import Size, Task, stack_memory, stack_size, tasks_of
 from hierfeat.sweeps.tracking.journal import (
     Journal,
     append_event,
@@ -120,6 +121,8 @@ def _run_cells(
                     failures[curve_of[cell]] += 1
                 elif event == "skipped" and claims[cell] > 1:
                     claims[cell] -= 1  # a curve under another rule may still need it
+                elif event == "note" and cause not in journal.notes:
+                    entries.append(entry | {"text": cause})
                 elif cell:
                     entries.append(entry)
             launch.store.check_anchor()
@@ -153,10 +156,16 @@ def _run_cells(
 def _tasks(
     launch: Launch, curves: Sequence[Curve], gpus: Sequence[str | None], memory: float
 ) -> list[Task]:
-    settings, on_gpu = launch.settings, gpus[0] is not None
-    size = partial(stack_size, most=settings.stack, on_gpu=on_gpu, isolate=settings.isolate)
-    sizes = [min(map(size, curve.work)) if curve.cells[0].stack else 0 for curve in curves]
-    return tasks_of(curves, sizes, len(gpus), memory / len(gpus) - BASE_MEMORY)
+    size, slow = _size(launch, gpus[0] is not None), too_slow_in_stacks(curves, launch.store)
+    # Beside a GPU, members still wait on the host.
+    each = min(memory, available_memory()) / len(gpus)
+    each -= BASE_MEMORY if gpus[0] is None else GPU_WORKER_MEMORY
+    return tasks_of(curves, lambda x: 0 if x.stack_id in slow else size(x), len(gpus), each)
+
+
+def _size(launch: Launch, on_gpu: bool) -> Size:
+    settings = launch.settings
+    return partial(stack_size, most=settings.stack, on_gpu=on_gpu, isolate=settings.isolate)
 
 
 def _capacity(launch: Launch, index: int) -> tuple[list[str | None], int, float]:
@@ -166,7 +175,8 @@ def _capacity(launch: Launch, index: int) -> tuple[list[str | None], int, float]
     cores, workers = min(available_cores(), slurm.own_cpus()), settings.workers or 1
     if gpus and not settings.workers:
         curves = launch.curves(index)
-        workers = gpu_workers([cell for curve in curves for cell in curve.cells], len(gpus), cores)
+        cells = [cell for curve in curves for cell in curve.cells]
+        workers = gpu_workers(cells, len(gpus), cores, stack_memory(cells, _size(launch, True)))
         workers = max(len(gpus), min(workers, len(curves)))
     threads = settings.threads or max(1, cores // workers)
     if not gpus:

@@ -39,7 +39,7 @@ def stacked() -> ModuleType:
 
 
 def member(cell: Cell, store: Store, device: str) -> Dialogue:
-    """Yield the cell's seat, or None if it must run alone. Sent how it ended, yield its outcome."""
+    """Yield the cell's seat, or why it must run alone. Sent how it ended, yield its outcome."""
     cell, loaded = keeping_all(cell, store), watch(cell, store.path)
     loaded.start(cell)
     with seeded_cell(cell) if cell.modules else nullcontext():
@@ -49,10 +49,12 @@ def member(cell: Cell, store: Store, device: str) -> Dialogue:
             raise
         except (Exception, SystemExit) as error:  # if it is the cell's fault, alone it will say so
             print(f"{cell} is trained alone: {one_line(error)}")
-            yield None
+            yield str(error) if isinstance(error, stacked().CannotStackError) else ""
             return
         ended = (yield Parcel(seat)).open()
-        yield stored_outcome(cell, store, device, loaded, partial(finish, ended), ended[0].seconds)
+        yield stored_outcome(
+            cell, store, device, loaded, partial(finish, ended), in_stack=ended[0].seconds
+        )
 
 
 def trainer(cell: Cell, store: Store, device: str) -> Dialogue:
@@ -62,7 +64,9 @@ def trainer(cell: Cell, store: Store, device: str) -> Dialogue:
             training = stacked().train(cell, store, device)
             ended = next(training)
         while True:
-            parcels = yield {key: each and Parcel(each) for key, each in ended.items()}
+            parcels = yield {
+                key: each if isinstance(each, str) else Parcel(each) for key, each in ended.items()
+            }
             ended = training.send({key: parcel.open() for key, parcel in parcels.items()})
     except StoreError:
         raise

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from hierfeat.cells.host.machine import BASE_MEMORY
-from hierfeat.sweeps.execution.assignment import SPENT, Message
+from hierfeat.sweeps.execution.assignment import SPENT, UNSETTLED, Message
 from hierfeat.sweeps.execution.forking import cause_of_death
 from hierfeat.sweeps.execution.worker import serve
 from hierfeat.sweeps.planning.stacks import Task
@@ -107,7 +107,7 @@ def _receive(worker: Worker) -> list[Message]:
     *lines, worker.unread = (worker.unread + (worker.events.read() or b"")).split(b"\n")
     messages = [Message(*line.decode().split(" ", 2)) for line in lines]
     for worker.last_event, worker.last_cell, _ in (m for m in messages if m.cell):
-        if worker.last_event != "running":
+        if worker.last_event not in UNSETTLED:
             worker.left.discard(worker.last_cell)
     worker.spent |= any(message.event == SPENT for message in messages)
     if not worker.left:
@@ -128,7 +128,7 @@ def _handle_dead_worker(worker: Worker, queue: deque[Task]) -> list[Message]:
         return []
     if rest.stack:
         queue.extendleft(reversed(rest.halved()))
-        return []
+        return [Message("waiting", cell_id) for cell_id in worker.left]
     cell_id = worker.last_cell if worker.last_event == "running" else rest.curves[0].work[0].id
     if left := worker.left - {cell_id}:
         queue.appendleft(rest.only(left))

@@ -37,13 +37,22 @@ def long_cells_last(curves: Sequence[Curve], store: Store) -> list[Curve]:
     return front + back
 
 
+def too_slow_in_stacks(curves: Sequence[Curve], store: Store) -> set[str]:
+    """The IDs of the stacks that a whole attempt didn't bring to a checkpoint. Alone may do."""
+    long = {path.name for path in _overran(store).glob("*")}
+    cells = (cell for curve in curves if long & curve.assigned for cell in curve.work)
+    late = (cell for cell in cells if cell.stack and cell.id in long)
+    return {cell.stack_id for cell in late if not store.checkpoint_path(cell.id).exists()}
+
+
 def requeue(launch: Launch, path: Path, journal: Journal, slurm_id: str, number: int) -> None:
     """`path` is the journal's, and `number` the signal's."""
     store, timed_out = launch.store, _timed_out(slurm_id, number)
     overran = journal.running & journal.first if timed_out else set()
     for cell in overran:
         write_atomically(_overran(store) / cell, "")
-        if not store.checkpoint_path(cell).exists():  # another attempt would get no further
+        if cell not in journal.stacked and not store.checkpoint_path(cell).exists():
+            # Another attempt would get no further.
             append_event(path, "lost", cell=cell, cause=TOO_LONG, kind="", retry=True)
             journal.lost[cell] = TOO_LONG
     reason = "its job reached the time limit" if timed_out else "its job was stopped"

@@ -17,7 +17,7 @@ from hierfeat.errors import DivergenceError, StoreError
 from hierfeat.store.loaded import Watch, watch
 from hierfeat.store.measurements import FIRST_PILOT_SEED
 from hierfeat.store.provenance import provenance
-from hierfeat.store.records import ALIASES, DIVERGED, PILOT, Failure, Record, Store
+from hierfeat.store.records import ALIASES, DIVERGED, PILOT, STACKED, Failure, Record, Store
 
 
 def run_curve(
@@ -59,16 +59,17 @@ def stored_outcome(
     device: str,
     loaded: Watch,
     make_record: Callable[[], Record],
-    seconds: float = 0.0,
+    in_stack: float | None = None,
 ) -> Record | Failure:
-    """`seconds` is the time that the cell has taken already."""
+    """`in_stack` is the time that the cell has taken there, if it was trained in one."""
     outcome: Record | Failure
-    started = time.perf_counter() - seconds
+    started = time.perf_counter() - (in_stack or 0)
+    stacked = in_stack is not None
     try:
-        store.write(outcome := _with_marks(make_record(), cell, loaded))
+        store.write(outcome := _with_marks(make_record(), cell, loaded, stacked))
     except DivergenceError as error:
         outcome = _diverged(cell, store, device, error, time.perf_counter() - started)
-        store.write(outcome := _with_marks(outcome, cell, loaded))
+        store.write(outcome := _with_marks(outcome, cell, loaded, stacked))
     except StoreError:
         raise
     except (Exception, SystemExit) as error:
@@ -87,9 +88,11 @@ def keeping_all(cell: Cell, store: Store) -> Cell:
     return replace(cell, keep=[*cell.keep, *others]) if others else cell
 
 
-def _with_marks(record: Record, cell: Cell, loaded: Watch) -> Record:
-    """Add what the cell's ID doesn't say: the code that ran, and whether it was a pilot."""
+def _with_marks(record: Record, cell: Cell, loaded: Watch, stacked: bool) -> Record:
+    """Add what the cell's ID doesn't say: the code that ran, and how it was run."""
     marks: dict[str, Any] = loaded.listing(cell)
+    if stacked:
+        marks[STACKED] = True
     if cell.aliases:
         marks[ALIASES] = cell.aliases
     if cell.seed >= FIRST_PILOT_SEED:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from hierfeat.cells.cell import Cell
+from hierfeat.environment import hide
 from hierfeat.store.records import Failure, Record
 from hierfeat.sweeps.execution import members
 from hierfeat.sweeps.execution.assignment import Assignment, Message
@@ -13,6 +14,7 @@ from hierfeat.sweeps.execution.forking import ProcessDiedError
 from hierfeat.sweeps.execution.isolation import Isolation
 from hierfeat.sweeps.execution.members import Dialogue, Parcel
 from hierfeat.sweeps.execution.rivals import Rival
+from hierfeat.sweeps.planning.stacks import alone_note
 
 
 class StackError(Exception):
@@ -31,8 +33,11 @@ class Stacking:
     _refused: set[str] = field(default_factory=set)
 
     def run(self) -> Iterator[Message]:
-        """Cells of one shape at a time."""
-        while cell := next(self._ready(), None):
+        """Cells of one shape at a time. It stops at other code, which needs another worker."""
+        while (cell := next(self._ready(), None)) and self.isolation.admits(cell):
+            if obstacle := self.isolation.obstacle_to_stack(cell):
+                yield _note(cell, obstacle)
+                return
             with ExitStack() as stack:
                 stack.callback(self._close)
                 training = stack.enter_context(closing(self._begin(members.trainer, cell)))
@@ -72,29 +77,38 @@ class Stacking:
         if record := self.isolation.store.result(cell):  # from another sweep, or an earlier attempt
             yield from self._settle(cell, record)
             return
-        yield Message("running", cell.id)
+        yield Message("joined", cell.id)
         member = self._begin(members.member, cell)
         try:
             seat = next(member)
         except ProcessDiedError:
-            seat = None
-        if seat is None:
+            seat = ""
+        if isinstance(seat, str):
             member.close()
-            self._refused.add(cell.id)
+            yield from self._refuse(cell, seat)
         else:
             seats[cell.id], self._members[cell.id] = seat, (cell, member)
 
-    def _finish(self, key: str, ended: Parcel | None) -> Iterator[Message]:
+    def _finish(self, key: str, ended: Parcel | str) -> Iterator[Message]:
         cell, member = self._members.pop(key)
         with closing(member):
             try:
-                outcome = None if ended is None else member.send(ended)
+                outcome = ended if isinstance(ended, str) else member.send(ended)
             except ProcessDiedError:
-                outcome = None
-        if outcome is None:
-            self._refused.add(key)
+                outcome = ""
+        if isinstance(outcome, Failure) and "memory" in outcome.cause.lower():
+            outcome = ""  # the others may have taken it
+        if isinstance(outcome, str):
+            yield from self._refuse(cell, outcome)
         else:
             yield from self._settle(cell, outcome)
+
+    def _refuse(self, cell: Cell, reason: str) -> Iterator[Message]:
+        """Without a reason it has gone wrong, and alone it will show whether that is its fault."""
+        self._refused.add(cell.id)
+        yield Message("waiting", cell.id)
+        if reason:
+            yield _note(cell, reason)
 
     def _settle(self, cell: Cell, outcome: Record | Failure) -> Iterator[Message]:
         for assignment in self.assignments:
@@ -102,9 +116,13 @@ class Stacking:
                 yield from assignment.settle(cell, outcome)
 
 
-def _answer(training: Dialogue, seats: dict[str, Parcel] | None) -> dict[str, Parcel | None]:
+def _note(cell: Cell, reason: str) -> Message:
+    return Message("note", cause=hide(alone_note(cell, reason)))
+
+
+def _answer(training: Dialogue, seats: dict[str, Parcel] | None) -> dict[str, Parcel | str]:
     try:
-        answer: dict[str, Parcel | None] | str = training.send(seats)
+        answer: dict[str, Parcel | str] | str = training.send(seats)
     except ProcessDiedError as error:
         answer = str(error)
     if isinstance(answer, str):

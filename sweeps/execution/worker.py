@@ -16,7 +16,7 @@ from hierfeat.cells import experiments
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.host.generators import seed_generators
 from hierfeat.cells.host.process import extend_import_path, leave_signals_to_parent
-from hierfeat.environment import hide_in_output
+from hierfeat.environment import hide, hide_in_output
 from hierfeat.errors import StoreError
 from hierfeat.messages import log
 from hierfeat.store.records import Failure, Record, Store
@@ -114,15 +114,13 @@ def _set_up(launch: Launch, threads: int, gpu: str | None) -> str:
 def _run_task(
     task: Task, store: Store, rivals: Sequence[Rival], isolation: Isolation
 ) -> Iterator[Message]:
-    assignments, first = [Assignment(x, store) for x in task.curves], task.curves[0].cells[0]
-    if task.stack and not isolation.admits(first):
-        yield Message(SPENT)
-        raise _SpentError
-    if task.stack and isolation.can_stack(first):
+    assignments = [Assignment(curve, store) for curve in task.curves]
+    if task.stack:
         try:
             yield from Stacking(assignments, task.stack, isolation, rivals).run()
         except StackError as error:
-            print(f"A stack of up to {task.stack} cells is split, after {error}")
+            print(text := f"a stack of up to {task.stack} cells was split, after {error}")
+            yield Message("note", cause=hide(text))
             raise _SpentError from None  # unannounced, so that the pool splits it
     for assignment in assignments:
         yield from _run_alone(assignment, store, rivals, isolation)

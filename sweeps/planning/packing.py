@@ -10,11 +10,13 @@ from hierfeat.cells.host.machine import BASE_MEMORY, GPU_WORKER_MEMORY
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.ladder import Curve
 from hierfeat.sweeps.planning.site_memory import Partition
+from hierfeat.sweeps.planning.stacks import Task, stack_size, stacks_of
 
 GB = 2**30
 CORE_FLOPS = 5e10
 GPU_FLOPS = 2e12
 CELL_SECONDS = 0.05  # building a cell's problem, and writing its record
+STACK_STEP = 2  # the Python in a stack's step, as a multiple of that in a lone cell's
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,15 @@ def curve_seconds(curve: Curve, speed: float = CORE_FLOPS) -> float:
     return sum(seconds(cell, speed) for cell in curve.work)
 
 
+def task_seconds(task: Task, speed: float = CORE_FLOPS) -> float:
+    """A stack's members share the part of their time that is Python's."""
+    alone = sum(curve_seconds(curve, speed) for curve in task.curves)
+    if (members := task.members if task.stack else 0) <= STACK_STEP:
+        return alone
+    serial = sum(cell.serial for curve in task.curves for cell in curve.work) / CORE_FLOPS
+    return alone - serial * (1 - STACK_STEP / members)
+
+
 def running_order(curves: Sequence[Curve]) -> list[Curve]:
     """Put each trainer's smallest d first, so that a fault shows early, then the costliest."""
     by_cost = sorted(curves, key=curve_seconds, reverse=True)
@@ -51,20 +62,26 @@ def running_order(curves: Sequence[Curve]) -> list[Curve]:
 
 
 def resources_for(
-    curve: Curve, cluster: SlurmCluster, partitions: Sequence[Partition] = ()
+    curve: Curve, cluster: SlurmCluster, partitions: Sequence[Partition] = (), stack: float = 0.0
 ) -> Resources:
-    """With `partitions`, a job asks for memory where their default is known to be too little."""
+    """With `partitions`, a job asks for memory where their default is known to be too little.
+
+    `stack` is the memory of the curve's stack. Its members wait on the host, even beside a GPU.
+    """
+    memory = max(curve.memory, stack)
     timeout_min, cpus, gpus = (cluster.at(key, curve.d) for key in ("timeout_min", "cpus", "gpus"))
     cards = cluster.gpus_at(curve.d)  # each has a worker
     if partitions:
         per_gpu = int(cluster.options().get("cpus-per-gpu", 0))
-        mem_gb = _beyond_default(curve, partitions, cpus or per_gpu * cards, cards)
+        needed = (GPU_WORKER_MEMORY + stack) * cards or memory + BASE_MEMORY  # a GPU has the rest
+        cores = cpus or per_gpu * cards
+        mem_gb = _beyond_default(needed, partitions, cores, cards) if memory else None
     elif cluster.mem_gb != "auto":
         mem_gb = cluster.at("mem_gb", curve.d)
     elif cluster.memory_options():
         mem_gb = None
     else:
-        mem_gb = _rounded((curve.memory + GPU_WORKER_MEMORY) * cards or curve.memory + BASE_MEMORY)
+        mem_gb = _rounded((memory + GPU_WORKER_MEMORY) * cards or memory + BASE_MEMORY)
     return Resources(timeout_min, mem_gb, cpus, gpus)
 
 
@@ -74,11 +91,10 @@ def _rounded(needed: float) -> int:
 
 
 def _beyond_default(
-    curve: Curve, partitions: Sequence[Partition], cpus: int, cards: int
+    needed: float, partitions: Sequence[Partition], cpus: int, cards: int
 ) -> int | None:
-    needed = GPU_WORKER_MEMORY * cards or curve.memory + BASE_MEMORY  # a GPU holds the arrays
     defaults = [partition.allowance(cpus, cards) for partition in partitions]
-    if not curve.memory or needed <= min(defaults):
+    if needed <= min(defaults):
         return None
     wanted = max(
         [_rounded(needed) * GB, *(GB * math.ceil(x / GB) for x in defaults if x < math.inf)]
@@ -95,9 +111,15 @@ def pack(
     partitions: Sequence[Partition] = (),
 ) -> list[Pack]:
     """Return at most `max_jobs` packs. Those with the same resources are adjacent."""
-    classes: dict[Resources, list[Curve]] = {}
-    for curve in sorted(curves, key=lambda curve: curve.d):
-        classes.setdefault(resources_for(curve, cluster, partitions), []).append(curve)
+
+    def size(cell: Cell) -> int:
+        on_gpu = bool(cluster.gpus_at(cell.d))
+        return stack_size(cell, cluster.stack, on_gpu=on_gpu, isolate=cluster.isolate)
+
+    classes: dict[Resources, list[Task]] = {}
+    for task in stacks_of(sorted(curves, key=lambda curve: curve.d), size):
+        resources = resources_for(task.curves[0], cluster, partitions, task.stack and task.memory)
+        classes.setdefault(resources, []).append(task)
     while len(classes) > max_jobs:
         first, second = list(classes)[:2]
         both = classes.pop(first) + classes.pop(second)
@@ -126,13 +148,16 @@ def _job_seconds(resources: Resources, cluster: SlurmCluster) -> float:
     return 60 * min(cluster.pack_min, (resources.timeout_min or math.inf) / 3)
 
 
-def _costs(curves: Sequence[Curve], resources: Resources, cluster: SlurmCluster) -> list[float]:
-    """Each curve's share of a job's time. A job has a worker for each GPU, or else just one."""
+def _costs(tasks: Sequence[Task], resources: Resources, cluster: SlurmCluster) -> list[float]:
+    """Each task's share of a job's time. A job has a worker for each GPU, or else just one."""
     gpus = resources.gpus or cluster.gpus_in_options()
     speed = GPU_FLOPS if gpus else CORE_FLOPS * (resources.cpus or 1)
     # A curve with no estimate may well need a job of its own.
     unknown = max(_job_seconds(resources, cluster), CELL_SECONDS)
-    return [curve_seconds(c, speed) / (gpus or 1) if c.cells[0].flops else unknown for c in curves]
+    return [
+        task_seconds(x, speed) / (gpus or 1) if x.curves[0].cells[0].flops else unknown
+        for x in tasks
+    ]
 
 
 def _jobs_wanted(costs: Sequence[float], resources: Resources, cluster: SlurmCluster) -> int:
@@ -140,12 +165,12 @@ def _jobs_wanted(costs: Sequence[float], resources: Resources, cluster: SlurmClu
     return math.ceil(sum(min(1, cost / length) for cost in costs)) if length else len(costs)
 
 
-def _balance(curves: Sequence[Curve], costs: Sequence[float], count: int) -> list[list[Curve]]:
-    """Give the costliest curve that is left to the job with the least work."""
+def _balance(tasks: Sequence[Task], costs: Sequence[float], count: int) -> list[list[Curve]]:
+    """Give the costliest task that is left to the job with the least work."""
     shares: list[list[Curve]] = [[] for _ in range(count)]
     loads = [(0.0, index) for index in range(count)]
-    for cost, curve in sorted(zip(costs, curves, strict=True), key=lambda pair: -pair[0]):
+    for cost, task in sorted(zip(costs, tasks, strict=True), key=lambda pair: -pair[0]):
         load, index = loads[0]
-        shares[index].append(curve)
+        shares[index] += task.curves
         heapq.heapreplace(loads, (load + cost, index))
     return sorted(shares, key=lambda share: min(curve.d for curve in share))

@@ -1,12 +1,33 @@
 """What a finished sweep says about its results: divergence, stops and tunings."""
 
 from collections import Counter
+from collections.abc import Iterable
 
-from hierfeat.messages import log
+from hierfeat.messages import OnNote, log, note
 from hierfeat.store.records import DIVERGED
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Results
 from hierfeat.sweeps.tracking.display import labels, plural
+from hierfeat.sweeps.tracking.journal import cause_pattern
+from hierfeat.sweeps.tracking.survey import Job
+
+
+def noting_once() -> OnNote:
+    """For one sweep or measurement. Notes that differ only in their numbers count as one."""
+    given: set[str] = set()
+
+    def note_once(text: str) -> None:
+        if (pattern := cause_pattern(text)) not in given:
+            given.add(pattern)
+            note(text)
+
+    return note_once
+
+
+def report_notes(jobs: Iterable[Job], note_once: OnNote) -> None:
+    """Pass on what the jobs found as they ran."""
+    for text in dict.fromkeys(text for job in jobs for text in job.journal.notes):
+        note_once(text)
 
 
 def report_findings(sweep: Sweep, results: Results) -> None:

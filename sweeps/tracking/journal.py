@@ -22,6 +22,7 @@ class Journal:
     slurm_id: str | None = None
     started: float | None = None  # the first attempt's time
     running: set[str] = field(default_factory=set)
+    stacked: set[str] = field(default_factory=set)  # whose last event is that they joined a stack
     first: set[str] = field(default_factory=set)  # begun before this attempt had finished any
     progressed: bool = False  # in this attempt
     done: set[str] = field(default_factory=set)
@@ -31,6 +32,7 @@ class Journal:
     lost: dict[str, str] = field(default_factory=dict)  # to the way that its worker died
     failing_kinds: set[str] = field(default_factory=set)  # of the curves that had either
     new_causes: list[str] = field(default_factory=list)  # of those that hadn't failed before
+    notes: list[str] = field(default_factory=list)  # for the launcher to give
     ended: bool = False  # for good: it won't be requeued
     reason: str | None = None  # why it stopped before its last cell
 
@@ -42,12 +44,18 @@ class Journal:
 
     def apply(self, entry: dict[str, Any]) -> None:
         event, cell = entry["event"], entry.get("cell", "")
-        self.running.discard(cell)
+        self.running.discard(cell)  # which is all that `waiting` says
+        self.stacked.discard(cell)
         if event == "start":
             self.process, self.slurm_id = Process(**entry["process"]), entry["slurm_id"]
             self.started = self.started or entry["time"]
             self.running, self.ended, self.reason = set(), False, None
             self.first, self.progressed = set(), False
+        elif event == "joined":
+            self.apply(entry | {"event": "running"})
+            self.stacked.add(cell)
+        elif event == "note":
+            self.notes.append(entry["text"])
         elif event == "diverged":
             self.diverged.add(cell)
             self.apply(entry | {"event": "done"})

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hierfeat.cells.cell import Cell
@@ -12,7 +13,8 @@ from hierfeat.store.records import OnDamage
 from hierfeat.sweeps.planning.cluster import SlurmCluster
 from hierfeat.sweeps.planning.definition import Sweep
 from hierfeat.sweeps.planning.ladder import Curve, Results
-from hierfeat.sweeps.planning.packing import GB, curve_seconds
+from hierfeat.sweeps.planning.packing import GB, task_seconds
+from hierfeat.sweeps.planning.stacks import stack_size, stacks_of
 from hierfeat.sweeps.tracking.display import duration, method_header, plural, table
 from hierfeat.sweeps.tracking.launch import launch_paths
 from hierfeat.sweeps.tracking.states import (
@@ -97,7 +99,10 @@ def describe(sweep: Sweep, plan: Plan, jobs: Sequence[str]) -> str:
     ]
     lines = [table(rows, method_header(sweep.cells.values())), "", headline(sweep, plan), *jobs]
     if plan.work and all(curve.cells[0].flops for curve in plan.work):
-        seconds = sum(map(curve_seconds, plan.work))
+        size = partial(
+            stack_size, most=sweep.cluster.stack, on_gpu=False, isolate=sweep.cluster.isolate
+        )
+        seconds = sum(map(task_seconds, stacks_of(plan.work, size)))
         lines.append(f"Roughly {duration(seconds)} of work for one core.")
     return "\n".join(lines)
 

@@ -2,16 +2,26 @@
 
 import re
 import shutil
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from hierfeat.cells.cell import Cell
-from hierfeat.store.records import Failure, Record, Store
+from hierfeat.store.records import FIRST_ERROR, Failure, Record, Store
+from hierfeat.sweeps.execution.assignment import Assignment
+from hierfeat.sweeps.execution.isolation import Isolation
 from hierfeat.sweeps.execution.runner import run_curve
-from hierfeat.sweeps.verifying import differences, sample
+from hierfeat.sweeps.execution.stacking import Stacking
+from hierfeat.sweeps.planning.ladder import Curve
+from hierfeat.sweeps.verifying import differences, is_rounding, sample
 
 DATA = Path(__file__).parents[1] / "data"
+DESCENT = (
+    "trainer=end_to_end target=single_index network=two_layer network.m1=32 d=8 n=512 n_test=256 "
+    "trainer.max_steps=400 trainer.validate_every=20 trainer.batch_size=16"
+)
 
 
 def files():
@@ -103,3 +113,30 @@ def test_a_sample_has_every_method():
 )
 def test_what_is_beyond_rounding(again, differs):
     assert bool(differences(made_up(x=1e-6, y=0), again)) == differs
+
+
+@pytest.mark.slow
+def test_a_stacks_rounding_is_told_from_a_fault(cell, tmp_path):
+    def runs(settings):
+        planned = cell(f"{DESCENT} {settings}")
+
+        @cache
+        def run(nudge):
+            return next(run_curve([replace(planned, nudge=nudge)], Store(tmp_path), "cpu"))
+
+        assignment = Assignment(Curve([planned], assigned={planned.id}), store := Store(tmp_path))
+        list(Stacking([assignment], 1, Isolation(store, "cpu", True), []).run())
+        return store.record(planned.id), run
+
+    record, run = runs("trainer.lr=0.3")
+    assert differences(record, run(0))
+    assert is_rounding(record, run(0), run)
+    early = record.provenance | {FIRST_ERROR: 1.01 * record.provenance[FIRST_ERROR]}
+    assert not is_rounding(replace(record, provenance=early), run(0), run)
+    assert not is_rounding(replace(record, provenance={}), run(0), run)  # it was trained alone
+    assert not is_rounding(record, run(0), lambda nudge: run(nudge or 4))  # it doesn't repeat
+
+    record, run = runs("trainer.lr=0.001")
+    assert not differences(record, run(0))
+    wrong = record.metrics | {"test_mse": 1.01 * record.metrics["test_mse"]}
+    assert not is_rounding(replace(record, metrics=wrong), run(0), run)

@@ -1,6 +1,7 @@
 """The built-in kind of experiment: a trainer learns a target from n samples."""
 
 import json
+import math
 import os
 import pkgutil
 import time
@@ -36,7 +37,7 @@ from hierfeat.problems import Fit, Problem
 from hierfeat.store import kept
 from hierfeat.store.measurements import is_pilot
 from hierfeat.store.provenance import provenance, versions
-from hierfeat.store.records import Record, Store
+from hierfeat.store.records import FIRST_ERROR, Record, Store
 from hierfeat.targets import Labels
 from hierfeat.targets.remembered import MomentNotes
 from hierfeat.trainers.base import Trainer
@@ -93,7 +94,7 @@ def build(cell: Cell, **options: Any) -> tuple[Problem, Trainer]:
             "target": Labels(),
         }
     top = {k: v for k, v in config.items() if k not in (*GROUPS, "choices", "n", REVISION)}
-    return Problem(**top, **parts, **options, pilot=cell.pilot), trainer
+    return Problem(**top, **parts, **options, pilot=cell.pilot, nudge=cell.nudge), trainer
 
 
 def _task(cell: Cell, named: Mapping[str, Any], args: Mapping[str, Any], trainer: object) -> Task:
@@ -155,8 +156,13 @@ def record_of(
         predicted=fit.predicted,
         seconds=time.perf_counter() - started,
         memory_mb=(torch.cuda.max_memory_allocated() if on_gpu else peak_memory()) / 1e6,
-        provenance=provenance(name, torch.get_num_threads()),
+        provenance=provenance(name, torch.get_num_threads()) | _first_error(fit),
     )
+
+
+def _first_error(fit: Fit) -> dict[str, float]:
+    errors = fit.history.get("validation_mse", ())
+    return {FIRST_ERROR: float(errors[0])} if len(errors) and math.isfinite(errors[0]) else {}
 
 
 def _moment_notes(cell: Cell, store: Store) -> MomentNotes:

@@ -15,7 +15,7 @@ from hierfeat.cells.cell import Cell
 from hierfeat.cells.experiments import learning
 from hierfeat.cells.host.torch_defaults import switch_off_tf32
 from hierfeat.numerics.streams import BLOCK
-from hierfeat.store.records import STACKED, Record, Store
+from hierfeat.store.records import Record, Store
 from hierfeat.trainers.stacking.company import Company, Trained
 from hierfeat.trainers.stacking.layout import CannotStackError
 from hierfeat.trainers.stacking.member import Member
@@ -47,23 +47,23 @@ def enter(cell: Cell, store: Store) -> tuple[Seat, Callable[[Ended], Record]]:
             raise trained.error
         began = time.perf_counter() - seconds - trained.seconds
         record = learning.record_of(cell, n, problem, run.result(trained.progress), store, began)
-        return replace(record, provenance=record.provenance | {"device": device, STACKED: True})
+        return replace(record, provenance=record.provenance | {"device": device})
 
     return Seat(member, course), finish
 
 
 def train(
     cell: Cell, store: Store, device: str
-) -> Generator[dict[str, Ended | None], Mapping[str, Any], None]:
+) -> Generator[dict[str, Ended | str], Mapping[str, Any], None]:
     """It is sent the seats of new members, by their IDs, and yields those that have ended.
 
-    None stands for one that must be trained alone. `cell` is any of them.
+    A reason stands for one that must be trained alone. `cell` is any of them.
     """
     problem, trainer, _ = learning.prepare([cell], store, learning.resolve_device(device, cell))
     assert isinstance(trainer, DescentTrainer)
     company = Company(Template(trainer.start(problem), trainer.objective(problem), problem.device))
     name = torch.cuda.get_device_name() if problem.device == "cuda" else "cpu"
-    ended: dict[str, Ended | None] = {}
+    ended: dict[str, Ended | str] = {}
     while True:
         seats, ended = (yield ended), {}
         switch_off_tf32()
@@ -71,6 +71,5 @@ def train(
             try:
                 company.add(key, seat)
             except CannotStackError as obstacle:
-                print(f"Cell {key} is trained alone, as {obstacle}.")
-                ended[key] = None
+                ended[key] = str(obstacle)
         ended = ended or {key: (trained, name) for key, trained in company.train().items()}

@@ -87,15 +87,18 @@ def _listed(variable: str) -> list[str]:
     return [name for name in names if name not in ("", "-1", "NoDevFiles")]
 
 
-def gpu_workers(cells: Collection[Cell], gpus: int, cores: int) -> int:
-    """Return the workers for these GPUs. One small cell at a time would leave a GPU mostly idle."""
+def gpu_workers(cells: Collection[Cell], gpus: int, cores: int, stack: float = 0.0) -> int:
+    """Return the workers for these GPUs. One small cell at a time would leave a GPU mostly idle.
+
+    `stack` is the memory that each worker's stack takes.
+    """
     if "SLURM_SHARDS_ON_NODE" in os.environ:
         return gpus  # other jobs have the rest of the card
     largest = max((cell.memory if cell.flops else math.inf for cell in cells), default=math.inf)
     if largest > SMALL_CELL or set(_ask_gpus("compute_mode")) != {"Default"}:
         return gpus  # the other modes admit one process at most
     free = min(free_gpu_memory(), default=0)
-    room = min(available_memory() / gpus, free) // (largest + GPU_WORKER_MEMORY)
+    room = min(available_memory() / gpus, free) // (max(largest, stack) + GPU_WORKER_MEMORY)
     return gpus * max(1, min(MOST_SHARING, cores // gpus, int(room)))
 
 

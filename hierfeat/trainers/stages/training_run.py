@@ -34,6 +34,8 @@ class TrainingRun:
         samples = problem.training().take(n)
         (x, y), (held_x, held_y) = hold_out(*samples, round(trainer.validation * n))
         self.network, self.objective = trainer.start(problem), trainer.objective(problem)
+        if problem.nudge:
+            _nudge(self.network, problem)
         with seeded(problem.global_seed("optimizer")):
             self.stepper = trainer.stepper(self.network, problem)
         defaults = self.stepper.optimizers[0].defaults
@@ -109,6 +111,14 @@ class TrainingRun:
             history["training_loss"] = history.pop("training_mse")
         fit = fit_with(progress.best, self.network, self.objective, problem)
         return replace(fit, tuned=tuned, history=history)
+
+
+def _nudge(network: "torch.nn.Module", problem: Problem) -> None:
+    """Each weight moves in its own way, as a ReLU is blind to a common factor."""
+    rng = problem.rng(f"nudge {problem.nudge}")
+    for weight in modules.trained_parameters(network).values():
+        size = problem.nudge * torch.finfo(weight.dtype).eps
+        weight.data.mul_(problem.tensor(1 + size * rng.standard_normal(weight.shape)))
 
 
 def fit_with(

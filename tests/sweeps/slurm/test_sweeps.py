@@ -15,6 +15,19 @@ pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
 SLURM = ("cluster=slurm", "cluster.cpus=1")
 HELD = "cluster.sbatch.hold=true"
+GATED = """
+    import glob, os, time, torch
+
+    class Gated(torch.nn.Linear):
+        "Once two cells are done, it waits for the gate."
+        def __init__(self, d):
+            super().__init__(d, 1)
+        def forward(self, x):
+            while len(glob.glob("results/records/*/*.json")) > 1 and not os.path.exists("gate"):
+                open("waiting", "w").close()
+                time.sleep(0.1)
+            return super().forward(x)
+"""
 
 
 def check_a_killed_job_is_lost(lab):
@@ -112,6 +125,22 @@ class TestWithoutAccounting:
         assert "1 cell lost: its job reached the time limit" in summary
         assert [call["n"] for call in lab.calls()] == [10, 20, 20]
         assert lab.counts() == {"done": 1, "lost": 2}
+
+    def test_a_stack_goes_on_after_a_time_limit(self, lab, slurm, write):
+        write("gated.py", GATED)
+        model = ("trainer.model=gated.Gated", "target=single_index", "d=4", "n=40", "n_test=64")
+        launcher = lab.start("sweep", *model, *SLURM, "trainer.max_steps=2,200", "seed=0,1")
+        lab.wait_for(lambda: (lab.path / "waiting").exists())
+        lab.wait_for(lambda: lab.counts() == {"done": 2, "running": 2})
+        finished = {record.id: record for record in lab.records()}
+        assert all(record.provenance["stacked"] for record in finished.values())
+        (job,) = slurm.queue()
+        slurm.run("scancel", "--signal=USR2", job)
+        lab.wait_for(lambda: any('"pause"' in x.read_text() for x in lab.path.rglob("0.jsonl")))
+        (lab.path / "gate").touch()
+        lab.finish(launcher)
+        assert lab.counts() == {"done": 4}
+        assert all(finished.get(record.id, record) == record for record in lab.records())
 
     def test_a_job_goes_on_after_a_time_limit_and_a_preemption(self, lab, slurm):
         launcher = lab.start("sweep", *lab.FUNCTION, *SLURM, "n=10,20,30", "args.wait_at=20")
