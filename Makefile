@@ -32,6 +32,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/infinite_width.py device=$(device)
 	$(BIN)/python benchmarks/ntk_gram.py device=$(device)
 	$(BIN)/python benchmarks/own_module.py device=$(device)
+	$(BIN)/python benchmarks/stacks.py device=$(device)
 	$(BIN)/python benchmarks/smaller_space.py device=$(device)
 	$(BIN)/python benchmarks/online_step.py
 	$(BIN)/python benchmarks/cost_estimates.py
