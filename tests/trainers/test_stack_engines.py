@@ -187,6 +187,16 @@ def test_the_examples(cell, keys):
     assert_as_alone(make, (40, 64), Replayed)
 
 
+def test_a_dead_neurons_momentum_ends_at_zero():
+    company, (seat,) = company_of(built_in(TwoLayer(m1=8)), [40])
+    member = seat.member
+    member.layout.split(member.weights)["biases.0"][0] = -100
+    member.memory.moments[0].fill_(1e-306)
+    Stack(company.template, [seat]).advance()
+    dead, *living = member.layout.split(member.memory.moments[0])["weights.0"]
+    assert not dead.any() and torch.stack(living).all()
+
+
 def calls_of(function, *inputs):
     """How often its Python runs for these inputs in turn, and what it then gives."""
     calls, out = [], torch.zeros(())

@@ -141,6 +141,11 @@ class StackedOptimizer:
             values = values.repeat_interleave(torch.tensor(self.layout.sizes), dim=1)
         return send(values.to(self.weights.dtype).contiguous(), self.weights.device)
 
+    def drop_tiny_momenta(self) -> None:
+        """A dead neuron's would sink to denormal numbers and stay there, where a CPU is slow."""
+        momenta = self.moments[0]
+        momenta.masked_fill_(momenta.abs() < 1e8 * torch.finfo(momenta.dtype).tiny, 0)
+
     def step(self) -> None:
         rule, weights, gradients = self.rule, self.weights, self.gradients
         if self.decays and rule.decoupled:

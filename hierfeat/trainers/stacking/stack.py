@@ -87,6 +87,7 @@ class Stack:
         for x, y in self._batches(steps):
             total += self.engine.differentiate(x, y, self.shares, self.gradients)
             self.optimizer.step()
+        self.optimizer.drop_tiny_momenta()
         for seat in self.seats:
             seat.steps += steps
             seat.member.memory.step += steps
