@@ -1,5 +1,6 @@
 """The one module whose code runs for a whole stack, and whether it does for a member."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,7 +52,7 @@ class Template:
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            reason = one_line(error).partition(". ")[0].rstrip(".")[:200]
+            reason = re.split(r"\. | \(see ", one_line(error))[0].rstrip(".")[:200]
             raise CannotStackError(f"torch.func.vmap can't run the model ({reason})") from None
         if not steps:
             raise CannotStackError("torch.func.vmap gives the model another loss or gradient")
