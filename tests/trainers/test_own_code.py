@@ -21,7 +21,7 @@ from hierfeat.networks import modules
 from hierfeat.networks.jacobian import Jacobian
 from hierfeat.networks.tangent import Tangent
 from hierfeat.trainers import evaluate
-from hierfeat.trainers.stages import training_run
+from hierfeat.trainers.stages import course, training_run
 
 TASK = "d=8 n=600 n_test=1024 target=single_index target.link=z1+z1**2/2"
 TRAINED = f"{TASK} trainer=end_to_end trainer.max_steps=120 trainer.validate_every=20"
@@ -53,12 +53,12 @@ def test_it_learns_and_gives_the_same_bits_after_a_requeue(cell, monkeypatch, tm
     train, starts = training_run.TrainingRun._take_steps, []
 
     def interrupted_once(run):
-        starts.append(run.progress.step)
+        starts.append(run.course.progress.step)
         if len(starts) == 3:
             raise KeyboardInterrupt
         return train(run)
 
-    monkeypatch.setattr(training_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(course, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(training_run.TrainingRun, "_take_steps", interrupted_once)
     problem, _ = build(chosen, checkpoint_path=lambda n: tmp_path / "checkpoint.npz")
     with pytest.raises(KeyboardInterrupt):

@@ -10,7 +10,7 @@ from hierfeat.numerics.eigenfeatures import dense_eigenvectors, iterative_eigenv
 from hierfeat.numerics.links import Link
 from hierfeat.targets import MultiIndex, PowerSum
 from hierfeat.trainers import EndToEnd, TwoLayerStep, evaluate
-from hierfeat.trainers.stages import training_run
+from hierfeat.trainers.stages import course, training_run
 from hierfeat.trainers.two_layer_step import _descent
 
 RELU = Pair(sigma1="relu", sigma2="relu")
@@ -170,12 +170,12 @@ def test_a_run_goes_on_from_its_checkpoint_to_the_same_result(monkeypatch, tmp_p
     train, starts = training_run.TrainingRun._take_steps, []
 
     def interrupted_once(run):
-        starts.append(run.progress.step)
+        starts.append(run.course.progress.step)
         if len(starts) == 4:
             raise KeyboardInterrupt
         return train(run)
 
-    monkeypatch.setattr(training_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(course, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(training_run.TrainingRun, "_take_steps", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         trainer.fit(problem, 300)

@@ -121,7 +121,7 @@ def test_a_cells_length_reaches_its_schedule(run):
 
 
 def epochs(rows, batch_size):
-    return Epochs(rows, batch_size, np.random.default_rng)
+    return Epochs(rows, batch_size, 0)
 
 
 SIZES = [(10, 3), (100, 32), (1000, 128), (DRAWN_AT_ONCE, 4096), (DRAWN_AT_ONCE + 77, 5000)]
