@@ -87,6 +87,11 @@ class ScaledInLargeSteps(Plain):
         return super().forward(x) * (2 if self.training and len(x) > 60 else 1)
 
 
+class RandomInLargeSteps(Plain):
+    def forward(self, x):
+        return super().forward(nn.functional.dropout(x, 0.1, self.training and len(x) > 60))
+
+
 def embedding(d, padding_idx=None, max_norm=None):
     table = nn.Embedding(d, 4, padding_idx, max_norm)
     return nn.Sequential(table, nn.Flatten(), nn.Tanh(), nn.Linear(12, 3))

@@ -98,6 +98,11 @@ def test_members_equal_their_lone_runs(cells, store, settings):
     assert_same(together(members, store), [alone(cell, store) for cell in members])
 
 
+def test_a_short_batch_is_not_filled_up_to_a_size_that_cannot_be_stacked(cells, store):
+    members = cells(f"{OWN}RandomInLargeSteps trainer.max_steps=5", ["n=20"])
+    assert_same(together(members, store), [alone(cell, store) for cell in members])
+
+
 @slow
 def test_a_data_file_with_classes(cells, store, tmp_path):
     x = np.random.default_rng(0).standard_normal((400, 4))

@@ -63,7 +63,9 @@ class Template:
         """Whether its batch may be filled up to this size with rows that have no share."""
         count = len(member.probe.y)
         padding = max(min(size, BLOCK) - count, min(size - count, count))
-        return self.objective.can_weigh and self._steps_alike(member, padding)
+        with suppress(Exception):  # it may not even run on a larger batch
+            return self.objective.can_weigh and self._steps_alike(member, padding)
+        return False
 
     def replaying(self, member: Member) -> "Template":
         """One that replays its steps, if a record made with other numbers gives every bit."""
