@@ -12,12 +12,19 @@ from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Ladder, Training, Values
 from hierfeat.store.limits import MAX_STEPS
 
+WIDEST_CHECKED = 1.2  # a checked seed's step across the threshold, in rungs
+
 
 def check_crossing(dimension: Dimension | None) -> list[Ladder]:
     if dimension is None or not _can_be_longer(dimension.evidence, dimension.d):
         return []
     evidence, d, values = dimension.evidence, dimension.d, dimension.values
-    verdict = evidence.lengths.check(d, values).verdict
+    check = evidence.lengths.check(d, values)
+    verdict = check.verdict
+    # A longer run far below a seed's crossing would fall short whether or not n* holds.
+    seeds = sorted({*check.long, *(seed for seed, _ in verdict.cells)} & dimension.curves.keys())
+    if ladders := [x for seed in seeds for x in dimension.divided(seed, WIDEST_CHECKED)]:
+        return ladders
     # Seeds that never fall short are of no use to it, so don't ask for them without end.
     is_worthwhile = len(dimension.curves) < 4 * LONGER**2
     return _longer(evidence, d, values, verdict) or dimension.new_seeds(

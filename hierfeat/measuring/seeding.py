@@ -266,7 +266,7 @@ class Dimension:
         if high == math.inf:
             return self._climb(seed, low)
         if low and rung_of(high / low) < 2 * COARSE + 1:
-            return self._divided(seed, self._longest)
+            return self.divided(seed, self._longest)
         rungs = range(round(last), math.floor(first) - 1, -self._stride)
         sizes = [n for n in self._sizes(rungs) if low < n < high and n not in curve]
         return evidence.ladder(self.d, seed, self.values, sizes[: 2 if last < centre + 1 else None])
@@ -283,7 +283,7 @@ class Dimension:
         """Once most seeds have been refined, the others follow."""
         return 1.5 * self._usual_step if self._usual_step < 0.7 else WIDEST
 
-    def _divided(self, seed: int, longest: float) -> list[Ladder]:
+    def divided(self, seed: int, longest: float) -> list[Ladder]:
         """Divide a seed's step across the threshold. Stopping part-way would lean low."""
         low, high = self._steps[seed]
         if not (low and high < math.inf and rung_of(high / low) > longest):
@@ -295,4 +295,4 @@ class Dimension:
 
     def refined(self) -> list[Ladder]:
         """The ladders that would shrink this n*'s ladder error."""
-        return [x for seed in self.curves for x in self._divided(seed, 0.6 * self._usual_step)]
+        return [x for seed in self.curves for x in self.divided(seed, 0.6 * self._usual_step)]

@@ -213,3 +213,17 @@ def test_curves_that_jump_are_checked_on_more_seeds():
     for shape, seeds in ((smooth, 4), (cliff, 8)):
         _, runs = measured(lambda *place, shape=shape: hurried(*place[:4], 64, shape), precision=1)
         assert len({run.seed for run in runs if run.length > 1 and run.d == 64}) == seeds
+
+
+def test_a_seed_is_checked_just_below_its_crossing():
+    sizes = {16: (128, 512), 32: (512, 2048), 64: (2048, 8192), 128: (8192, 32768)}
+    coarse = [
+        Run(d, n, seed, (), hurried(d, n, seed, (), 64, cliff), 0.01, steps=1000)
+        for d in sizes
+        for seed in range(8)
+        for n in sizes[d]
+    ]
+    question = replace(ASK, precision=1)
+    _, runs, _ = measure(question, lambda *x: hurried(*x[:4], 64, cliff), runs=coarse)
+    longer = [run for run in runs if run.length > 1]
+    assert longer and all(run.n > 0.6 * run.d**2 for run in longer)
