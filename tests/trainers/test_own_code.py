@@ -31,7 +31,7 @@ OPTIMIZERS = [
     "adamw trainer.lr=0.02 trainer.optimizer_args.eps=1e-6",
     "torch.optim.RMSprop",
     "torch.optim.LBFGS trainer.lr=0.1 trainer.optimizer_args.max_iter=3"
-    " trainer.model_args.dropout=0",
+    " trainer.model_args.dropout=0 trainer.batch_size=600",
     "own_code.Deaf trainer.lr=0.1",
     "own_code.LookAhead trainer.lr=0.1",
     "own_code.Counting trainer.lr=0.1",

@@ -163,3 +163,7 @@ def test_a_parity_gets_past_its_plateau_and_ends_once_it_is_solved(run):
     assert run(f"{keys} n=1024")["test_mse"] < 0.01
     easy = run(f"{keys} n=2048")
     assert easy["test_mse"] < 0.01 and easy["steps"] < 7000
+
+
+def test_a_run_that_is_far_worse_than_a_constant_has_its_rate_cut_soon():
+    assert follow(level(60))[0][0] == 1100

@@ -8,7 +8,8 @@ RATE_CUT = 0.25
 CUTS = 3  # training ends when it stalls after this many
 
 # Errors are shares of the labels' variance.
-UNLEARNED = 0.5  # of a constant's error. Above it the run may be on a plateau.
+# Times a constant's error. Between them the run may be on a plateau. Above, its rate is too high.
+PLATEAU = 0.5, 4
 SOLVED = 1e-3  # below which little is left to gain
 EXACT = 1e-9  # and nothing
 PROGRESS = 0.01  # the least fall in the error that counts, as a share of it
@@ -51,6 +52,6 @@ class Schedule:
             return self.length * self.patience / (4 if progress.cuts else 2)
         if progress.cuts:
             return max(self.patience / 2, progress.since / 20, self.epoch)
-        is_plateau = progress.best_loss > UNLEARNED * self.baseline
+        is_plateau = PLATEAU[0] * self.baseline < progress.best_loss < PLATEAU[1] * self.baseline
         least = self.patience * (PLATEAU_PATIENCE if is_plateau else 1)
         return max(least, progress.since / 2, self.epoch)
