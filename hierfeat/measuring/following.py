@@ -26,6 +26,7 @@ from hierfeat.sweeps import sweep as sweeps
 from hierfeat.sweeps.backends.base import CancelledError, OpenWork
 from hierfeat.sweeps.slurm import SlurmError, withdraw
 from hierfeat.sweeps.tracking.display import command_for, job_names, waiting_for
+from hierfeat.sweeps.tracking.findings import noting_once, report_notes
 from hierfeat.sweeps.tracking.follow import Attached, ends_within
 from hierfeat.sweeps.tracking.launch import CANCELLED as HALTED_BY_USER
 from hierfeat.sweeps.tracking.launch import ORDER, Launch, Process, launch_paths
@@ -184,6 +185,7 @@ def _follow(bulletin: Bulletin, attached: Attached | None, on_damage: OnDamage) 
             break
         on_slurm = launch.settings.kind == "slurm"
         ends_within(min(10, 0.5 + (time.monotonic() - began) / 50) if on_slurm else 0.25, attached)
+    report_notes(jobs, noting_once())
     if any(job.slurm_id and not job.journal.ended for job in jobs):
         with contextlib.suppress(SlurmError):  # they would only start and exit
             queued = (job for job in survey([launch], thorough=True) if job.alive)

@@ -19,7 +19,7 @@ from hierfeat.measuring.telling import Overheard, failure_lines, progress_line, 
 from hierfeat.messages import log
 from hierfeat.sweeps import slurm
 from hierfeat.sweeps.backends.local import Local
-from hierfeat.sweeps.execution.assignment import Message
+from hierfeat.sweeps.execution.assignment import UNSETTLED, Message
 from hierfeat.sweeps.execution.feeding import Parting
 from hierfeat.sweeps.execution.requeue import TOO_LONG
 from hierfeat.sweeps.planning.cluster import LocalCluster
@@ -128,7 +128,7 @@ class Steward:
     def _settle(self, messages: Sequence[Message]) -> list[Curve]:
         """Return the curves that are to be tried again."""
         finished, again = [], []
-        for event, key, cause in (x for x in messages if x.cell and x.event != "running"):
+        for event, key, cause in (x for x in messages if x.cell and x.event not in UNSETTLED):
             for errand in self._errands.pop(key, []):
                 errand.settle(event, key, cause, self.launch.store)
                 if key in errand.left:

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from hierfeat.cells.host.process import leave_signals_to_parent
 from hierfeat.environment import hide_in_output
 from hierfeat.errors import InputError, StoreError
-from hierfeat.sweeps.execution.assignment import Message
+from hierfeat.sweeps.execution.assignment import UNSETTLED, Message
 from hierfeat.sweeps.execution.worker import limit_threads
 from hierfeat.sweeps.planning.ladder import Curve
 
@@ -60,7 +60,7 @@ class Feed:
 
     def ask(self, messages: Sequence[Message], free: int) -> None:
         """Ask at once if a worker has become free, and otherwise now and then."""
-        self._untold += (message for message in messages if message.event != "running")
+        self._untold += (message for message in messages if message.event not in UNSETTLED)
         is_due = time.monotonic() - self._asked > (PAUSE_SECONDS if free else 10 * PAUSE_SECONDS)
         if (is_due or (free and self._untold)) and not (self._is_waiting or self.parting):
             with contextlib.suppress(OSError):  # it has died, which `answer` notices

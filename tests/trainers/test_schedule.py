@@ -121,7 +121,7 @@ def test_a_cells_length_reaches_its_schedule(run):
 
 
 def epochs(rows, batch_size):
-    return Epochs(rows, batch_size, np.random.default_rng)
+    return Epochs(rows, batch_size, 0)
 
 
 SIZES = [(10, 3), (100, 32), (1000, 128), (DRAWN_AT_ONCE, 4096), (DRAWN_AT_ONCE + 77, 5000)]
@@ -163,3 +163,7 @@ def test_a_parity_gets_past_its_plateau_and_ends_once_it_is_solved(run):
     assert run(f"{keys} n=1024")["test_mse"] < 0.01
     easy = run(f"{keys} n=2048")
     assert easy["test_mse"] < 0.01 and easy["steps"] < 7000
+
+
+def test_a_run_that_is_far_worse_than_a_constant_has_its_rate_cut_soon():
+    assert follow(level(60))[0][0] == 1100

@@ -89,6 +89,7 @@ def through(function):
 
 
 ThroughNumpy = through(lambda x: torch.from_numpy(x.detach().numpy().copy()).tanh())
+BarelyThroughNumpy = through(lambda x: x.tanh() + 1e-12 * torch.from_numpy(x.detach().numpy() + 0))
 Branching = through(lambda x: x.tanh() if x.abs().max() < 1e9 else x)
 
 
@@ -164,8 +165,9 @@ def test_a_module_is_replayed_or_else_runs_its_own_code(module):
     assert_as_alone(own(module), (40, 64), Replayed)
 
 
-def test_a_record_that_would_freeze_a_value_is_not_used():
-    assert_as_alone(own(ThroughNumpy), (40, 64), Mapped)
+@pytest.mark.parametrize("module", [ThroughNumpy, BarelyThroughNumpy], ids=["whole", "barely"])
+def test_a_record_that_would_freeze_a_value_is_not_used(module):
+    assert_as_alone(own(module), (40, 64), Mapped)
 
 
 @pytest.mark.slow
@@ -183,6 +185,16 @@ def test_the_examples(cell, keys):
         return build(cell(f"trainer=end_to_end d=4 n=64 n_test=64 {keys} {rest}"))
 
     assert_as_alone(make, (40, 64), Replayed)
+
+
+def test_a_dead_neurons_momentum_ends_at_zero():
+    company, (seat,) = company_of(built_in(TwoLayer(m1=8)), [40])
+    member = seat.member
+    member.layout.split(member.weights)["biases.0"][0] = -100
+    member.memory.moments[0].fill_(1e-306)
+    Stack(company.template, [seat]).advance()
+    dead, *living = member.layout.split(member.memory.moments[0])["weights.0"]
+    assert not dead.any() and torch.stack(living).all()
 
 
 def calls_of(function, *inputs):
