@@ -17,10 +17,10 @@ from hierfeat.store.table import Floats, Mask
 LADDER_SHARE = 0.4  # of the precision, that the rungs' spacing may take
 MISFIT_SHARE = 0.3  # of the scatter that noise alone gives, which the interval counts as misfit
 BORROWED = 8  # degrees of freedom that a d's variance takes from the others
-LEAST_GROWTH, MOST_GROWTH = 0.1, 0.7  # of a round, as a share of what the fitted runs have cost
+LEAST_GROWTH, MOST_GROWTH = 0.1, 0.7  # of a request, as a share of what the fitted runs have cost
 MOST_LADDERS = 4000
 POOLED_FOR_A_BEND = 96  # seeds, with fewer of which a fitted success rate has rare large errors
-BEND_SIGNIFICANCE = 2e-4  # strict, as it is tested after every round
+BEND_SIGNIFICANCE = 2e-4  # strict, as it is tested again and again
 
 
 @dataclass

@@ -74,11 +74,11 @@ class Budget:
             max(1, round(clock.workers * share)),
         )
         self.capacity = clock.left * clock.workers * share  # in seconds of work
-        # Work that takes less than starting another round would.
+        # Work that takes less than waiting for the next proposal would.
         self.free = min(clock.overhead * clock.workers * share, self.capacity / 20)
 
     def affordable(self, ladders: Iterable[Ladder], share: float, used: float = 0) -> list[Ladder]:
-        """Keep the cells that fit in this share of it. A round's first may take nearly all."""
+        """Keep the cells that fit in this share of it. A proposal's first may take nearly all."""
         kept: list[Ladder] = []
         for ladder in ladders:
             times = list(

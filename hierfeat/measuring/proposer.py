@@ -42,7 +42,7 @@ def propose(groups: Groups, clock: Clock) -> list[Proposal]:
 
     def of(index: int, clock: Clock, share: float) -> Proposal:
         question, runs = groups[index]
-        return _Round(Evidence(question, runs, clock, share)).proposal()
+        return _Decision(Evidence(question, runs, clock, share)).proposal()
 
     alone = [of(index, clock, 1) for index in range(len(groups))]
     busy = [index for index, proposal in enumerate(alone) if proposal.ladders]
@@ -67,7 +67,7 @@ def propose(groups: Groups, clock: Clock) -> list[Proposal]:
 
 
 @dataclass
-class _Round:
+class _Decision:
     evidence: Evidence
     located: dict[float, Guess] = field(default_factory=dict)  # the d whose n* is roughly known
     chosen: dict[float, Guess] = field(default_factory=dict)

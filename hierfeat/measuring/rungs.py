@@ -17,7 +17,7 @@ FAR = 1e9  # the gap of a run with no finite result, where gaps are averaged
 
 
 def size(rung: float) -> int:
-    """The n of a rung. Whole rungs are √2 apart, so that all rounds and seeds share their n."""
+    """The n of a rung. Whole rungs are √2 apart, so that all seeds share their n."""
     return max(1, round(2 ** (rung / 2)))
 
 

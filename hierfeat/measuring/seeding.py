@@ -200,7 +200,7 @@ class Dimension:
 
     @cached_property
     def _window(self) -> list[int]:
-        """The n of a seed that runs them all. Their spacing is a power of 2, so rounds share n."""
+        """The n of a seed that runs them all. Their spacing is a power of 2, so windows share n."""
         centre = self.centre or 0.0
         if not self.pooled:
             return self._sizes(math.floor(centre) + i for i in (-1, 0, 1))

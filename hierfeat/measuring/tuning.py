@@ -1,7 +1,7 @@
 """Tune one or two keys at one d, on pilot seeds.
 
-Nothing is remembered between rounds: each looks at all the pilots' runs, and asks for what is most
-in doubt. Candidates run the same seeds on the same few n, around the first n at which any of them
+Nothing is remembered: each call looks at all the pilots' runs, and asks for what is most in
+doubt. Candidates run the same seeds on the same few n, around the first n at which any of them
 reaches the threshold. The best is compared with its neighbours along each key, on more seeds while
 noise could have reversed their order, and on closer values while those could gain much. Only a
 candidate that was run, and crossed, is ever chosen.
@@ -238,7 +238,7 @@ class Tuner:
         while pilots // 2 >= self._fewest and runs * len(star) * pilots > budget.capacity / 2:
             pilots //= 2
         sizes = self._window(low, high, pilots)
-        # Where rounds are slow to start, what may be wanted next is run at once.
+        # Where workers would wait, what may be wanted next is run at once.
         first, *rest = guess.values
         moved = (self.space.scales[0].moved(first, STEP * steps) for steps in (-2, -0.5, 0.5, 2))
         wide = [*star, *((value, *rest) for value in moved)]
