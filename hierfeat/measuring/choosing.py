@@ -92,10 +92,11 @@ class Chooser:
         return not (all(self._awaited.values()) and can_go_on)
 
     def _proposed(self, kind: str) -> Iterator[Work]:
-        """The groups take turns."""
+        """The groups take turns, and the one that has had the least time begins."""
+        spent = [sum(run.seconds for run in runs.values()) for runs in self.board.runs]
         lists = [
             [Work(index, ladder, bool(proposal.rising)) for ladder in getattr(proposal, kind)]
-            for index, proposal in enumerate(self.proposals)
+            for index, proposal in sorted(enumerate(self.proposals), key=lambda x: spent[x[0]])
         ]
         return filter(None, itertools.chain(*itertools.zip_longest(*lists)))
 

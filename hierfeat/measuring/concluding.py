@@ -27,6 +27,7 @@ from hierfeat.sweeps.tracking.launch import ORDER, Launch
 RESUME = "Finished cells are kept, and the same command goes on from them."
 OVERRAN = Ending("budget", f"The budget is spent, and the last cells were stopped. {RESUME}")
 STALLED = Ending("failed", "The last cells gave no new result, so more would be the same.")
+UNDONE = Ending("failed", f"Some of its records have since gone stale, or missing. {RESUME}")
 LATE_SECONDS = 90  # that it waits for records which a network file system has yet to show
 
 
@@ -75,6 +76,8 @@ def conclude(measurement: Measurement, bulletin: Bulletin, stop: Ending | Stop) 
     while known - store.listed(known) and time.monotonic() < deadline:
         time.sleep(1)
     ledgers = read_ledgers(measurement.groups, store, on_damage)
+    if not known <= {key for ledger in ledgers for key in ledger.records}:
+        return answer_from(measurement, ledgers, [Proposal() for _ in ledgers], UNDONE)
     for ledger, runs in zip(ledgers, board.runs, strict=True):
         ledger.runs = runs  # which have the n as they were asked for, and the refusals
     clock = Clock(measurement.budget)

@@ -1,6 +1,6 @@
 """Look for the threshold at one d, where no run has yet shown it, and find out why none does.
 
-Each stretch of the climb is made by another seed, so one that is stuck or raises can't mislead for long.
+Each stretch is climbed by another seed, so one that is stuck or raises can't mislead for long.
 """
 
 import itertools

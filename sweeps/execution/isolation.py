@@ -87,8 +87,7 @@ class Isolation:
 
     def obstacle_to_stack(self, cell: Cell) -> str | None:
         """Why `apart` won't keep the members of this cell's stack from one another."""
-        _ = members.stacked()
-        experiments.runner(cell.config).load_libraries(cell)  # or each member's fork would
+        members.stacked().load_libraries()
         obstacle = self._prepare(cell) and self.obstacle(cell)
         return f"a fork isn't safe: {obstacle}" if obstacle else None
 

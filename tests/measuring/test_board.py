@@ -202,3 +202,12 @@ def test_one_job_finishes_what_killed_ones_began():
 def test_it_goes_on_from_ladders_that_were_cut_short(count):
     runs = list(simulated([1])[1].board.runs[0].values())
     assert simulated([2], earlier=runs[:count])[0].twice == 0
+
+
+def test_a_lone_worker_goes_to_the_group_that_has_had_the_least_time():
+    board = Board([[Run(8, 4, 0, (), 1.0, seconds)] for seconds in (9, 1, 5)])
+    tell(board, 0, 0, joining())
+    proposals = [Proposal([work(1).ladder])] * 3
+    chooser = Chooser(board, 0, [ASK] * 3, 1e6, propose=lambda *_: proposals)
+    chooser.refresh(0)
+    assert [x.group for x in chooser.take(0, 1)] == [1]

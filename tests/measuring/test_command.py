@@ -438,3 +438,24 @@ def test_it_goes_on_after_a_kill(cli, running):
     (entry,) = measured(cli, *PLAIN, "args.pause=0.01", "--precision", 0.05)
     assert before.items() <= stored().items() and entry["ending"]["reason"] == "precision"
     assert not list(Store("results").failures(print))
+
+
+@pytest.mark.slow
+def test_records_that_go_stale_meanwhile_give_no_claim_of_precision(monkeypatch):
+    from hierfeat.measuring import following
+
+    Path("reads.py").write_text(
+        "def run(d, n, seed):\n    return {'error': float(open('scale.txt').read()) * d / n}\n"
+    )
+    (scale := Path("scale.txt")).write_text("1")
+    os.utime(scale, (0, 0))
+    time.sleep(0.1)
+    conclude = following.conclude
+
+    def after_an_edit(*arguments):
+        scale.write_text("22")
+        return conclude(*arguments)
+
+    monkeypatch.setattr(following, "conclude", after_an_edit)
+    (found,) = hierfeat.measure(function="reads.run", d=[4, 8, 16], metric="error", threshold=0.1)
+    assert found.k is None and found.ending.reason == "failed" and "stale" in found.ending.message

@@ -231,7 +231,7 @@ def test_a_member_that_the_time_limit_stops_is_not_lost(curves, tmp_path, monkey
     settings = SimpleNamespace(max_requeues=0, stack="auto", isolate=True)
     launch = SimpleNamespace(store=store, settings=settings, assigned=lambda _: [unsaved])
     monkeypatch.setattr("hierfeat.sweeps.slurm.is_displaced", lambda _: False)
-    requeue.requeue(launch, path, read_journal(path), "1", signal.SIGUSR2)
+    requeue.give_up_long_cells(launch, path, read_journal(path), "1", signal.SIGUSR2)
     assert read_journal(path).lost.keys() == {lone}
     tasks = job._tasks(launch, curves, [None], 1e12)
     assert {(task.curves[0].d, task.stack) for task in tasks} == {(4, 0), (8, 32)}

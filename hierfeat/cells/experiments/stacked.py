@@ -14,6 +14,7 @@ import torch
 from hierfeat.cells.cell import Cell
 from hierfeat.cells.experiments import learning
 from hierfeat.cells.host.torch_defaults import switch_off_tf32
+from hierfeat.numerics.devices import scipy_pool
 from hierfeat.numerics.streams import BLOCK
 from hierfeat.store.records import Record, Store
 from hierfeat.trainers.stacking.company import Company, Trained
@@ -25,6 +26,11 @@ from hierfeat.trainers.stages.descent import DescentTrainer
 from hierfeat.trainers.stages.training_run import TrainingRun
 
 Ended = tuple[Trained, str]  # with the name of the device
+
+
+def load_libraries() -> None:
+    """Load what each member's fork would otherwise load again to test its network."""
+    scipy_pool()
 
 
 def enter(cell: Cell, store: Store) -> tuple[Seat, Callable[[Ended], Record]]:
