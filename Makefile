@@ -43,6 +43,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/coverage_of_laws.py
 	$(BIN)/python benchmarks/coverage_of_beta.py
 	$(BIN)/python benchmarks/measure_designs.py
+	$(BIN)/python benchmarks/many_workers.py
 	$(BIN)/python benchmarks/tuning_against_scan.py
 	$(BIN)/python benchmarks/measure_against_grid.py
 

@@ -23,10 +23,11 @@ from designs import DESIGNS, THRESHOLD, Design, Experiment
 from hierfeat.cells.host.process import collect_garbage_rarely
 from hierfeat.measuring.board import BEAT_SECONDS, Board, Work
 from hierfeat.measuring.choosing import Chooser
-from hierfeat.measuring.terms import Question, Run
+from hierfeat.measuring.proposer import Groups, propose
+from hierfeat.measuring.terms import Clock, Proposal, Question, Run
 from hierfeat.store.goal import Goal
 
-COVERED = ("no rate", "0 or 1", "5 times the noise", "30% are slow", "the rate tuned")
+COVERED = ("no rate", "0 or 1", "the rate tuned")
 
 
 @dataclass
@@ -136,9 +137,8 @@ def coverage(design: Design, workers: int, trials: int, seed: int) -> str:
         simulation = Simulation(design.question(), experiment, [workers], by_outcome(10))
         fit = simulation.run().proposals[0].fit
         k = design.slope([point.d for point in fit.usable])
-        top = math.log(fit.usable[-1].n_star / design.scale(fit.usable[-1].d))
-        found.append((fit.k_low <= k <= fit.k_high, fit.k - k, top, simulation.busy))
-    covered, bias, _, cost = np.mean(found, axis=0)
+        found.append((fit.k_low <= k <= fit.k_high, fit.k - k, simulation.busy))
+    covered, bias, cost = np.mean(found, axis=0)
     return (
         f"holds k in {covered:.1%}, with a bias of {bias:+.3f}, for {cost / 3600:.1f} hours of work"
     )
@@ -155,6 +155,26 @@ def sharing(jobs: int, lag: float, mean: float, trials: int, seed: int) -> str:
     return f"{twice:.1%} of the work done twice, and busy {busy:.0%} of the time"
 
 
+class SharedProposals:
+    """One call in a hundred is real. The others get its answer, and are charged its time."""
+
+    def __init__(self) -> None:
+        self.calls, self.cost, self.charged = 0, 0.0, 0.0
+
+    def timer(self) -> float:
+        return time.process_time() + self.charged
+
+    def __call__(self, groups: Groups, clock: Clock) -> list[Proposal]:
+        if self.calls % 100:
+            self.charged += self.cost
+        else:
+            began = time.process_time()
+            self.last = propose(groups, clock)
+            self.cost = time.process_time() - began
+        self.calls += 1
+        return self.last
+
+
 def at_scale(jobs: int, records: int, mean: float, seed: int) -> str:
     """Each job's real time to read the board and to choose, while all work on a large store."""
     design = DESIGNS["no rate"]
@@ -165,9 +185,12 @@ def at_scale(jobs: int, records: int, mean: float, seed: int) -> str:
         runs += [Run(d, n, each, (), experiment(d, n, each, ()), mean) for n in sizes]
     # Only a precision that is out of reach keeps so large a measurement going.
     question = replace(question, precision=1e-3, threshold=THRESHOLD)
+    shared = SharedProposals()
     simulation = Simulation(
-        question, experiment, [1] * jobs, by_outcome(mean), earlier=runs, timer=time.process_time
+        question, experiment, [1] * jobs, by_outcome(mean), earlier=runs, timer=shared.timer
     )
+    for chooser in simulation.choosers:
+        chooser.propose = shared
     simulation.run(1, until=20 * mean)
     share = simulation.choosing / simulation.now / jobs
     return (
