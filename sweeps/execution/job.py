@@ -195,6 +195,8 @@ class _Running:
                 self.failures[number] += 1
             elif event == "skipped" and self.claims[cell] > 1:
                 self.claims[cell] -= 1  # a curve under another rule may still need it
+            elif event == "note" and cause not in self.journal.notes:
+                entries.append(entry | {"text": cause})
             elif cell:
                 entries.append(entry)
                 self.claims[cell] -= event == "skipped"

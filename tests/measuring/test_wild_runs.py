@@ -226,7 +226,7 @@ def test_one_seed_is_run_where_seeds_change_nothing():
 def test_the_benchmarks_wild_designs(name):
     end, runs, _ = measure(WILD[name].question(), WILD[name].experiment(0, 0))
     assert holds(end.fit, 3)
-    assert len({run[:4] for run in runs}) == len(runs)
+    assert len({run.place for run in runs}) == len(runs)
 
 
 @pytest.mark.slow

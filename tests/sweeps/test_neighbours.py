@@ -234,10 +234,13 @@ def test_a_backbone_at_module_level_is_untrained_in_each_cell(lab, write):
     )
     words = ["trainer=end_to_end", "trainer.model=mine.network", "trainer.max_steps=20", "d=4"]
     words += ["target=single_index", "target.link=z1**2", "n_test=64", "cluster.threads=1"]
-    lab.run("sweep", *words, "n=20,40", "seed=0,1", ONE_WORKER)
+    lab.run("sweep", *words, "n=20,40", "seed=0,1", ONE_WORKER, "cluster.stack=1")
     lab.run("sweep", *words, "n=40", "seed=1", "store=alone")
     (alone,) = lab.records("alone")
     assert by(lab, "n", "seed")[40, 1] == alone.metrics
+    lab.run("sweep", *words, "n=20,40", "seed=0,1", ONE_WORKER, "store=stacked")
+    (member,) = (record for record in lab.records("stacked") if record.id == alone.id)
+    assert member.metrics == pytest.approx(alone.metrics, rel=1e-6)  # a stack rounds differently
 
 
 @pytest.mark.slow
