@@ -67,16 +67,25 @@ def read_board(launch: Launch) -> Board:
     return board
 
 
+def _record_ids(board: Board) -> set[str]:
+    return {run.id for runs in board.runs for run in runs.values() if run.id}
+
+
+def still_counts(board: Board, ledgers: Sequence[Ledger]) -> bool:
+    """Whether none of the records behind its runs has gone stale or missing."""
+    return _record_ids(board) <= {key for ledger in ledgers for key in ledger.records}
+
+
 def conclude(measurement: Measurement, bulletin: Bulletin, stop: Ending | Stop) -> list[Measured]:
     """`stop` is for a launch that has not come to its own end."""
     launch, ended = bulletin.launch, bulletin.ended
     board, store, on_damage = read_board(launch), measurement.sweep.store, warning_once()
-    known = {run.id for runs in board.runs for run in runs.values() if run.id}
+    known = _record_ids(board)
     deadline = time.monotonic() + LATE_SECONDS * (launch.settings.kind == "slurm")
     while known - store.listed(known) and time.monotonic() < deadline:
         time.sleep(1)
     ledgers = read_ledgers(measurement.groups, store, on_damage)
-    if not known <= {key for ledger in ledgers for key in ledger.records}:
+    if not still_counts(board, ledgers):
         return answer_from(measurement, ledgers, [Proposal() for _ in ledgers], UNDONE)
     for ledger, runs in zip(ledgers, board.runs, strict=True):
         ledger.runs = runs  # which have the n as they were asked for, and the refusals

@@ -13,7 +13,14 @@ from hierfeat.environment import hide
 from hierfeat.errors import InputError
 from hierfeat.measuring.answers import Measured, Stop
 from hierfeat.measuring.bulletin import HEADING, Bulletin, latest_of_each
-from hierfeat.measuring.concluding import RESUME, STALLED, answer_from, conclude, read_board
+from hierfeat.measuring.concluding import (
+    RESUME,
+    STALLED,
+    answer_from,
+    conclude,
+    read_board,
+    still_counts,
+)
 from hierfeat.measuring.definition import Measurement
 from hierfeat.measuring.ledger import Ledger, read_ledgers
 from hierfeat.measuring.order import Order, subject_of
@@ -137,8 +144,7 @@ def _has_news(bulletin: Bulletin, ledgers: Sequence[Ledger]) -> bool:
     """Whether it has an answer that nobody has seen, from records that still count."""
     if not bulletin.ended or bulletin.was_shown or bulletin.launch.is_copy():
         return False
-    used = {run.id for runs in read_board(bulletin.launch).runs for run in runs.values() if run.id}
-    return used <= {key for ledger in ledgers for key in ledger.records}
+    return still_counts(read_board(bulletin.launch), ledgers)
 
 
 def _proposals(order: Order, *, first: bool) -> list[Proposal]:
