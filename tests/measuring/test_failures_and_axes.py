@@ -1,7 +1,10 @@
 """Failed and lost runs, ranges and axes, through the commands."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -11,7 +14,7 @@ from hierfeat.store.measurements import StoredMeasurement, stored_measurements
 from hierfeat.store.records import Store
 
 WILD = """
-import math, os, random
+import math, os, random, time
 
 def plain(d, n, seed, length=1):
     return 0.1 * d * d * length**3 * math.exp(random.Random(f"{d} {seed}").gauss(0, 0.02)) / n
@@ -29,6 +32,8 @@ def slow_seeds_raise(d, n, seed):
 def needs_a_file(d, n, seed):
     if seed == 1 and not os.path.exists(".ready"):
         raise OSError("not ready")
+    while seed > 3 and not os.path.exists(".seen"):  # these are asked for once seed 1 has run
+        time.sleep(0.05)
     return plain(d, n, seed)
 
 def steepens(d, n, seed):
@@ -84,8 +89,12 @@ def test_failures_reach_a_fit_through_the_store_an_export_and_a_dataframe(cli):
 @pytest.mark.slow
 def test_a_cause_is_shown_at_once_and_its_cells_run_again_when_it_is_gone(cli):
     words = ["measure", "function=wild.needs_a_file", "d=8,32,128", "--precision", 0.3, *QUICK]
-    first = entry(cli, *words)
-    assert first["said"].index("OSError: not ready") < first["said"].index("k = ")
+    command = [sys.executable, "-m", "hierfeat", *map(str, words), *GOAL, "--json", "--budget=1m"]
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) as process:
+        assert any("OSError: not ready" in line for line in process.stderr)
+        Path(".seen").touch()
+        (first,) = json.loads(process.communicate()[0])
+    assert first["ending"]["reason"] != "budget" and max(x["seeds"] for x in first["points"]) > 4
     assert first["rows_failed"] > 3 and same(first, entry(cli, "fit", "results"))
     assert same(entry(cli, *words), first)
     Path(".ready").touch()
