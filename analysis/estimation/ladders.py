@@ -6,6 +6,8 @@ from hierfeat.analysis.tables.curves import Curves
 from hierfeat.store.table import Floats, Integers
 
 _NOISY_SLOPES = 0.25, 0.45  # the seeds' scatter in a ratio of slopes, over which a bend fades out
+# A jump is a fall by over 100 times, steeper than n^-4, after no slope of a fifth of its own.
+_JUMP_DEPTH, _JUMP_SLOPE, _JUMP_WARNING = np.log(100), 4, 0.2
 
 
 def describe_steps(curves: Curves, left: Integers, level: Floats) -> Floats:
@@ -20,13 +22,15 @@ def describe_steps(curves: Curves, left: Integers, level: Floats) -> Floats:
     rows = np.where(absent, left, rows)
     x, y = np.log(curves.n[rows]), np.vstack([curves.value[rows], level])
     with np.errstate(all="ignore"):
-        if not curves.rising:  # an error is nearer to a power law in n than to a line
-            y = np.where(y[2] > 0, np.log(y.clip(0)), y)
-        gap = y[2] - y[1]
-        # A run that diverged doesn't say how far short it was, so that crossing is put halfway.
-        share = np.select([np.isinf(gap), gap == 0], [0.5, 1.0], (y[4] - y[1]) / gap)
-        slopes = np.diff(y[:4], axis=0) / np.diff(x, axis=0)
+        # An error is nearer to a power law in n than to a line.
+        in_logs = (y[2] > 0) & (not curves.rising)
+        y = np.where(in_logs, np.log(y.clip(0)), y)
+        gap, slopes = y[2] - y[1], np.diff(y[:4], axis=0) / np.diff(x, axis=0)
         ratios = np.where(absent[[0, 3]], np.nan, slopes[[0, 2]] / slopes[1])
+        # How deep a jump goes doesn't say where it was, and nor does a run that diverged.
+        jumps = (gap < -_JUMP_DEPTH) & (slopes[1] < -_JUMP_SLOPE) & ~(ratios[0] > _JUMP_WARNING)
+        is_blind = np.isinf(gap) | (in_logs & jumps)
+        share = np.select([is_blind, gap == 0], [0.5, 1.0], (y[4] - y[1]) / gap)
     length = x[2] - x[1]
     return np.column_stack([share * length, (1 - share) * length, *ratios])
 

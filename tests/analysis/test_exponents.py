@@ -103,6 +103,23 @@ def test_a_jump_between_two_rungs_is_flagged(power_law):
     assert result.by_threshold[0].threshold > 0.01
 
 
+@pytest.mark.parametrize("rungs", [(1, 2), (0, 1, 2, 3)])
+def test_how_deep_a_jump_goes_does_not_move_its_crossing(rungs):
+    rows = [
+        (d, 100 * d**2 * 2**rung, 0, 1.1 if rung < 2 else depth)
+        for d, depth in ((8, 1e-12), (16, 1e-6), (32, 1e-3))
+        for rung in rungs
+    ]
+    result = fit_one(pd.DataFrame(rows, columns=["d", "n", "seed", "test_mse"]))
+    assert [x.n_star / x.d**2 for x in result.points] == pytest.approx([100 * 2**1.5] * 3)
+
+
+def test_a_steep_power_law_is_no_jump():
+    rows = [(d, 2**i, 0, 0.3 * (3 * d / 2**i) ** 10) for d in (8, 16, 32) for i in range(2, 9)]
+    result = fit_one(pd.DataFrame(rows, columns=["d", "n", "seed", "test_mse"]))
+    assert [x.n_star / x.d for x in result.points] == pytest.approx([3] * 3)
+
+
 @pytest.mark.parametrize("step", [1.02, 1.25, 2])
 def test_the_interval_holds_every_k_that_a_jump_allows(step):
     rows = [
