@@ -19,6 +19,7 @@ from hierfeat.measuring.terms import Guess, Run, Values
 LONGER = 4
 TOLERANCE = 0.03, 0.1  # the fall in log n* that matters is the precision, within these
 SEEDS = (4, 8, 16)  # that are checked, while the verdict is in doubt
+REAL = 1.5  # standard errors, beyond which the most seeds' fall is not luck
 JUMP = 2.0  # the fall of the gap over one step, beyond which a curve counts as jumping
 ONE_IN = 6  # and at least this share of a d's seeds, as far as those go
 
@@ -63,7 +64,7 @@ class Check:
             verdict = self._from(seeds, is_last=count == SEEDS[-1])
             if verdict.answer == "falls" or verdict.cells:
                 break
-            if count == SEEDS[0] and self._jumps(seeds):
+            if count < SEEDS[-1] and self._jumps(seeds):
                 verdict = Verdict("unknown")
         return verdict
 
@@ -77,6 +78,8 @@ class Check:
         """The lower n alone can show that n* holds. It can't show a fall, as its run was picked
         for falling short, and another would be luckier.
         """
+        # Where runs jump by luck, the two n that were picked show about half of a fall in n*.
+        tolerance = self.tolerance / (2 if self._jumps(seeds) else 1)
         for sides in (1, 2):
             pairs = [(s, int(n)) for s in seeds for n in self.steps[s][:sides] if n < math.inf]
             if cells := [(seed, n) for seed, n in pairs if n not in self.long.get(seed, {})]:
@@ -86,9 +89,11 @@ class Check:
                 return Verdict("unknown")
             mean = statistics.fmean(falls or [0])
             error = statistics.stdev(falls) / len(falls) ** 0.5 if len(falls) > 1 else 0
-            if mean + error * (not is_last) <= self.tolerance:
+            if mean + error <= tolerance:
                 return Verdict("holds")
-        return Verdict("falls" if mean - error * (not is_last) > self.tolerance else "unknown")
+        if is_last:  # A fall that may be too large is acted on, unless it may be mere luck.
+            return Verdict("falls" if mean > min(tolerance, REAL * error) else "holds")
+        return Verdict("falls" if mean - error > tolerance else "unknown")
 
     def _fall(self, seed: int, sides: int) -> float:
         """In the log of its crossing. Without one, closing all its gap counts as a rung."""

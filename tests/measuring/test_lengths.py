@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,18 @@ def test_a_run_that_is_only_luckier_lengthens_nothing():
     end, runs = measured(chaotic)
     assert lengths(end) == [1] * 4
     assert all(x.holds for x in end.training.values()) and max(x.length for x in runs) == 4
+
+
+def test_a_plateau_that_ends_by_chance_is_trained_for_longer():
+    """As on the 3-parity, four times the steps give n* 15% less, but here only once."""
+
+    def lucky(trial, d, n, seed, values, length):
+        rate = (n / d**2) ** 3.7 * min(length, 4) ** 0.43
+        return cliff(rate / np.random.default_rng([trial, d, n, seed]).exponential())
+
+    ends = [measured(partial(lucky, trial), precision=0.5)[0] for trial in range(5)]
+    assert sum(lengths(end)[0] == 4 for end in ends) >= 4
+    assert all(lengths(end)[-1] == 4 for end in ends)
 
 
 def test_a_floor_that_more_training_removes_is_no_floor():
@@ -232,7 +245,7 @@ def test_an_automatic_limit_is_not_named_where_n_star_holds(pretence):
 
 
 def test_curves_that_jump_are_checked_on_more_seeds():
-    for shape, seeds in ((smooth, 4), (cliff, 8)):
+    for shape, seeds in ((smooth, 4), (cliff, 16)):
         _, runs = measured(lambda *place, shape=shape: hurried(*place[:4], 64, shape), precision=1)
         assert len({run.seed for run in runs if run.length > 1 and run.d == 64}) == seeds
 
@@ -248,4 +261,5 @@ def test_a_seed_is_checked_just_below_its_crossing():
     question = replace(ASK, precision=1)
     _, runs, _ = measure(question, lambda *x: hurried(*x[:4], 64, cliff), runs=coarse)
     longer = [run for run in runs if run.length > 1]
-    assert longer and all(run.n > 0.6 * run.d**2 for run in longer)
+    crossings = [run.d**2 * math.exp(0.15 * normal(run.seed, int(run.d))) for run in longer]
+    assert longer and all(run.n > n / 1.42 for run, n in zip(longer, crossings, strict=True))
