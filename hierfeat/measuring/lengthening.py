@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.measuring.evidence import Evidence
-from hierfeat.measuring.lengths import LONGER, Kind, Verdict
-from hierfeat.measuring.rungs import typical
+from hierfeat.measuring.lengths import LONGER, SEEDS, Kind, Verdict
+from hierfeat.measuring.rungs import size, typical
 from hierfeat.measuring.seeding import Dimension
 from hierfeat.measuring.terms import Ladder, Training, Values
 from hierfeat.store.limits import MAX_STEPS
@@ -30,6 +30,17 @@ def check_crossing(dimension: Dimension | None) -> list[Ladder]:
     return _longer(evidence, d, values, verdict) or dimension.new_seeds(
         verdict.seeds * is_worthwhile
     )
+
+
+def cost_of_check(dimension: Dimension) -> float:
+    """The seconds that it is expected to take still: at least one longer run of a few seeds."""
+    evidence, d = dimension.evidence, dimension.d
+    if dimension.centre is None or not _can_be_longer(evidence, d):
+        return 0.0
+    check = evidence.lengths.check(d, dimension.values)
+    runs = max(len(check.verdict.cells), SEEDS[0] - len(check.long))
+    length = LONGER * evidence.length(d)
+    return runs * evidence.budget.costs.expected(d, size(dimension.centre), length)
 
 
 def check_floor(evidence: Evidence, d: float) -> list[Ladder]:

@@ -19,6 +19,7 @@ from hierfeat.measuring.evidence import Evidence
 from hierfeat.measuring.lengthening import (
     check_crossing,
     check_floor,
+    cost_of_check,
     is_check,
     training_of,
     unchecked,
@@ -101,6 +102,8 @@ class _Decision:
             ahead = [*self.dimensions.values(), *(self._unopened(d) for d in later)]
             forecast = Allocation(evidence, fit, ahead).forecast()
             forecast += sum(self._cost_to_open(d) / 2 for d in later if question.tuned)
+            holding = {d for d, each in training.items() if each.holds}
+            forecast += sum(cost_of_check(x) for x in ahead if x.d not in holding)
         if not ladders:
             obstacles = {d: x.ending for d, x in self.blocked.items() if d in wanted or x.gap}
             ladders, ending = self._narrow(fit, usable)

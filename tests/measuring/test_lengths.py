@@ -108,6 +108,20 @@ def test_no_budget_leaves_an_unchecked_n_star_without_a_warning():
     assert unchecked
 
 
+def test_the_forecast_counts_the_checks_to_come():
+    question = replace(ASK, precision=1)
+    runs = [
+        Run(d, n, seed, (), hurried(d, n, seed, (), 64), seconds=1, steps=1000)
+        for d in ASK.d
+        for seed in range(4)
+        for n in (d * d // 2, d * d, d * d * 2)
+    ]
+    with_checks, without = (
+        propose([(replace(question, lengthens=x), runs)], Clock(1e5))[0] for x in (True, False)
+    )
+    assert with_checks.forecast - without.forecast == pytest.approx(4 * 4 * 4, rel=0.3)
+
+
 def test_it_does_not_climb_to_samples_that_a_limit_leaves_unread():
     runs = []
     while (end := propose([(ASK, runs)], Clock(1e5))[0]).ladders:
