@@ -46,6 +46,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/many_workers.py
 	$(BIN)/python benchmarks/tuning_against_scan.py
 	$(BIN)/python benchmarks/measure_against_grid.py
+	$(BIN)/python benchmarks/measure_in_stacks.py
 
 $(BUILT_BY):
 	'$(BASE)' -m venv --clear .venv

@@ -77,3 +77,14 @@ def thin_product(few: Tensor, many: Tensor) -> Tensor:
     """few @ manyᵀ, for long rows. On one of Intel's cores its transpose is a fifth faster."""
     turned = torch_is_fastest() and torch.get_num_threads() == 1
     return (many @ few.T).T if turned else few @ many.T
+
+
+def small_products(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """`torch.bmm`. On one of AMD's cores with AVX-512, numpy's takes half of the time."""
+    if a.is_cuda or torch.get_num_threads() > 1 or torch_is_fastest():
+        # It is quick only into a contiguous array.
+        return torch.bmm(a, b) if out is None else out.copy_(torch.bmm(a, b))
+    out = a.new_empty(*a.shape[:2], b.shape[2]) if out is None else out
+    with np.errstate(all="ignore"):
+        np.matmul(a.numpy(), b.numpy(), out=out.numpy())
+    return out

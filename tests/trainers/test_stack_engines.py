@@ -160,6 +160,16 @@ def test_batches_of_each_kind(make, engine, ns):
     assert_as_alone(make, ns, engine)
 
 
+@pytest.mark.parametrize("intel", [False, True])
+def test_long_rows_and_each_library_of_products(monkeypatch, threads, intel):
+    monkeypatch.setattr("hierfeat.numerics.threads.torch_is_fastest", lambda: intel)
+    monkeypatch.setattr("hierfeat.trainers.stacking.optimizer.LONG_ROW", 1)
+    make = built_in(ThreeLayer(m1=8, m2=6), weight_decay=0.1)
+    company, seats = company_of(make, (12, 40))
+    assert Stack(company.template, seats).optimizer._own_rates
+    assert_as_alone(make, (12, 40), WrittenOut)
+
+
 @pytest.mark.parametrize("module", [Normalised, Indexed, Convolving, Spectral, Branching])
 def test_a_module_is_replayed_or_else_runs_its_own_code(module):
     assert_as_alone(own(module), (40, 64), Replayed)

@@ -12,6 +12,7 @@ from hierfeat.trainers.stacking.layout import CannotStackError, Layout, Named
 from hierfeat.trainers.stages.optimizers import Stepper
 
 ADAM_MOMENTS, SGD_MOMENTS = ("exp_avg", "exp_avg_sq"), ("momentum_buffer",)
+LONG_ROW = 8192  # of weights. On a CPU, it repays a call of the optimizer for each member.
 _VARIANTS = ("amsgrad", "maximize", "dampening", "differentiable")
 
 
@@ -116,13 +117,15 @@ class StackedOptimizer:
         ]
         for index, memory in enumerate(memories):
             memory.moments = [moment[index] for moment in self.moments]
+        self.read_rates()
         if self.rule.betas:
-            self.update = torch.zeros_like(weights)
             self.steps = send(torch.tensor([x.step for x in memories]).float(), weights.device)
             self._one = self.steps.new_ones(())  # which is quicker to add than a number
-            rows = [x.unbind() for x in (self.update, gradients, *self.moments)]
-            self._rows: Any = (*rows, (), self.steps.unbind())
-        self.read_rates()
+            self.update = torch.zeros_like(weights)
+            rows = [x.unbind() for x in (gradients, *self.moments)]
+            self._rows = (self.update.unbind(), *rows, (), self.steps.unbind())
+            own = zip(weights, *rows, self.steps, strict=True)
+            self._own = [([w], [g], [m], [v], (), [step]) for w, g, m, v, step in own]
 
     def read_rates(self) -> None:
         rate, decay = (
@@ -132,6 +135,10 @@ class StackedOptimizer:
         self.decays = bool(decay.any())
         self.rate = self._by_weight(rate)
         self.decay = self._by_weight(1 - rate * decay if self.rule.decoupled else decay)
+        is_long = not self.weights.is_cuda and self.weights.shape[1] >= LONG_ROW
+        is_plain = self.rule.decoupled and self.rate.shape[1] == self.decay.shape[1] == 1
+        pairs = torch.stack([rate[:, 0], decay[:, 0]], dim=1).tolist()
+        self._own_rates = pairs if is_long and is_plain else None
 
     def _by_weight(self, values: Tensor) -> Tensor:
         """From a column for each tensor. One column will do where they are all alike."""
@@ -146,25 +153,35 @@ class StackedOptimizer:
         momenta = self.moments[0]
         momenta.masked_fill_(momenta.abs() < 1e8 * torch.finfo(momenta.dtype).tiny, 0)
 
+    def _adam(self, rows: Any, rate: float, decay: float) -> None:
+        betas = self.rule.betas
+        assert betas
+        torch._fused_adamw_(
+            *rows,
+            lr=rate,
+            weight_decay=decay,
+            beta1=betas[0],
+            beta2=betas[1],
+            eps=self.rule.eps,
+            amsgrad=False,
+            maximize=False,
+        )
+
     def step(self) -> None:
         rule, weights, gradients = self.rule, self.weights, self.gradients
+        if rule.betas:
+            self.steps.add_(self._one)
+        if self._own_rates:
+            for rows, (rate, decay) in zip(self._own, self._own_rates, strict=True):
+                self._adam(rows, rate, decay)
+            return
         if self.decays and rule.decoupled:
             weights.mul_(self.decay)
         elif self.decays:
             gradients.addcmul_(weights, self.decay)
         if rule.betas:
             # torch's kernel has one rate. With a rate and a decay of 1 it leaves just the update.
-            self.steps.add_(self._one)
-            torch._fused_adamw_(
-                *self._rows,
-                lr=1.0,
-                weight_decay=1.0,
-                beta1=rule.betas[0],
-                beta2=rule.betas[1],
-                eps=rule.eps,
-                amsgrad=False,
-                maximize=False,
-            )
+            self._adam(self._rows, 1.0, 1.0)
             weights.addcmul_(self.update, self.rate)
             return
         (velocity,) = self.moments

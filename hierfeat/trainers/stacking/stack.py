@@ -47,10 +47,9 @@ class Stack:
         for index, member in enumerate(members):
             member.weights = weights[index]
             member.others = {name: tensor[index] for name, tensor in others.items()}
-        self.gradients = torch.empty_like(weights)
-        memories = [member.memory for member in members]
-        self.optimizer = StackedOptimizer(memories, layout, weights, self.gradients)
         self.engine = template.engine(layout, weights, others)
+        memories = [member.memory for member in members]
+        self.optimizer = StackedOptimizer(memories, layout, weights, self.engine.gradients)
 
         # All the rows lie in one array. A short batch is filled up with its member's first row.
         self.x = torch.cat([course.x for course in courses])
@@ -85,7 +84,7 @@ class Stack:
 
     def _take_steps(self, steps: int, total: Tensor) -> None:
         for x, y in self._batches(steps):
-            total += self.engine.differentiate(x, y, self.shares, self.gradients)
+            total += self.engine.differentiate(x, y, self.shares)
             self.optimizer.step()
         self.optimizer.drop_tiny_momenta()
         for seat in self.seats:

@@ -84,16 +84,16 @@ class Template:
         """The probe's gradient, loss and other tensors. `twice` first takes an unlike step."""
         probe, (engine, rows, others) = member.probe, self._engine_of(member)
         x, y = (self._stacked(_padded(each, padding)) for each in (probe.x, probe.y))
-        shares, gradients, count = None, torch.empty_like(rows), len(probe.y)
+        shares, count = None, len(probe.y)
         if padding:
             shares = self._stacked((torch.arange(count + padding) < count).to(y.dtype) / count)
         if twice:
             rows.add_(0.01)
-            engine.differentiate(x.roll(1, 1), y.roll(1, 1), shares, gradients)
+            engine.differentiate(x.roll(1, 1), y.roll(1, 1), shares)
             for name, tensor in member.others.items():
                 others[name].copy_(self._stacked(tensor))
             rows.copy_(self._stacked(member.weights))
-        return [gradients, engine.differentiate(x, y, shares, gradients), *others.values()]
+        return [engine.gradients, engine.differentiate(x, y, shares), *others.values()]
 
     def _steps_alike(self, member: Member, padding: int = 0) -> bool:
         plain, probe = replace(self, replays=False), member.probe  # one step repays no record

@@ -1,9 +1,13 @@
-"""`Mapped` for our own network of ReLUs under the squared error, with its products written out."""
+"""`Mapped` for our own network of ReLUs under the squared error, with its products written out.
+
+A layer's values have a row for each neuron and a column for each sample, which multiplies fastest.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from hierfeat.networks.perceptron import Perceptron
+from hierfeat.numerics.threads import small_products
 from hierfeat.trainers.stacking.layout import Layout, Named
 from hierfeat.trainers.stages.objective import Objective
 
@@ -23,45 +27,42 @@ class WrittenOut:
         parts = list(layout.split(rows).values())
         layers = len(parts) // 2
         *self.hidden, self.last = parts[:layers]
-        *self.biases, self.last_bias = (bias[:, None] for bias in parts[layers:])
-        self.transposed = [W.mT for W in self.hidden]
-        # A batched product is quick only into a contiguous array.
-        gradients = [rows.new_empty(part.shape) for part in parts]
+        *self.biases, self.last_bias = (bias[:, :, None] for bias in parts[layers:])
+        self.gradients = torch.empty_like(rows)
+        gradients = list(layout.split(self.gradients).values())
         self.of_weights, self.of_biases = gradients[:layers], gradients[layers:]
-        self.flat = [gradient.flatten(1) for gradient in gradients]
         self.last_column = self.last.mT
 
     def _forward(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Each layer's inputs, and the outputs as rows, which is the quick way to multiply."""
-        inputs = [x]
-        for W, bias in zip(self.transposed, self.biases, strict=True):
-            inputs.append(torch.baddbmm(bias, inputs[-1], W).relu_())
-        return inputs, torch.baddbmm(self.last_bias, self.last, inputs[-1].mT)
+        """Each layer's inputs, and the outputs."""
+        inputs = [x.mT]
+        for W, bias in zip(self.hidden, self.biases, strict=True):
+            inputs.append(small_products(W, inputs[-1]).add_(bias).relu_())
+        return inputs, torch.baddbmm(self.last_bias, self.last, inputs[-1])
 
-    def differentiate(self, x: Tensor, y: Tensor, shares: Tensor | None, out: Tensor) -> Tensor:
+    def differentiate(self, x: Tensor, y: Tensor, shares: Tensor | None) -> Tensor:
         inputs, outputs = self._forward(x)
         misses = outputs.squeeze(1).sub_(y)
         weighted = misses / y.shape[1] if shares is None else misses * shares
         losses = torch.linalg.vecdot(misses, weighted)
         torch.add(weighted, weighted, out=misses)  # `outputs` now holds the loss's slopes
-        torch.bmm(outputs, inputs[-1], out=self.of_weights[-1])
+        small_products(outputs, inputs[-1].mT, self.of_weights[-1])
         torch.sum(outputs, 2, out=self.of_biases[-1])
 
         # With one hidden layer, the last weights can scale its gradients instead of every sample.
         is_shallow = len(self.hidden) == 1
-        back = _where_positive(outputs.mT, inputs[-1], 0, grad_input=inputs[-1])
+        back = _where_positive(outputs, inputs[-1], 0, grad_input=inputs[-1])
         if not is_shallow:
-            back.mul_(self.last)
+            back.mul_(self.last_column)
         for layer in reversed(range(len(self.hidden))):
-            torch.bmm(back.mT, inputs[layer], out=self.of_weights[layer])
-            torch.sum(back, 1, out=self.of_biases[layer])
+            small_products(back, inputs[layer].mT, self.of_weights[layer])
+            torch.sum(back, 2, out=self.of_biases[layer])
             if layer:
-                back = torch.bmm(back, self.hidden[layer])
+                back = small_products(self.hidden[layer].mT, back)
                 _where_positive(back, inputs[layer], 0, grad_input=back)
         if is_shallow:
             self.of_weights[0].mul_(self.last_column)
             self.of_biases[0].mul_(self.last.squeeze(1))
-        torch.cat(self.flat, dim=1, out=out)
         return losses
 
     def predict(self, x: Tensor) -> Tensor:
