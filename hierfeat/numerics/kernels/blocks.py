@@ -91,6 +91,30 @@ def gram_product(kernel: KernelFunction, points: Tensor, vectors: Tensor) -> Ten
     return product
 
 
+class KeptGram:
+    """K(points, points), of which half is kept in memory."""
+
+    def __init__(self, kernel: KernelFunction, points: Tensor) -> None:
+        self._blocks: dict[tuple[int, int], Tensor] = {}
+
+        def keep(rows: slice, columns: slice, block: Tensor) -> None:
+            self._blocks[rows.start, columns.start] = block
+
+        self._places = _upper(points)
+        _for_blocks(kernel, points, points, self._places, keep)
+        corners = (self._blocks[span.start, span.start] for span in _spans(points))
+        self.diagonal = torch.cat([corner.diagonal() for corner in corners])
+
+    def __matmul__(self, vector: Tensor) -> Tensor:
+        product, rounded = torch.zeros_like(vector), vector.to(self.diagonal)
+        for rows, columns in self._places:
+            block = self._blocks[rows.start, columns.start]
+            product[rows].add_(block @ rounded[columns])
+            if rows != columns:
+                product[columns].add_(rounded[rows] @ block)
+        return product
+
+
 def cross_product(kernel: KernelFunction, a: Tensor, b: Tensor, vectors: Tensor) -> Tensor:
     """K(a, b) @ vectors, without storing K."""
     product = vectors.new_zeros(len(a), *vectors.shape[1:])

@@ -33,10 +33,25 @@ def solve_iteratively(
     targets = y.double().reshape(len(y), -1).repeat(1, len(ridges))
     ridges = ridges.repeat_interleave(y[0].numel())
     precondition = _nystrom_inverse(kernel, points, ridges, landmarks)
-    goal = tolerance * targets.norm(dim=0)
-    solution, residual = torch.zeros_like(targets), targets.clone()
+    goal, start = tolerance * targets.norm(dim=0), torch.zeros_like(targets)
+    if found := conjugate_gradients(multiply, precondition, targets, start, goal, max_iterations):
+        return found
+    raise TrainingError(
+        "conjugate gradients did not converge. Use dtype=float64, or raise trainer.ridge, "
+        "trainer.max_iterations or trainer.memory_gb."
+    )
+
+
+def conjugate_gradients(
+    multiply: Map, precondition: Map, targets: Tensor, start: Tensor, goal: Tensor, most: int
+) -> tuple[Tensor, int] | None:
+    """The solution whose residual's norm is within `goal` in each column, and its iterations."""
+    solution, residual = (
+        start.clone(),
+        targets - multiply(start) if start.any() else targets.clone(),
+    )
     direction, previous = torch.zeros_like(targets), torch.ones_like(goal)
-    for iteration in range(max_iterations + 1):
+    for iteration in range(most + 1):
         active = ~(residual.norm(dim=0) <= goal / 2)
         if not active.any():
             # The updated residual drifts from the true one, and the true one decides.
@@ -53,10 +68,7 @@ def solve_iteratively(
         solution += step * direction
         residual -= step * image
         previous = current
-    raise TrainingError(
-        "conjugate gradients did not converge. Use dtype=float64, or raise trainer.ridge, "
-        "trainer.max_iterations or trainer.memory_gb."
-    )
+    return None
 
 
 def _nystrom_inverse(kernel: KernelFunction, points: Tensor, ridges: Tensor, landmarks: int) -> Map:

@@ -21,8 +21,18 @@ VALIDATION_SAMPLES = 2048  # at most; and at most a fifth of n
 FIRST_RIDGE = 1e-3  # times the mean of K's diagonal
 REACH = np.logspace(-1.5, 1.5, 13)  # the candidates, as multiples of the factorised ridge
 MOST_RANGES = 4
+WORTH_FLOAT64 = 0.95  # the held-out error, over that at √10 times the ridge
 CHECKED_ROWS = 512
 TOLERANCE = 2e-3  # of the held-out errors' root mean square
+
+
+def least_ridge(corner: Tensor, n: int, dtype: "torch.dtype") -> float:
+    """The δ that hides the rounding error of a kernel matrix of size n, judged by its corner."""
+    return rounding_level(corner, dtype) * n / len(corner)
+
+
+def held_out(n: int) -> int:
+    return min(n // 5, VALIDATION_SAMPLES)
 
 
 def fit_kernel_ridge(
@@ -35,7 +45,7 @@ def fit_kernel_ridge(
     """
     n, y = len(y), y.double()
     corner = gram_matrix(kernel, points[:512])
-    floors = {t: rounding_level(corner, t) * n / len(corner) for t in (dtype, torch.float64)}
+    floors = {t: least_ridge(corner, n, t) for t in (dtype, torch.float64)}
 
     def precisions(delta: float) -> list["torch.dtype"]:
         return [precision for precision, floor in floors.items() if delta >= floor]
@@ -72,7 +82,7 @@ def fit_kernel_ridge(
         best = int(errors.argmin())
         # If the best is at an end of the range, search further that way. Going down may need
         # float64, so it must gain 5%. Going up happens with noisy labels, where gains are tiny.
-        if best == 0 and errors[0] < 0.95 * errors[2]:
+        if best == 0 and errors[0] < WORTH_FLOAT64 * errors[2]:
             centre = max(ridges[0] * REACH[1], 4 * floors[torch.float64])
         elif best == len(ridges) - 1 and errors[-1] < 0.9999 * errors[-3]:
             centre = float(ridges[-1] * REACH[-2])
@@ -91,7 +101,7 @@ class HeldOutFits:
         self, kernel: KernelFunction, points: Tensor, y: Tensor, factor: Factor, ridge: float
     ) -> None:
         self.factor, self.ridge = factor, ridge
-        (kept, _), (held, self.held_y) = hold_out(points, y, min(len(y) // 5, VALIDATION_SAMPLES))
+        (kept, _), (held, self.held_y) = hold_out(points, y, held_out(len(y)))
         self.krylov = Krylov.of(factor, y, len(kept))
         images = self.krylov.images.T[: len(kept)]
         self.predictions = cross_product(kernel, held, kept, images)

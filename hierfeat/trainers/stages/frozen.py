@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hierfeat import networks
+from hierfeat.cells.options import one_of, setting
 from hierfeat.errors import InputError
 from hierfeat.networks.layer import Layer
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.kernels.blocks import cross_product
+from hierfeat.numerics.kernels.large_ridge import FACTORISED, fit_large_ridge, landmarks_for
 from hierfeat.numerics.kernels.packed import DEVICE_PANEL
 from hierfeat.numerics.kernels.ridge_search import fit_kernel_ridge
 from hierfeat.numerics.kernels.wide_layer import WideLayerKernel
@@ -18,8 +20,14 @@ from hierfeat.trainers.base import CurveTrainer
 from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout, uniform_biases
 
 
-def wide_readout_cost(setup: Setup, samples: int, width: float) -> Cost:
-    """Half of the kernel matrix in float64, each sample's features, and a GPU's blocks."""
+def wide_readout_cost(setup: Setup, samples: int, width: float, solver: str) -> Cost:
+    """Half of the kernel matrix, each sample's features, and a GPU's blocks."""
+    if solver == "cg" and samples > FACTORISED:
+        rank = landmarks_for(samples)
+        memory = samples * (setup.itemsize * (samples / 2 + BLOCK) + 20 * (rank + width + 300))
+        flops = samples**2 * (width + 3000) + samples * setup.n_test * (2 * width + 1500)
+        factorised = wide_readout_cost(setup, FACTORISED, width, solver)
+        return factorised + Cost(memory, flops + 6 * samples * rank**2)
     entries = samples * (samples * 0.7 + setup.n_test)
     memory = 4.0 * samples * (samples + DEVICE_PANEL) + 20 * (samples + BLOCK) * (width + 300)
     memory += 3 * 8 * BLOCK * min(samples, BLOCK)
@@ -28,6 +36,12 @@ def wide_readout_cost(setup: Setup, samples: int, width: float) -> Cost:
 
 @dataclass(frozen=True, kw_only=True)
 class FrozenTrainer(ReadoutTrainer, CurveTrainer):
+    solver: str = setting(
+        "ridge",
+        one_of("ridge", "cg", "gd"),
+        "How the last layer is trained. cg is ridge for many samples, at network.m1=inf.",
+    )
+
     def check(self, setup: Setup) -> None:
         setup.require_layers(3)
         setup.require_samples(2)
@@ -36,11 +50,13 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
                 "network.m2=inf needs the inner activation Q2, whose span is finite.\n"
                 "Use activation=paper, or give network.m2 a number."
             )
-        if setup.network.wide and self.solver != "ridge":
+        if setup.network.wide and self.solver == "gd":
             raise InputError(
                 "network.m1=inf has no weights a to descend on: it is kernel ridge regression.\n"
                 "Use trainer.solver=ridge, or give network.m1 a number."
             )
+        if self.solver == "cg" and not setup.network.wide:
+            raise InputError("trainer.solver=cg is for network.m1=inf.\nUse trainer.solver=ridge.")
 
     def readout_samples(self, setup: Setup) -> int:
         """The number of samples that the last layer is trained on."""
@@ -53,7 +69,7 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
             width = setup.quadratics
             fixed = Cost(56 * width**2, 0 if m2 == float("inf") else m2 * width**2)
         if setup.network.wide:
-            return fixed + wide_readout_cost(setup, self.readout_samples(setup), width)
+            return fixed + wide_readout_cost(setup, self.readout_samples(setup), width, self.solver)
         memory = (5 * m1 + 4 * BLOCK) * width * setup.itemsize
         passes = Cost(memory, (setup.n + setup.n_test) * width * m1 * (1 if setup.compact else 2))
         return fixed + passes + self.readout_cost(setup)
@@ -88,13 +104,14 @@ class FrozenTrainer(ReadoutTrainer, CurveTrainer):
         the kernel's ridge is n·λ₂.
         """
         kernel = WideLayerKernel.of(problem.activation.outer)
+        solve = fit_large_ridge if self.solver == "cg" else fit_kernel_ridge
         z = _wide_input(embedding, inner)
 
         def fit(n: int) -> Fit:
             x, y = samples.take(n)
             points = in_blocks(lambda x: kernel.points(z(x).double()), x)
             ridge = None if self.lambda2 == "auto" else n * float(self.lambda2)
-            alpha, found = fit_kernel_ridge(kernel, points, y, ridge, x.dtype)
+            alpha, found = solve(kernel, points, y, ridge, x.dtype)
             weights = {**inner, "points": points.to(alpha), "alpha": alpha}
             return replace(
                 _wide_fit(kernel, z, weights), tuned={"lambda2": found["ridge"] / n} | found

@@ -45,7 +45,7 @@ class ReadoutTrainer(CrossValidatedTrainer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.solver == "ridge" and (self.eta2 != "auto" or self.T != ReadoutTrainer.T):
+        if self.solver != "gd" and (self.eta2 != "auto" or self.T != ReadoutTrainer.T):
             raise InputError(
                 "trainer.eta2 and trainer.T have no effect on the ridge solver.\n"
                 "Add trainer.solver=gd."

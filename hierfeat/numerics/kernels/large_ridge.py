@@ -1,0 +1,145 @@
+"""Kernel ridge regression on more samples than can be factorised, by conjugate gradients.
+
+It solves the whole system. A low-rank part of K only speeds it up: as a model by itself, Nyström's
+approximation is hardly better than a fit to its landmarks alone, where labels have no noise.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hierfeat.errors import TrainingError
+from hierfeat.numerics.deferred import Tensor, torch
+from hierfeat.numerics.gram import gram
+from hierfeat.numerics.kernels.blocks import KeptGram, KernelFunction, gram_matrix
+from hierfeat.numerics.kernels.iterative import conjugate_gradients
+from hierfeat.numerics.kernels.ridge_search import (
+    WORTH_FLOAT64,
+    fit_kernel_ridge,
+    held_out,
+    least_ridge,
+)
+from hierfeat.numerics.streams import BLOCK, Map
+
+FACTORISED = 4096  # samples, which give the first ridge and the precision
+STEP, LEAST_GAIN = 10**0.5, 0.995  # the ridge falls by steps, while the held-out error so falls
+TOLERANCE = 0.02  # the residual's root mean square, over the held-out errors'
+PIVOTS, SAMPLES_PER_PIVOT = 256, 32  # landmarks are chosen 256 at a time
+MOST_ITERATIONS = 500
+
+
+def landmarks_for(n: int) -> int:
+    return PIVOTS * -(-n // (PIVOTS * SAMPLES_PER_PIVOT))
+
+
+def fit_large_ridge(
+    kernel: KernelFunction, points: Tensor, y: Tensor, ridge: float | None, dtype: "torch.dtype"
+) -> tuple[Tensor, dict[str, Any]]:
+    """As `fit_kernel_ridge`, in time that grows as n² and not n³."""
+    alpha, found = fit_kernel_ridge(kernel, points[:FACTORISED], y[:FACTORISED], ridge, dtype)
+    if (n := len(y)) <= FACTORISED:
+        return alpha, found
+    precision = alpha.dtype
+    floor = least_ridge(gram_matrix(kernel, points[:512]), FACTORISED, precision)
+    system = System(kernel, points.to(precision), y.double(), found["ridge"], alpha)
+    solved = system.move(system.ridge) < np.inf and (ridge is not None or system.walk(floor))
+    final = system.solve(system.ridge, n, system.inverse(n), system.error) if solved else None
+    if final is None and precision != torch.float64:
+        del system  # there may not be room for two matrices
+        return fit_large_ridge(kernel, points, y, ridge, torch.float64)
+    if final is None:
+        raise TrainingError("conjugate gradients did not converge. Use trainer.solver=ridge.")
+    return final.to(precision), found | {"ridge": float(system.ridge)}
+
+
+class System:
+    """K, and the best fit so far to all but the last samples. It starts from a fit to the first."""
+
+    def __init__(
+        self, kernel: KernelFunction, points: Tensor, y: Tensor, ridge: float, start: Tensor
+    ) -> None:
+        self.y, self.ridge, self.kept = y, ridge, len(y) - held_out(len(y))
+        self.matrix = KeptGram(kernel, points)
+        self.factor = _pivoted_factor(kernel, points, self.matrix.diagonal, ridge)
+        self.alpha, self.error = _padded(start.to(y), len(y)), np.inf
+        self._inverse = self.inverse(self.kept)
+
+    def inverse(self, count: int) -> Map:
+        """(FFᵀ + D)⁻¹ on the first samples. D is the ridge, and what F misses of K's diagonal."""
+        factor = self.factor[:count].to(self.y, copy=True)
+        missed = (self.matrix.diagonal[:count] - factor.norm(dim=1).square()).clamp_(min=0)
+        scale = (missed + self.ridge).rsqrt()
+        inner = gram(factor.mul_(scale[:, None]))
+        inner.diagonal().add_(1)
+        root = torch.linalg.cholesky(inner)
+
+        def apply(residual: Tensor) -> Tensor:
+            scaled = scale * residual
+            parts = torch.cholesky_solve((scaled @ factor)[:, None], root)[:, 0]
+            return scale * (scaled - factor @ parts)
+
+        return apply
+
+    def solve(self, ridge: float, count: int, inverse: Map, error: float) -> Tensor | None:
+        """α for the first samples, and 0 for the rest, as exact as this held-out error needs."""
+        n = len(self.y)
+
+        def multiply(vector: Tensor) -> Tensor:
+            return (self.matrix @ _padded(vector, n))[:count] + ridge * vector
+
+        goal = self.y.new_tensor(TOLERANCE * (count * error) ** 0.5)
+        system = multiply, inverse, self.y[:count], self.alpha[:count]
+        found = conjugate_gradients(*system, goal, MOST_ITERATIONS)
+        return _padded(found[0], n) if found else None
+
+    def _error_of(self, alpha: Tensor) -> float:
+        return ((self.matrix @ alpha) - self.y)[self.kept :].square().mean().item()
+
+    def move(self, ridge: float) -> float:
+        """Take this ridge if it is better. Return its held-out error over the best so far."""
+        error, before = min(self.error, self._error_of(self.alpha)), self.error
+        while True:  # the tolerance follows the error, which is known only afterwards
+            alpha = self.solve(ridge, self.kept, self._inverse, assumed := error)
+            if alpha is None:
+                return np.inf
+            if (error := self._error_of(alpha)) > assumed / 4:
+                break
+        if error < before:
+            self.ridge, self.alpha, self.error = ridge, alpha, error
+        return error / before
+
+    def walk(self, floor: float) -> bool:
+        """Move to the best ridge. Return False if float64 promises a better one."""
+        first, down = self.ridge, 0.0
+        while down < LEAST_GAIN and self.ridge / STEP >= floor:
+            down = self.move(self.ridge / STEP)
+        if self.ridge == first:  # as with noisy labels, where gains are tiny and solving is quick
+            while self.move(self.ridge * STEP**0.5) < 0.9999:
+                pass
+        is_stopped = self.ridge <= first and not WORTH_FLOAT64 <= down < np.inf
+        return not is_stopped or self.factor.dtype == torch.float64
+
+
+def _padded(vector: Tensor, n: int) -> Tensor:
+    return torch.cat([vector, vector.new_zeros(n - len(vector))])
+
+
+def _pivoted_factor(
+    kernel: KernelFunction, points: Tensor, diagonal: Tensor, ridge: float
+) -> Tensor:
+    """F with FFᵀ near K. Landmarks are drawn in proportion to what F still misses of each point.
+
+    This is the randomly pivoted Cholesky factorisation of Chen, Epperly, Tropp and Webber.
+    """
+    n, rng = len(points), np.random.default_rng(0)
+    factor, missed = points.new_empty(landmarks_for(n), n), diagonal.clone()
+    for done in range(0, len(factor), PIVOTS):
+        chosen = (missed / missed.new_tensor(rng.exponential(size=n))).topk(PIVOTS).indices
+        rows = torch.cat([kernel(points[chosen], block) for block in points.split(BLOCK)], dim=1)
+        rows -= factor[:done, chosen].T @ factor[:done]
+        corner = rows[:, chosen].double()
+        corner.diagonal().add_(ridge + 100 * torch.finfo(points.dtype).eps * diagonal[chosen])
+        root = torch.linalg.cholesky(corner).to(rows)
+        factor[done : done + PIVOTS] = new = torch.linalg.solve_triangular(root, rows, upper=False)
+        missed -= new.square().sum(0)
+    return factor.T
