@@ -1,4 +1,7 @@
-"""The atlas: every method's measured exponent beside its theory. atlas.yaml lists the entries."""
+"""The atlas: every method's measured exponent beside its theory.
+
+atlas.yaml lists the entries, with those of the figure `descent`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -45,6 +48,8 @@ class Entry:
     settings: dict[str, Any]  # for `measure`
     part: str  # entries with the same part and goal share their rounds, and pool their budgets
     seconds: float  # the budget, on the clock
+    figure: str = "atlas"  # which runs it
+    precision: float | None = None  # if it isn't PRECISION
     at_most: bool = False  # theory gives only an upper bound
     former_threshold: float | None = None  # that of a file which doesn't give its own
 
@@ -73,14 +78,18 @@ def rows_of(entry: Entry, curves: Curves, rates: Mapping[float, float]) -> pd.Da
     return table.assign(**{THRESHOLD: entry.threshold}).astype(str)
 
 
-def read_atlas(path: Path) -> pd.DataFrame:
-    table = read_csv(path, COLUMNS, "Give an atlas.csv that `hierfeat figures atlas` wrote.")
-    if not set(table["entry"]) & {entry.name for entry in entries()}:
-        raise InputError(f"{path} has none of the atlas's entries.\nRun it without --from.")
+def read_atlas(path: Path, figure: str = "atlas") -> pd.DataFrame:
+    table = read_csv(path, COLUMNS, f"Give the CSV file that `hierfeat figures {figure}` wrote.")
+    if figure not in figures_in(table):
+        raise InputError(f"{path} has no entry of the figure {figure}.\nRun it without --from.")
     return table
 
 
-def _fits(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry, Exponent]]:
+def figures_in(table: pd.DataFrame) -> set[str]:
+    return {entry.figure for entry in entries() if (table["entry"] == entry.name).any()}
+
+
+def fits_of(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entry, Exponent]]:
     for entry in entries():
         if (rows := table[table["entry"] == entry.name]).empty:
             continue
@@ -116,7 +125,7 @@ def _rates_exponent(rows: pd.DataFrame) -> Estimate | None:
     return exponent_of(chosen["d"].to_numpy(), chosen["lr"].to_numpy())
 
 
-def _spelled(x: Estimate | None) -> str:
+def spelled(x: Estimate | None) -> str:
     return f"{x.value:z.2f} [{x.low:z.2f}, {x.high:z.2f}]" if x else ""
 
 
@@ -124,23 +133,23 @@ def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
     """Markdown, with a row for each entry."""
     header = ["Method", "Target", "Goal", "d", "k", "95% interval", "Theory's k", "Verdict"]
     rows = []
-    for entry, found in _fits(table, threshold):
+    for entry, found in fits_of(table, threshold):
         goal = f"{metric_label(entry.metric).split()[-1]} {entry.threshold:g}"
         theory = (
             "none" if entry.theory is None else f"{'≤ ' if entry.at_most else ''}{entry.theory:g}"
         )
         row = [entry.method, entry.target, goal, *measured(found), theory, _verdict(entry, found)]
         slope = "".join(f"{slope:z.2f}" for *_, slope in found.local_slopes[-1:])
-        rate = _spelled(_rates_exponent(table[table["entry"] == entry.name]))
+        rate = spelled(_rates_exponent(table[table["entry"] == entry.name]))
         last = "".join(f"{p.n_star:,.0f}" for p in found.usable[-1:])
-        rows.append([*row, _spelled(found.k_corrected), slope, rate, last])
+        rows.append([*row, spelled(found.k_corrected), slope, rate, last])
     more = ["Corrected k", "Last slope", "Rate's exponent", "Last n\\*"]
     return markdown([*header, *more], rows)
 
 
 def atlas(table: pd.DataFrame, threshold: float | None = None) -> Figure:
     """A row for each entry: the measured k with its interval, and theory's."""
-    fits = list(_fits(table, threshold))
+    fits = list(fits_of(table, threshold))
     figure = new_figure(1.0)
     axes = figure.subplots()
     labels = [f"{shown(entry.method)}: {shown(entry.target)}" for entry, _ in fits]

@@ -1,4 +1,4 @@
-# The entries of `hierfeat figures atlas`. `Entry` in atlas.py says what each key means.
+# The entries of `hierfeat figures atlas` and `descent`. `Entry` in atlas.py says what each key means.
 # `measure` chooses n and the seeds, and tunes each interval at each d, so nothing presumes an exponent.
 
 shared:
@@ -32,6 +32,8 @@ shared:
   - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 80}
   - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 100}
   - &quartic {target.power: 4, n_test: 8192, d: [8, 12, 16, 24, 32]}
+  - &versus {<<: *paper, figure: descent, theory: null, precision: 0.15}
+  - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)"}
 
 entries:
   sgd_1: {<<: *neuron, target: He1, theory: 1, settings: {<<: *chain, target.link: He1(z1)}}
@@ -172,26 +174,35 @@ entries:
     {<<: *hierarchy, method: Spectral, target: Σ p⁴, theory: 2, settings: {<<: *quartic, trainer: spectral, d: [16, 24, 32, 48, 64]}}
   refined:
     {<<: *paper, method: "Spectral, then Gauss-Newton", theory: 2, settings: {<<: *quartic, trainer: refined}}
-  end_to_end:
-    <<: *paper
-    part: end_to_end
-    method: Three layers, end to end
-    theory: null
-    seconds: 700
-    settings: {<<: *quartic, trainer: end_to_end, d: [8, 12, 16, 24]}
-  layerwise:
-    <<: *paper
-    part: layerwise
-    method: Algorithm 1
-    theory: 4
-    at_most: true
-    seconds: 400
-    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.n2: "min(n/2,8192)", d: [8, 12, 16, 20]}
+
+  # `hierfeat figures descent`
+  ntk_predicted:
+    {<<: *versus, method: NTK (predicted), theory: 8, seconds: 20, settings: {<<: *quartic, trainer: ntk_predicted}}
   random_features_predicted:
-    <<: *paper
+    <<: *versus
     method: Random features (predicted)
     theory: 8
     seconds: 20
     settings: {<<: *quartic, trainer: random_features_predicted}
-  ntk_predicted:
-    {<<: *paper, method: NTK (predicted), theory: 8, seconds: 20, settings: {<<: *quartic, trainer: ntk_predicted}}
+  layerwise:
+    <<: *versus
+    part: layerwise
+    method: Algorithm 1
+    theory: 4
+    at_most: true
+    seconds: 2400
+    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg}
+  end_to_end:
+    {<<: *versus, part: wide, method: "Three layers of width 256", seconds: 3600, settings: *trained}
+  end_to_end_narrow:
+    <<: *versus
+    part: narrow
+    method: Three layers of width 128
+    seconds: 1800
+    settings: {<<: *trained, network.m1: 128, network.m2: 128}
+  two_layers:
+    <<: *versus
+    part: two_layers
+    method: Two layers of width 1,024
+    seconds: 600
+    settings: {<<: *trained, network: two_layer}

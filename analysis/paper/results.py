@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.style import metric_label, trainer_style
 from hierfeat.analysis.paper.drawings import THRESHOLD, method_curves, numbers
 from hierfeat.analysis.tables.export import as_rows, write_csv
@@ -123,3 +124,15 @@ def measured(fit: Exponent) -> list[str]:
         f"{fit.k:.2f}",
         f"{fit.k_low:.2f} to {fit.k_high:.2f}",
     ]
+
+
+def spelled_n_star(point: Point | None) -> str:
+    if point is None:
+        return ""
+    sign = {"lower": "> ", "upper": "< "}.get(str(point.bound), "about ") if point.censored else ""
+    return sign + three_digits(point.n_star)
+
+
+def three_digits(value: float) -> str:
+    value = float(f"{value:.3g}")
+    return f"{value:,.0f}" if value >= 100 else f"{value:g}"

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.layout import (
     add_legend,
     is_narrow,
@@ -23,7 +22,7 @@ from hierfeat.analysis.output.style import (
     trainer_style,
 )
 from hierfeat.analysis.paper.drawings import method_curves, numbers
-from hierfeat.analysis.paper.results import markdown, measured
+from hierfeat.analysis.paper.results import markdown, measured, spelled_n_star, three_digits
 
 THRESHOLD = 0.1
 KERNELS = ("ntk_predicted", "ntk", "random_features_predicted", "random_features")
@@ -115,26 +114,17 @@ def separation_tables(rows: pd.DataFrame, threshold: float = THRESHOLD) -> str:
 def _crossing_rows(methods: list[Method], dimensions: list[float]) -> Iterator[list[str]]:
     points = {method.name: {point.d: point for point in method.fit.points} for method in methods}
     for method in methods:
-        yield [method.style.label, *(_n_star(points[method.name].get(d)) for d in dimensions)]
+        yield [
+            method.style.label,
+            *(spelled_n_star(points[method.name].get(d)) for d in dimensions),
+        ]
     pairs = [
         [points.get(name, {}).get(d) for name in ("ntk_predicted", "layerwise")] for d in dimensions
     ]
     yield [
         "NTK (predicted) / Algorithm 1",
         *(
-            _rounded(a.n_star / b.n_star) if a and b and not (a.censored or b.censored) else ""
+            three_digits(a.n_star / b.n_star) if a and b and not (a.censored or b.censored) else ""
             for a, b in pairs
         ),
     ]
-
-
-def _n_star(point: Point | None) -> str:
-    if point is None:
-        return ""
-    sign = {"lower": "> ", "upper": "< "}.get(str(point.bound), "about ") if point.censored else ""
-    return sign + _rounded(point.n_star)
-
-
-def _rounded(value: float) -> str:
-    value = float(f"{value:.3g}")
-    return f"{value:,.0f}" if value >= 100 else f"{value:g}"

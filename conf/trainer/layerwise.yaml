@@ -7,6 +7,7 @@ epsilon: auto  # The initial W's variance. auto keeps sigma1 in its quadratic ra
 remove_degree2: false  # Take the estimated degree-2 part out of the first stage's labels
 transfer_power: null  # Train and test the second stage on this power sum of the features
 transfer_link: null  # Or on this polynomial of them
+pretraining: null  # The first stage's samples, such as d**4, if n is to count only the second's
 eta1: auto  # The step's rate. auto gives pre-activations of root mean square 1.
 n1: null  # The first stage's samples. null is the rest of n, or half.
 n2: null  # The second's, such as min(n/2,16384). Given both, n is their sum.

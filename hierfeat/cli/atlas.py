@@ -1,4 +1,4 @@
-"""`hierfeat figures atlas`: measure every entry, several at a time."""
+"""`hierfeat figures atlas` and `descent`: measure every entry, several at a time."""
 
 import argparse
 from collections import defaultdict
@@ -15,16 +15,18 @@ from hierfeat.measuring.telling import without_repeats
 from hierfeat.messages import log
 from hierfeat.sweeps.planning.request import is_launch_key
 
-COMMAND = "hierfeat figures atlas"
-
 
 @without_repeats()
-def run_atlas(overrides: list[str], options: argparse.Namespace) -> pd.DataFrame | int:
-    """Return the atlas's results, or else the exit status."""
+def run_atlas(figure: str, overrides: list[str], options: argparse.Namespace) -> pd.DataFrame | int:
+    """Return the results of that figure's entries, or else the exit status."""
+    command = f"hierfeat figures {figure}"
     for key in (word.partition("=")[0] for word in overrides):
         if not is_launch_key(key):
-            raise InputError(f"the atlas sets {key} itself.\nGive only store, device and cluster.")
-    entries, parts = atlas.entries(options.threshold), defaultdict(list)
+            raise InputError(
+                f"`{command}` sets {key} itself.\nGive only store, device and cluster."
+            )
+    entries = [x for x in atlas.entries(options.threshold) if x.figure == figure]
+    parts = defaultdict(list)
     for entry in entries:
         parts[entry.part, entry.metric, entry.threshold].append(entry)
     planned = [(part, _together(part, overrides, options.config_dir)) for part in parts.values()]
@@ -35,12 +37,12 @@ def run_atlas(overrides: list[str], options: argparse.Namespace) -> pd.DataFrame
     if options.detach:
         after = ""  # on one machine, each waits for the last
         for _, measurement in planned:
-            launch = detach(measurement, COMMAND, after=after)
+            launch = detach(measurement, command, after=after)
             after = launch.name if launch and launch.settings.kind == "local" else after
         return 0
     status, tables = 0, {}
     for part, measurement in planned:
-        for found in run_measurement(measurement, COMMAND):
+        for found in run_measurement(measurement, command):
             if found.ending in (INTERRUPTED, CANCELLED):
                 return 130 if found.ending == INTERRUPTED else 1
             entry, tuned = part[found.position], found.tuned.get(atlas.RATE)
@@ -58,7 +60,8 @@ def _together(
     """One launch serves all these entries, and shares their budgets."""
     groups = []
     for entry in entries:
-        question = read_question(entry.metric, entry.threshold, None, None, atlas.PRECISION)
+        precision = entry.precision or atlas.PRECISION
+        question = read_question(entry.metric, entry.threshold, None, None, precision)
         alone = read_measurement(entry.settings, overrides, question, config_dirs=config_dirs)
         groups.append(replace(alone.groups[0], labels={"method": entry.name}))
     return replace(alone, groups=groups, budget=sum(entry.seconds for entry in entries))

@@ -19,7 +19,7 @@ from hierfeat.analysis.output.pages import (
     read_page,
     without_matplotlibrc,
 )
-from hierfeat.analysis.paper import atlas, drawings, separation
+from hierfeat.analysis.paper import atlas, descent, drawings, separation
 from hierfeat.analysis.paper import results as paper_results
 from hierfeat.cells.config.overrides import parse_overrides
 from hierfeat.cli.arguments import add_page_options
@@ -39,7 +39,12 @@ DRAWINGS: dict[str, Callable[..., Figure]] = {
     "separation": separation.separation,
     "spikes": drawings.spikes,
 }
-NAMES = [*DRAWINGS, "atlas"]
+# Those whose runs `measure` chooses: their drawings and their tables.
+MEASURED = {
+    "atlas": (atlas.atlas, atlas.atlas_table),
+    "descent": (descent.descent, descent.descent_tables),
+}
+NAMES = [*DRAWINGS, *MEASURED]
 DRAWN_BY_DEFAULT = ["learning_curves", "transfer", "reconstruction", "exponents"]
 # The figures that are drawn at a threshold on the test MSE: its default, and their tables.
 AT_A_THRESHOLD = {
@@ -129,14 +134,14 @@ def main(argv: list[str]) -> int:
         raise InputError("--from only draws.\nRemove the keys, --dry-run and --detach.")
     if options.threshold is not None and not 0 < options.threshold < math.inf:
         raise InputError(f"--threshold {options.threshold} is no test MSE.\nGive one above 0.")
-    if options.threshold and names and not {*AT_A_THRESHOLD, "atlas"} & set(names):
+    if options.threshold and names and not {*AT_A_THRESHOLD, *MEASURED} & set(names):
         raise InputError(f"--threshold has no effect on {names[0]}.\nRemove it.")
     with without_matplotlibrc():
         page = read_page(options.width, read_labels(options.label, _names(names)), options.style)
 
-    if "atlas" in names:
-        names = [name for name in names if name != "atlas"]
-        status = _atlas(overrides, options, page)
+    for name in [name for name in MEASURED if name in names]:
+        names = [other for other in names if other != name]
+        status = _measured(name, overrides, options, page)
         if status or not names:
             return status
     if options.csv:
@@ -162,8 +167,8 @@ def main(argv: list[str]) -> int:
 def _names(figures: list[str]) -> list[str]:
     """What --label can rename in these figures."""
     names = [x for entry in atlas.entries() for x in (entry.method, entry.target)]
-    names *= "atlas" in figures
-    if figures != ["atlas"]:
+    names *= bool(set(figures) & set(MEASURED))
+    if not figures or set(figures) - set(MEASURED):
         steps = (f"{count} steps" for count in range(2, 10))
         names += [*drawings.METHODS, *separation.KERNELS, "test_mse", *steps]
     return list(dict.fromkeys(names))
@@ -174,20 +179,21 @@ def _save(draw: Callable[[], Figure], name: str, folder: Path, page: Page) -> No
         print(*save_figure(fit_text(draw()), folder, name), sep="\n")
 
 
-def _atlas(overrides: list[str], options: argparse.Namespace, page: Page) -> int:
+def _measured(name: str, overrides: list[str], options: argparse.Namespace, page: Page) -> int:
     """Its results are in a file of their own, as its entries have few settings in common."""
     folder = options.output
     if options.csv:
-        table = atlas.read_atlas(options.csv)
-    elif isinstance(results := run_atlas(overrides, options), int):
+        table = atlas.read_atlas(options.csv, name)
+    elif isinstance(results := run_atlas(name, overrides, options), int):
         if results:
             log.info("Nothing is drawn until every entry has ended. Run this again.")
         return results
     else:
-        paper_results.write_results(table := results, folder / "atlas.csv")
-    _save(lambda: atlas.atlas(table, options.threshold), "atlas", folder, page)
-    write_atomically(folder / "atlas.md", atlas.atlas_table(table, options.threshold))
-    print(folder / "atlas.md")
+        paper_results.write_results(table := results, folder / f"{name}.csv")
+    draw, tabulate = MEASURED[name]
+    _save(lambda: draw(table, options.threshold), name, folder, page)
+    write_atomically(folder / f"{name}.md", tabulate(table, options.threshold))
+    print(folder / f"{name}.md")
     return 0
 
 

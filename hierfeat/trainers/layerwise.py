@@ -20,6 +20,7 @@ from hierfeat.cells.options import (
     setting,
     whole,
 )
+from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.polynomials import MAX_DEGREE, Polynomial
@@ -32,7 +33,7 @@ from hierfeat.targets.links import parse_link
 from hierfeat.trainers.stages.first_stage import first_batches, paired, small_epsilon
 from hierfeat.trainers.stages.frozen import FrozenTrainer, distinct_rows
 from hierfeat.trainers.stages.readout import mean_products, ridge_cost, unit_scale
-from hierfeat.trainers.stages.split import StepTrainer
+from hierfeat.trainers.stages.split import COUNT, StepTrainer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,28 @@ class Layerwise(StepTrainer, FrozenTrainer):
         "Train and test the second stage on this power sum of the features",
     )
     transfer_link: str | None = setting(None, TEXT | NULL, "Or on this polynomial of them")
+    pretraining: int | str | None = setting(
+        None,
+        COUNT,
+        "The first stage's samples, such as d**4, if n is to count only the second's",
+        formerly=None,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pretraining is not None and (self.n1, self.n2) != (None, None):
+            raise InputError(
+                "trainer.pretraining is the first stage's samples, and n the second's.\n"
+                "Remove trainer.n1 and trainer.n2."
+            )
+
+    def split(self, n: int, d: int) -> tuple[int, int]:
+        if self.pretraining is None:
+            return super().split(n, d)
+        return evaluate_count("trainer.pretraining", self.pretraining, d), n
+
+    def samples(self, n: int, d: int) -> int:
+        return super().samples(n, d) if self.pretraining is None else self.split(n, d)[1]
 
     def transfer(self, r: int) -> Polynomial | None:
         """Return the second stage's link, where it isn't the target's own."""
@@ -116,6 +139,9 @@ class Layerwise(StepTrainer, FrozenTrainer):
         return self.split(setup.n, setup.d)[1]
 
     def cost(self, setup: Setup) -> Cost:
+        if self.pretraining is not None:
+            n1, n2 = self.split(setup.n, setup.d)
+            return replace(self, pretraining=None, n1=n1).cost(replace(setup, n=n1 + n2))
         removal = ridge_cost(setup, setup.n, setup.quadratics) if self.remove_degree2 else Cost()
         width = setup.quadratics if setup.compact else setup.network.widths[0]
         rows = width if setup.network.wide else setup.network.neurons

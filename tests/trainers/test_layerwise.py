@@ -248,3 +248,14 @@ def test_the_ridge_stays_clear_of_the_peak_at_n_equal_to_m(n):
     # The labels are pure noise, so |weights|² is the excess error. Ridgeless, it is unbounded.
     draws = torch.from_numpy(np.random.default_rng(0).standard_normal((100, n, 61)))
     assert max(Regression.of(a[:, 1:], a[:, 0]).solve().square().sum() for a in draws) < 3
+
+
+def test_pretraining_is_a_first_stage_that_n_does_not_count(cell):
+    problem, x = Problem(d=8, network=ThreeLayer(m1=64, m2=100)), torch.eye(8)[:3] * 8**0.5
+    ours = Layerwise(pretraining="d**3", transfer_power=2).fit(problem, 100)
+    counted = Layerwise(n1=512, transfer_power=2).fit(problem, 612)
+    assert torch.equal(ours.model(x), counted.model(x))
+    few, many = (cell(f"d=8 n=100 trainer.pretraining={x}") for x in ("d**3", "d**7"))
+    assert few.n == many.n == 100 and many.flops > 10 * few.flops
+    with pytest.raises(InputError, match=r"Remove trainer\.n1"):
+        cell("trainer.pretraining=d**4 trainer.n2=100")

@@ -50,7 +50,7 @@ omitted:
     length: 1
     model: null
     model_args: &id002 {}
-  trainer=layerwise: {feature_steps: 1}
+  trainer=layerwise: {feature_steps: 1, pretraining: null}
   trainer=linearized:
     model: null
     model_args: *id002

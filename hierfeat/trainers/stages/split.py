@@ -7,16 +7,16 @@ from hierfeat.cells.options.arithmetic import evaluate_count
 from hierfeat.errors import InputError
 from hierfeat.trainers.base import Trainer
 
-_COUNT = whole() | TEXT | NULL
+COUNT = whole() | TEXT | NULL
 
 
 @dataclass(frozen=True, kw_only=True)
 class TwoStageTrainer(Trainer):
     n1: int | str | None = setting(
-        None, _COUNT, "The first stage's samples. null is the rest of n, or half."
+        None, COUNT, "The first stage's samples. null is the rest of n, or half."
     )
     n2: int | str | None = setting(
-        None, _COUNT, "The second's, such as min(n/2,16384). Given both, n is their sum."
+        None, COUNT, "The second's, such as min(n/2,16384). Given both, n is their sum."
     )
 
     def split(self, n: int, d: int) -> tuple[int, int]:

@@ -1,0 +1,47 @@
+"""The figure and tables of gradient descent against Algorithm 1 and the kernels."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.scaling_figures import scaling
+from hierfeat.analysis.output.style import shown, trainer_style
+from hierfeat.analysis.paper.atlas import Entry, fits_of, spelled
+from hierfeat.analysis.paper.results import markdown, measured, spelled_n_star
+
+FURTHER_LOOKS = (("#882255", "v"), ("#E69F00", "p"))  # of one trainer's other networks
+
+
+def _fits(table: pd.DataFrame, threshold: float | None) -> list[tuple[Entry, Exponent]]:
+    return [(entry, fit) for entry, fit in fits_of(table, threshold) if entry.figure == "descent"]
+
+
+def descent(table: pd.DataFrame, threshold: float | None = None) -> Figure:
+    fits, styles, seen = _fits(table, threshold), [], Counter[str]()
+    for entry, _ in fits:
+        style = trainer_style(trainer := entry.settings["trainer"])
+        if seen[trainer]:
+            colour, marker = FURTHER_LOOKS[(seen[trainer] - 1) % len(FURTHER_LOOKS)]
+            style = replace(style, colour=colour, marker=marker)
+        seen[trainer] += 1
+        styles.append(replace(style, label=shown(entry.method)))
+    return scaling([fit for _, fit in fits], styles)
+
+
+def descent_tables(table: pd.DataFrame, threshold: float | None = None) -> str:
+    """Markdown: every method's k, and then its n* at each d."""
+    fits = _fits(table, threshold)
+    exponents = markdown(
+        ["Method", "d", "k", "95% interval", "Corrected k"],
+        ([entry.method, *measured(fit), spelled(fit.k_corrected)] for entry, fit in fits),
+    )
+    points = {entry.method: {point.d: point for point in fit.points} for entry, fit in fits}
+    dimensions = sorted({d for each in points.values() for d in each})
+    crossings = markdown(
+        ["n\\*", *(f"d = {d:g}" for d in dimensions)],
+        ([name, *(spelled_n_star(x.get(d)) for d in dimensions)] for name, x in points.items()),
+    )
+    return f"{exponents}\n{crossings}"
