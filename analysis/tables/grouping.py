@@ -8,6 +8,7 @@ import pandas as pd
 from hierfeat.cells.cell import SOURCE_KEY
 from hierfeat.cells.options.catalogue import CHOICES, TRAINER_GROUPS
 from hierfeat.messages import OnNote
+from hierfeat.store.labels import Label
 from hierfeat.store.table import Coded, Integers
 
 
@@ -35,22 +36,43 @@ def curve_codes(rows: pd.DataFrame, fresh_seeds: bool) -> tuple[Integers, Intege
 
 
 def label_columns(settings: Mapping[str, Coded], by: Sequence[str], rows: int) -> list[str]:
-    """Choose the settings that name the groups: those that differ, less those that others imply."""
+    """Choose the settings that name the groups: all that differ.
+
+    An option's name stands for its own keys, so those count only where they differ within it. The
+    columns `by` likewise stand for whatever follows from them.
+    """
+
+    def split_by(names: Iterable[str]) -> Integers:
+        return combine(np.zeros(rows, np.intp), *(settings[x][0] for x in names if x in settings))
+
     chosen = list(dict.fromkeys(by or (x for x in ("trainer", "function") if x in settings)))
-    groups = combine(np.zeros(rows, np.intp), *(settings[name][0] for name in chosen))
     first = ("trainer.model",), (*CHOICES, "method")  # a user's network, before the groups it lacks
+    groups, options = split_by(chosen), split_by([*by, *first[0], *first[1]])
     for name in sorted(settings, key=lambda name: (*(name not in names for names in first), name)):
-        if name in chosen:
-            continue
         codes, values = settings[name]
-        finer = combine(groups, codes)
-        section = name.partition(".")[0]
-        follows = section in chosen or section in (*TRAINER_GROUPS, "predicted")
-        differs = sum(value is not None for value in values) > 1
-        if finer.max() > groups.max() or (differs and not follows and not by):
+        if name in chosen or len(values) < 2:
+            continue
+        owners = split_by([*by, *(x for x in chosen if _stands_for(x, settings[x][1], name))])
+        given = np.array([value is not None for value in values])[codes]
+        differs = _splits(owners[given], codes[given])
+        # An empty value is a difference too, unless another option merely lacks the key.
+        differs |= not name.endswith(SOURCE_KEY) and _splits(options, given.astype(np.intp))
+        if differs or _splits(groups, codes):
             chosen.append(name)
-            groups = finer
+            groups = combine(groups, codes)
     return chosen
+
+
+def _splits(groups: Integers, codes: Integers) -> bool:
+    return count(groups, codes) > count(groups)
+
+
+def _stands_for(label: str, values: Sequence[Label], name: str) -> bool:
+    """Whether the column `label`, which has these values, accounts for the setting `name`."""
+    section = name.partition(".")[0]
+    if name.endswith(SOURCE_KEY) and label.startswith(f"{section}."):
+        return any(isinstance(x, str) and "." in x for x in values)  # as MODULE.NAME names code
+    return label == section or (label == "trainer" and section in (*TRAINER_GROUPS, "predicted"))
 
 
 def note_splits(
