@@ -76,17 +76,10 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
     cautions += _about_the_steps(criterion, points)
     cautions += [*about_the_tuning(curves, _beside_a_crossing(criterion)), *about_the_runs(curves)]
     cautions += _about_failures(curves, points)
-    if criterion.pooled:
-        jumping = {p.d for p in usable if p.chance and p.chance.jump and sum(p.ladder) > LONG_STEP}
-    else:
-        jumping = _jumping_d(criterion)
     bounded = [point for point in points if point.bound == "lower"]
     findings = {
         "n* is only a bound at {}, which k leaves out.": [
             p.d for p in points if p.censored and line
-        ],
-        "some seeds are censored at {}, but enough cross to give n*.": [
-            p.d for p in usable if p.seeds_censored
         ],
         "curves cross more than once at {} (noise, a floor or double descent).": [
             p.d for p in points if 2 * p.seeds_recrossing >= p.seeds
@@ -100,15 +93,35 @@ def list_cautions(criterion: Criterion, points: Sequence[Point], line: Line | No
         "too few seeds at {} to show so extreme a share: n* rests on the fitted curve's shape.": [
             p.d for p in usable if criterion.pooled and _too_few(criterion, p)
         ],
-        "curves jump the threshold in one rung at {}: refine n there to narrow k.": [
-            p.d for p in usable if p.d in jumping
-        ],
         "some runs diverged at {}, and count as not reaching the threshold.": np.unique(
             curves.d[diverged]
         ).tolist(),
         "every row is missing at {}.": list(curves.missing_d),
     }
     return cautions + [text.format(list_d(curves, d)) for text, d in findings.items() if d]
+
+
+def list_asides(criterion: Criterion, points: Sequence[Point], line: Line | None) -> list[str]:
+    """What is worth knowing of the runs, though k's interval already allows for it."""
+    if not (usable := [point for point in points if not point.censored]):
+        return []
+    if criterion.pooled:
+        jumping = {p.d for p in usable if p.chance and p.chance.jump and sum(p.ladder) > LONG_STEP}
+    else:
+        jumping = _jumping_d(criterion)
+    wilds = zip(usable, wild_seeds(usable), strict=True) if line else ()
+    findings = {
+        "a wild seed at {} counts in the median but not its spread.": [
+            p.d for p, marked in wilds if marked.any()
+        ],
+        "some seeds are censored at {}, but enough cross to give n*.": [
+            p.d for p in usable if p.seeds_censored
+        ],
+        "curves jump the threshold in one rung at {}: refine n there to narrow k.": [
+            p.d for p in usable if p.d in jumping
+        ],
+    }
+    return [text.format(list_d(criterion.curves, d)) for text, d in findings.items() if d]
 
 
 def _about_the_steps(criterion: Criterion, points: Sequence[Point]) -> list[str]:
@@ -243,7 +256,6 @@ def _jumping_d(criterion: Criterion) -> set[float]:
 
 
 def _about_the_line(curves: Curves, points: Sequence[Point], line: Line) -> list[str]:
-    usable = [point for point in points if not point.censored]
     cautions = []
     if line.fits_badly():
         slopes = np.diff(line.y) / np.diff(line.x)
@@ -260,11 +272,6 @@ def _about_the_line(curves: Curves, points: Sequence[Point], line: Line) -> list
         cautions.append("from theory, not runs: the interval shows only the misfit of a power law.")
     elif not line.freedom.any():
         cautions.append("one seed: the interval rests only on the scatter about the line.")
-    wilds = zip(usable, wild_seeds(usable), strict=True)
-    if wild := [point.d for point, marked in wilds if marked.any()]:
-        cautions.append(
-            f"a wild seed at {list_d(curves, wild)} counts in the median but not its spread."
-        )
     return cautions
 
 

@@ -17,6 +17,7 @@ from hierfeat.analysis.estimation.cautions import (
     mostly_met,
 )
 from hierfeat.analysis.estimation.criteria import Threshold, at_axis, parse_threshold
+from hierfeat.analysis.estimation.defaults import FOR_BETA, whole_question
 from hierfeat.analysis.estimation.noise import near_the_median
 from hierfeat.analysis.estimation.regression import MISFIT_AT_LEAST, Estimate, Line, curvature
 from hierfeat.analysis.estimation.rungs import Rungs
@@ -66,7 +67,7 @@ class Decay:
     def __repr__(self) -> str:
         if self.beta is None:
             return f"<{self.name}: no β; see .warnings>"
-        beta = f"β = {self.beta:.2f} [{self.beta_low:.2f}, {self.beta_high:.2f}]"
+        beta = f"β = {self.rounded(self.beta)} {self.interval}"
         more = f"; {len(self.warnings)} in .warnings" if self.warnings else ""
         return f"<{self.name}: {beta}, n = {self.n_used[0]:g} to {self.n_used[-1]:g}{more}>"
 
@@ -76,7 +77,8 @@ class Decay:
 
     @property
     def name(self) -> str:
-        return f"{self.curves.name}, {self.curves.symbol}={self.d:.10g}"
+        place = f", {self.curves.symbol}={self.d:.10g}" if self.curves.has_axis else ""
+        return self.curves.name + place
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
@@ -118,7 +120,7 @@ class Decay:
     def _slope(self) -> Estimate | None:
         if self._line is None:
             return None
-        measured = self._used.has_seed_noise or self.curves.predicted
+        measured = self.has_seed_noise or self.curves.predicted
         return (self._line if measured else self._used.line_of_one_seed()).slope()
 
     @property
@@ -132,6 +134,14 @@ class Decay:
     @property
     def beta_high(self) -> float | None:
         return -self._slope.low if self._slope else None
+
+    def rounded(self, slope: float | None) -> str:
+        """The β of a language model is near 0.1, where two decimals would say little."""
+        return f"{slope:.3f}" if abs(self.beta or 0) < 0.2 else f"{slope:.2f}"
+
+    @property
+    def interval(self) -> str:
+        return f"[{self.rounded(self.beta_low)}, {self.rounded(self.beta_high)}]"
 
     @property
     def prefactor(self) -> float | None:
@@ -150,6 +160,10 @@ class Decay:
     @property
     def seeds(self) -> int:
         return len(self._used.log_value if self._line else self._table[1])
+
+    @property
+    def has_seed_noise(self) -> bool:
+        return self._line is not None and self._used.has_seed_noise
 
     @property
     def runs_diverged(self) -> int:
@@ -243,7 +257,7 @@ class Decay:
             yield f"the runs don't show that {self.curves.metric} falls with n."
         if self.curves.predicted:
             yield "from theory, not runs: the interval shows only the misfit of a power law."
-        elif not self._used.has_seed_noise:
+        elif not self.has_seed_noise:
             yield (
                 f"{'one seed' if self.seeds == 1 else 'every seed has the same curve'}: the "
                 "interval rests only on the scatter about the line."
@@ -280,15 +294,17 @@ def _limits(n_range: Range, curves: Curves, d: float) -> tuple[float, float]:
 
 
 def fit_beta(
-    source: Source, metric: str, *, n_range: Range = (None, None), **options: Any
+    source: Source, metric: str | None = None, *, n_range: Range = (None, None), **options: Any
 ) -> list[Decay]:
     """Fit metric ~ n^(-β) at each d of each group. The options are `read_curves`'s.
 
-    `n_range` has the smallest and largest n to fit: numbers, arithmetic in d, or None.
+    `n_range` has the smallest and largest n to fit: numbers, arithmetic in d, or None. A table
+    needs no column d.
     """
     if not isinstance(n_range, tuple | list) or len(n_range) != 2:
         raise InputError("the range of n needs two ends.\nGive --n-range LO,HI. One may be empty.")
-    groups = read_curves(source, metric, every_run=True, **options)
+    asked = whole_question(source, options | {"metric": metric}, FOR_BETA)
+    groups = read_curves(source, every_run=True, needs_d=False, **asked)
     name = groups[0].metric
     if groups[0].binary:
         raise InputError(

@@ -2,25 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hierfeat.analysis.estimation.cautions import MINIMUM_D, list_cautions, next_cells
+from hierfeat.analysis.estimation.cautions import MINIMUM_D, list_asides, list_cautions, next_cells
 from hierfeat.analysis.estimation.criteria import (
     Criterion,
     Threshold,
     parse_threshold,
     threshold_text,
 )
+from hierfeat.analysis.estimation.defaults import FOR_K, whole_question
+from hierfeat.analysis.estimation.fitted_curves import fitted_curves
 from hierfeat.analysis.estimation.noise import seed_noise
 from hierfeat.analysis.estimation.points import Point, find_points
 from hierfeat.analysis.estimation.regression import (
     Estimate,
     Line,
     corrected,
+    exponent_of,
     line_of_ratios,
     line_through,
     with_interval,
@@ -31,6 +34,8 @@ from hierfeat.analysis.tables.names import normal_name
 from hierfeat.errors import InputError
 from hierfeat.store.goal import Goal
 from hierfeat.store.labels import is_meant
+from hierfeat.store.limits import LENGTH
+from hierfeat.store.table import Floats
 
 OTHER_THRESHOLDS = 11
 OTHER_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -42,6 +47,22 @@ class Collapse:
 
     k: float
     spread: float  # the root mean square distance left between them, in log n
+
+
+@dataclass(frozen=True)
+class TunedKey:
+    """A tuned key's value at each d, and the exponent with which that follows d."""
+
+    values: dict[float, float]
+    exponent: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def through(cls, values: dict[float, float]) -> "TunedKey":
+        if len(values) < MINIMUM_D:
+            return cls(values)
+        return cls(values, *astuple(exponent_of(list(values), list(values.values()))))
 
 
 @dataclass(frozen=True)
@@ -156,8 +177,19 @@ class Exponent:
         return [(a.d, b.d, math.log(b.n_star / a.n_star) / math.log(b.d / a.d)) for a, b in pairs]
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def tuned(self) -> dict[str, TunedKey]:
+        """The keys that `measure` tuned."""
+        chosen = self.curves.chosen
+        return {key: TunedKey.through(chosen[key]) for key in chosen if key != LENGTH}
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """Those of the warnings that a reader must know before quoting k."""
         return list_cautions(self.criterion, self.points, self._line)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return self.cautions + list_asides(self.criterion, self.points, self._line)
 
     @property
     def next_cells(self) -> list[str]:
@@ -176,6 +208,11 @@ class Exponent:
         levels = [level for level in _levels(self.criterion) if level != self.threshold]
         fits = [Exponent(self.curves, level, self.success_rate) for level in levels]
         return sorted((f for f in [self, *fits] if f.k is not None), key=lambda f: f.threshold)
+
+    @cached_property
+    def fitted_curves(self) -> dict[float, tuple[Floats, Floats]]:
+        """For each d, the n and the metric along the typical run's curve."""
+        return fitted_curves(self.criterion, self.usable)
 
     @cached_property
     def collapse(self) -> Collapse | None:
@@ -239,16 +276,22 @@ def _levels(criterion: Criterion) -> list[float]:
 
 def fit(
     source: Source,
-    metric: str,
-    threshold: Threshold,
+    metric: str | None = None,
+    threshold: Threshold | None = None,
     *,
     success_rate: float | None = None,
     **options: Any,
 ) -> list[Exponent]:
-    """Fit each group of a store, a file or a DataFrame. The options are `read_curves`'s."""
-    every_run, level = success_rate not in (None, 0.5), parse_threshold(threshold)
-    groups = read_curves(source, metric, every_run=every_run, threshold=level, **options)
-    return [Exponent(curves, threshold, success_rate) for curves in groups]
+    """Fit each group of a store, a file or a DataFrame. The options are `read_curves`'s.
+
+    Without a metric or a threshold, it asks what `measure` asked of the store.
+    """
+    given = {"metric": metric, "threshold": threshold, "success_rate": success_rate}
+    asked = whole_question(source, options | given, FOR_K)
+    level = asked["threshold"] = parse_threshold(asked["threshold"])
+    share = asked["success_rate"]
+    groups = read_curves(source, every_run=share not in (None, 0.5), **asked)
+    return [Exponent(curves, level, share) for curves in groups]
 
 
 def compare(first: Exponent, second: Exponent) -> Difference:

@@ -15,7 +15,7 @@ from hierfeat.analysis.estimation.laws import Law, fit_law
 from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.reading import Source
-from hierfeat.analysis.tables.curves import group_name
+from hierfeat.analysis.tables.curves import Curves, group_name
 from hierfeat.cells.options.arithmetic import names_in
 from hierfeat.errors import InputError
 from hierfeat.store.labels import Label, as_list, label_order
@@ -120,24 +120,32 @@ class Family:
         return notes
 
 
+def without_threshold(fit: Exponent) -> Curves:
+    """Its curves, less the label that `fit_laws` gives to each of several thresholds."""
+    group = {x: v for x, v in fit.group.items() if (x, v) != (THRESHOLD, fit.threshold)}
+    return replace(fit.curves, group=group)
+
+
 def _is_number(value: Label) -> bool:
     return isinstance(value, int | float)
 
 
 def fit_laws(
     source: Source,
-    metric: str,
-    thresholds: Threshold | Sequence[Threshold],
+    metric: str | None = None,
+    thresholds: Threshold | Sequence[Threshold] | None = None,
     laws: str | Sequence[str] = (),
     **options: Any,
 ) -> list[Family]:
     """Fit laws such as `c*d**k*target.r**j` to each group. The options are `fit`'s."""
-    levels = list(dict.fromkeys(map(parse_threshold, np.ravel(np.array(thresholds, object)))))
-    if not levels:
+    given = np.ravel(np.array([] if thresholds is None else thresholds, object))
+    levels = list(dict.fromkeys(map(parse_threshold, given)))
+    if not levels and thresholds is not None:
         raise InputError("there is no threshold.\nGive one or more.")
     laws = list(dict.fromkeys(as_list(laws)))
     named = [name for text in laws for name in names_in(text)]
-    fits = fit_groups(source, metric, levels[0], variables=named, **options)
+    fits = fit_groups(source, metric, next(iter(levels), None), variables=named, **options)
+    levels = levels or [fits[0].threshold]
     formulas = [LawFormula.read(text, fits[0].curves) for text in laws]
     variables = {name for formula in formulas for name in formula.variables}
     members: dict[Any, list[Exponent]] = {}

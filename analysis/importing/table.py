@@ -13,7 +13,7 @@ from hierfeat.analysis.importing.sources import read_sources
 from hierfeat.analysis.importing.values import decimal_mark, parse_labels, parse_numbers
 from hierfeat.analysis.tables import formulas, limits
 from hierfeat.analysis.tables.assembling import with_metric
-from hierfeat.analysis.tables.columns import Query, find_column, matching_columns
+from hierfeat.analysis.tables.columns import NO_AXIS, Query, find_column, matching_columns
 from hierfeat.analysis.tables.export import TUNINGS, TYPED, UNFINISHED
 from hierfeat.analysis.tables.selecting import rows_where
 from hierfeat.analysis.tables.uses import Uses, find_uses, read_rows
@@ -36,6 +36,8 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
     if UNFINISHED in notes:
         cells = _with_rows(cells, json.loads(notes[UNFINISHED]))
     table = with_metric(_untyped(cells, notes.get(TUNINGS, [])), query.metric)
+    if not (query.needs_d or _has_d(table, query)):
+        table = table.with_columns({NO_AXIS: 1})
     uses = find_uses(table.names, query, table.declared, table.outcomes if table.declared else ())
     table = table.take(~guessing.summary_rows(table.frame, uses.seed, on_note))
     numbers = [uses.d, *uses.n_inputs, *uses.metric_inputs]
@@ -84,6 +86,12 @@ def import_table(source: Any, query: Query, on_note: OnNote) -> RunTable:
 
 def _named(table: RunTable, name: str) -> list[str]:
     return matching_columns(table.names, name)
+
+
+def _has_d(table: RunTable, query: Query) -> bool:
+    """In a table of scaling laws, D may be the tokens, which `--n-column D` takes for n."""
+    others = set(_named(table, "d")) - set(_named(table, query.layout.n or "n"))
+    return bool(query.axis or query.layout.d or others)
 
 
 def _with_rows(cells: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.criteria import Threshold
@@ -23,8 +24,11 @@ from hierfeat.analysis.output.marks import (
     bundles,
     dimension_style,
     dimensions_of,
+    draw_crossing,
+    explain_crossings,
     label_plainly,
     label_samples,
+    label_sparsely,
     line_look,
     on_log_axis,
     same_runs,
@@ -43,19 +47,19 @@ MOST_PANELS = 15
 
 
 def draw_learning_curve(
-    axes: Axes, curves: Curves, d: float, style: Style, *, k: float = 0, log_d: bool = False
+    axes: Axes, curves: Curves, d: float, style: Style, *, log_d: bool = False
 ) -> None:
     """Draw the median over seeds at one d, in a band from the best seed to the worst.
 
-    The x axis is n/d^k, or log_d n. Once most seeds have stopped, the rest are no fair sample,
-    so they are drawn as dots and left out of the line. A run that diverged is a cross at the
-    edge: it counts in the median, but not in the band.
+    It is for a grid, with no threshold. The x axis is n, or log_d n. Once most seeds have stopped,
+    the rest are no fair sample, so they are drawn as dots and left out of the line. A run that
+    diverged is a cross at the edge: it counts in the median, but not in the band.
     """
     here = curves.d == d
     if not here.any():
         return
     n, value = curves.n[here], curves.value[here]
-    x = np.log(n) / math.log(d) if log_d else n / d**k
+    x = np.log(n) / math.log(d) if log_d else n
     rungs = pd.Series(value).groupby(x).agg(["median", "size"])
     finite = pd.Series(np.where(np.isinf(value), np.nan, value))
     rungs = rungs.join(finite.groupby(x).agg(["min", "max"]))
@@ -69,7 +73,34 @@ def draw_learning_curve(
     if log_d:
         axes.set_xlabel(r"$\log_d n$")
     else:
-        label_samples(axes, curves, k)
+        label_samples(axes, curves, 0)
+    _label_values(axes, curves)
+
+
+def _draw_runs(axes: Axes, fit: Exponent, d: float, style: Style, k: float = 0) -> None:
+    """Draw each run as a dot on its seed's faint line, and the fitted curve, against n/d^k."""
+    curves = fit.curves
+    if not (here := curves.d == d).any():
+        return
+    x, value, seed = curves.n[here] / d**k, curves.value[here], curves.seed[here]
+    finite, seeds = np.where(np.isinf(value), np.nan, value), len(np.unique(seed))
+    if seeds == 1:  # whose curve is the fitted one
+        look = line_look(replace(style, marker="") if curves.predicted and len(x) > 1 else style)
+        axes.plot(x, finite, label=style.label, **look)
+    else:
+        faint: Any = {"color": style.colour, "alpha": float(np.clip(seeds**-0.5, 0.12, 0.45))}
+        lines = np.split(np.column_stack([x, finite]), np.flatnonzero(np.diff(seed)) + 1)
+        axes.add_collection(LineCollection(lines, linewidths=0.5, **faint), autolim=False)
+        axes.plot(x, finite, style.marker, ms=2.5, mew=0, **faint)
+        n, levels = fit.fitted_curves[d]
+        axes.plot(n / d**k, levels, color=style.colour, linestyle=style.linestyle, zorder=2.5)
+        axes.plot([], [], label=style.label, **line_look(style))
+    draw_diverged(axes, x, value, style.colour, rising=curves.rising)
+    label_samples(axes, curves, k)
+    _label_values(axes, curves)
+
+
+def _label_values(axes: Axes, curves: Curves) -> None:
     axes.set_ylabel(metric_label(curves.metric))
     if on_log_axis(curves):
         axes.set_yscale("log")
@@ -97,6 +128,15 @@ def _fit_values(axes: Axes, fits: Sequence[Exponent]) -> None:
         # An exact method falls to rounding error, which would flatten every other curve.
         top = max(max(fit.criterion.levels.max(), _highest(fit.curves)) for fit in fits)
         axes.set_ylim(lowest / 100, 1.5 * top)
+
+
+def _mark_runs_below(axes: Axes, curves: Curves, d: float, colour: str) -> None:
+    """A triangle at the edge, for each n with a run that `_fit_values` has put out of view."""
+    below = (curves.d == d) & np.isfinite(curves.value) & (curves.value < axes.get_ylim()[0])
+    if (n := np.unique(curves.n[below])).size:
+        edge = np.full(len(n), 0.02)
+        axes.plot(n, edge, "v", color=colour, ms=3, transform=axes.get_xaxis_transform())
+        axes.plot([], [], "v", color=GREY, label="runs below the axis")
 
 
 def _mark_thresholds(
@@ -128,7 +168,7 @@ def panels_by_d(
     if len(chosen) < len(dimensions):
         figure.suptitle(f"{len(chosen)} of the {len(dimensions)} values of {symbol(curves)}")
     placed = [(axes, dimensions[int(i)]) for axes, i in zip(all_axes, chosen, strict=True)]
-    for axes, d in placed:
+    for axes, d in placed if curves.has_axis else ():
         axes.set_title(f"{symbol(curves)} = {d:g}")
     return figure, placed
 
@@ -140,14 +180,21 @@ def learning_curves(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure
         return None
     figure, placed = panels_by_d(fits[0].curves, dimensions_of(fits))
     for axes, d in placed:
-        for (fit, *_), style in drawn:
-            draw_learning_curve(axes, fit.curves, d, style)
+        axes.set_xmargin(0.1)  # room for a bound's arrow
+        for members, style in drawn:
+            _draw_runs(axes, members[0], d, style)
+            for fit, point in ((x, p) for x in members for p in x.points if p.d == d):
+                draw_crossing(axes, point, fit.criterion.level(d), style.colour)
         _crop_predictions(axes, fits, d)
+        label_sparsely(axes.xaxis, widest=40)
     _fit_values(placed[0][0], fits)
     label_left_only(figure.axes)
     looks = threshold_looks(fits)
     for axes, d in placed:
         _mark_thresholds(axes, fits, d, looks)
+        for (fit, *_), style in drawn:
+            _mark_runs_below(axes, fit.curves, d, style.colour)
+    explain_crossings(placed[-1][0], fits)
     add_legend(figure)
     return figure
 
@@ -185,9 +232,10 @@ def collapse(fits: Sequence[Exponent], styles: Sequence[Style]) -> Figure | None
         else:
             for point in fit.points:
                 look = dimension_style(style, fit.curves, point.d, dimensions)
-                draw_learning_curve(axes, fit.curves, point.d, look, k=k)
+                _draw_runs(axes, fit, point.d, look, k)
             numbers = [each for each in members if not isinstance(each.threshold, str)]
             _fit_values(axes, numbers)
+            label_sparsely(axes.xaxis, widest=40)
             _mark_thresholds(axes, numbers, fit.points[0].d, looks)
         axes.set_title(f"{style.label}\n{name} = {k:.2f}")
     add_legend(figure)

@@ -43,8 +43,8 @@ def _draw_decay(axes: Axes, decay: Decay, style: Style) -> None:
 def _result(decay: Decay) -> str:
     if decay.beta is None:
         return r"no $\beta$"
-    interval = f"[{decay.beta_low:.2f}, {decay.beta_high:.2f}]"
-    return rf"$\beta$ = {decay.beta:.2f} {interval}" + (", bad fit" if decay.fits_badly else "")
+    beta = f"{decay.rounded(decay.beta)} {decay.interval}"
+    return rf"$\beta$ = {beta}" + (", bad fit" if decay.fits_badly else "")
 
 
 def decay_curves(decays: Sequence[Decay]) -> Figure | None:

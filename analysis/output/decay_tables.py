@@ -7,30 +7,50 @@ from typing import Any
 from hierfeat.analysis.estimation.decays import OUTSIDE, Decay
 from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.output.summary import grouped_csv, whole
-from hierfeat.analysis.output.typeset import Rows, aligned, span, tabular, without_empty_columns
+from hierfeat.analysis.output.typeset import (
+    ALL,
+    Rows,
+    aligned,
+    span,
+    tabular,
+    without_empty_columns,
+)
+from hierfeat.analysis.tables.columns import NO_AXIS
+from hierfeat.analysis.tables.curves import Curves
 
 TABLES = ("exponents", "points")
 
 
 def list_warnings(decays: Sequence[Decay]) -> list[str]:
     """Each is given once for a group, with the d at which it holds."""
-    places: dict[tuple[str, str], list[str]] = {}
+    places: dict[tuple[Curves, str], list[float]] = {}
     for decay in decays:
         for text in decay.warnings:
-            lead = f"{decay.curves.name}, {decay.curves.symbol}"
-            places.setdefault((lead, text), []).append(f"{decay.d:.10g}")
-    return [f"{lead}={','.join(d)}: {text}" for (lead, text), d in places.items()]
+            places.setdefault((decay.curves, text), []).append(decay.d)
+    return [
+        f"{curves.name}{f', {curves.symbol}={_listed(d)}' if curves.has_axis else ''}: {text}"
+        for (curves, text), d in places.items()
+    ]
+
+
+def _listed(d: Sequence[float]) -> str:
+    return ",".join(f"{each:.10g}" for each in d)
+
+
+def _place(decay: Decay) -> str:
+    return f"{decay.d:.10g}" if decay.curves.has_axis else ""
 
 
 def _entry(decay: Decay) -> dict[str, Any]:
     curves, slopes = decay.curves, {to: beta for _, to, beta in decay.local_slopes}
+    x = whole(decay.d) if curves.has_axis else None
     return {
         "group": decay.group,
         "predicted": curves.predicted,
         "metric": curves.metric,
-        "d": curves.fixed_d or whole(decay.d),
-        "axis": curves.axis,
-        "x": whole(decay.d),
+        "d": curves.fixed_d or x,
+        "axis": curves.axis if curves.has_axis else None,
+        "x": x,
         "beta": decay.beta,
         "beta_low": decay.beta_low,
         "beta_high": decay.beta_high,
@@ -54,7 +74,7 @@ def to_json(decays: Sequence[Decay]) -> str:
 
 def to_csv(decays: Sequence[Decay], table: str) -> str:
     columns = ["predicted", "metric", "d"]
-    if decays[0].curves.axis != "d":
+    if decays[0].curves.axis not in ("d", NO_AXIS):
         columns += ["axis", "x"]
     columns += {
         "exponents": [
@@ -74,15 +94,15 @@ def _exponents(decays: Sequence[Decay], labels: Labels) -> Rows:
     for decay in decays:
         beta = ["-", "-"]
         if decay.beta is not None:
-            beta = [f"{decay.beta:.2f}", f"[{decay.beta_low:.2f}, {decay.beta_high:.2f}]"]
-        thirds = ", ".join(f"{x:.2f}" for _, _, x in decay.thirds) or "-"
+            beta = [decay.rounded(decay.beta), decay.interval]
+        thirds = ", ".join(decay.rounded(x) for _, _, x in decay.thirds) or "-"
         left_out = sum(rung.left_out not in (None, OUTSIDE) for rung in decay.rungs)
         remarks = {
             "bad fit": decay.fits_badly,
             f"{left_out} n left out": left_out,
             f"{decay.runs_diverged:,} diverged": decay.runs_diverged,
         }
-        cells = [f"{decay.d:.10g}", *beta, span(decay.n_used), str(decay.seeds), thirds]
+        cells = [_place(decay), *beta, span(decay.n_used), str(decay.seeds), thirds]
         rows.append(
             [
                 curves_label(decay.curves, labels),
@@ -90,7 +110,7 @@ def _exponents(decays: Sequence[Decay], labels: Labels) -> Rows:
                 ", ".join(x for x in remarks if remarks[x]),
             ]
         )
-    return without_empty_columns(rows, len(header))
+    return without_empty_columns(rows, 1)
 
 
 def _points(decays: Sequence[Decay], labels: Labels) -> Rows:
@@ -98,27 +118,32 @@ def _points(decays: Sequence[Decay], labels: Labels) -> Rows:
     metric = labels.get(curves.metric, curves.metric)
     rows = [["group", curves.symbol, "n", metric, "seeds", "local β", "left out"]]
     for decay in decays:
-        slopes = {to: f"{beta:.2f}" for _, to, beta in decay.local_slopes}
+        slopes = {to: decay.rounded(beta) for _, to, beta in decay.local_slopes}
         for rung in decay.rungs:
             value = f"{rung.value:.3g}" if rung.value else "-"
             cells = [f"{rung.n:.10g}", value, str(rung.seeds), slopes.get(rung.n, "")]
             rows.append(
-                [curves_label(decay.curves, labels), f"{decay.d:.10g}", *cells, rung.left_out or ""]
+                [curves_label(decay.curves, labels), _place(decay), *cells, rung.left_out or ""]
             )
-    return without_empty_columns(rows, 6)
+    return without_empty_columns(rows, 1)
 
 
-def _rounded(decays: Sequence[Decay], table: str, labels: Labels) -> Rows:
+def rounded_table(decays: Sequence[Decay], table: str, labels: Labels) -> Rows:
     return {"exponents": _exponents, "points": _points}[table](decays, labels)
 
 
-def _definition(decays: Sequence[Decay]) -> str:
+def definition(decays: Sequence[Decay]) -> str:
     return f"{decays[0].curves.metric} ~ n^(-β), for its geometric mean over seeds"
 
 
 def to_text(decays: Sequence[Decay], table: str, labels: Labels) -> str:
-    return f"{_definition(decays)}\n\n{aligned(_rounded(decays, table, labels), keys=2)}\n"
+    keys = 2 if decays[0].curves.has_axis else 1
+    names = TABLES if table == ALL else [table]
+    tables = (aligned(rounded_table(decays, name, labels), keys) for name in names)
+    return "\n\n".join([definition(decays), *tables]) + "\n"
 
 
 def to_latex(decays: Sequence[Decay], table: str, labels: Labels) -> str:
-    return tabular(_rounded(decays, table, labels), [_definition(decays), *list_warnings(decays)])
+    return tabular(
+        rounded_table(decays, table, labels), [definition(decays), *list_warnings(decays)]
+    )

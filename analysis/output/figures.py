@@ -36,6 +36,7 @@ from hierfeat.analysis.output.scaling_figures import (
     scaling,
     thresholds,
 )
+from hierfeat.analysis.output.tuning_figures import tuning
 from hierfeat.analysis.reading import Source, stores_of
 from hierfeat.errors import InputError
 
@@ -61,6 +62,7 @@ def figures_of(
         "learning_curves": lambda: learning_curves(fits, styles),
         "success_rates": lambda: success_rates(fits, styles),
         "scaling": lambda: scaling(fits, styles),
+        "tuning": lambda: tuning(fits, styles),
         "collapse": lambda: collapse(fits, styles),
         "thresholds": lambda: thresholds(fits, styles),
         "laws": lambda: laws(families),
@@ -105,9 +107,9 @@ def draw_figures(
 ) -> dict[str, Figure]:
     """Return matplotlib figures of what `fit`, `fit_laws` or `fit_beta` gave.
 
-    As far as the data allow, they are learning_curves, success_rates, scaling, collapse,
-    thresholds, laws and beta. `width` is in inches, and `labels` maps old names to new ones.
-    `style` is a .mplstyle file, a style's name or a dict, and comes before your own rcParams.
+    As far as the data allow, they are learning_curves, success_rates, scaling, tuning,
+    collapse, thresholds, laws and beta. `width` is in inches, and `labels` maps old names to new
+    ones. `style` is a .mplstyle file, a style's name or a dict, and comes before your rcParams.
     """
     return dict(make_figures(fits, _page(fits, width, labels, style)))
 

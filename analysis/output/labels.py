@@ -13,7 +13,7 @@ def names_of(groups: Iterable[Curves]) -> list[str]:
     """Whatever can be renamed: a group's name, a word of it, a column, a value and the metric."""
     names = []
     for curves in groups:
-        names += [curves.name, group_name(curves.group), curves.metric]
+        names += [curves.name, group_name(curves.group), curves.metric, *curves.chosen]
         for key, value in curves.group.items():
             names += [group_name({key: value}), key]
             if isinstance(value, str):

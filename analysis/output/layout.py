@@ -26,7 +26,8 @@ from hierfeat.errors import InputError
 FORMATS = ("pdf", "png", "svg")
 PAGE_WIDTH, PANEL_WIDTH = 7.0, 5.2  # inches, for several panels and for one
 _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
-_KEYS = ("left out of the fit ", "some runs diverged ", "threshold ")  # they follow the series
+# The legend's entries that follow the series.
+_KEYS = ("left out of the fit ", "some runs diverged ", "runs below the axis ", "threshold ")
 
 
 class NotebookFigure(Figure):

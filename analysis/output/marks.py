@@ -14,7 +14,7 @@ from matplotlib.colors import to_hex
 
 from hierfeat.analysis.estimation.criteria import Threshold, threshold_text
 from hierfeat.analysis.estimation.exponents import Exponent
-from hierfeat.analysis.estimation.law_formulas import THRESHOLD
+from hierfeat.analysis.estimation.families import without_threshold
 from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.output.style import (
     MARKERS,
@@ -49,12 +49,13 @@ def label_plainly(axis: Axis) -> None:
 
 
 def label_sparsely(axis: Axis, widest: float = 400) -> None:
-    """Label a log axis at 1, 2 and 5, if its ends are at most a factor of `widest` apart."""
+    """Label a log axis at round numbers, if its ends are at most a factor of `widest` apart."""
     low, high = axis.get_view_interval()
-    if 4 < high / low <= widest:
+    if high / low <= widest:
         powers = ticker.LogFormatterSciNotation(minor_thresholds=(math.inf, math.inf))
         plain = low >= 1e-3 and high < 1e4
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=99))
+        subs = (1, 2, 5) if high / low > 4 else (1, 1.5, 2, 3, 4, 5, 7)
+        axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=99))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}") if plain else powers)
         axis.set_minor_formatter(ticker.NullFormatter())
 
@@ -143,13 +144,26 @@ def draw_n_star(axes: Axes, point: Point, x: float, style: Style, unit: float = 
         axes.vlines(x, point.n_star_low / unit, point.n_star_high / unit, style.colour, lw=1)
 
 
-def _without_threshold(fit: Exponent) -> Curves:
-    group = {x: v for x, v in fit.group.items() if (x, v) != (THRESHOLD, fit.threshold)}
-    return replace(fit.curves, group=group)
+def draw_crossing(axes: Axes, point: Point, y: float, colour: str, unit: float = 1.0) -> None:
+    """The same where n is the x axis, at the height of the threshold."""
+    x, face = point.n_star / unit, "white" if point.censored else colour
+    edge = colour if point.censored else "black"
+    axes.plot(x, y, "D", mec=edge, mfc=face, mew=0.8, ms=4, zorder=4)
+    draw_bound(axes, point, (x, y), colour, up=False)
+    if point.n_star_low and point.n_star_high:
+        ends = [point.n_star_low / unit, point.n_star_high / unit]
+        axes.plot(ends, [y, y], "|-", color=colour, lw=1.2, ms=7, zorder=3)
+
+
+def explain_crossings(axes: Axes, fits: Sequence[Exponent]) -> None:
+    """Add the marks of `draw_crossing` to the legend."""
+    axes.plot([], [], "D-", color=GREY, mec="black", lw=1, label="$n^*$, with its 95% interval")
+    if any(point.censored for fit in fits for point in fit.points):
+        axes.plot([], [], "D", color=GREY, mfc="white", label=BOUND)
 
 
 def same_runs(a: Exponent, b: Exponent) -> bool:
-    first, second = _without_threshold(a), _without_threshold(b)
+    first, second = without_threshold(a), without_threshold(b)
     return (first.name, first.metric, first.rising) == (
         second.name,
         second.metric,
@@ -165,7 +179,7 @@ def bundles(
     for fit, style in zip(fits, styles, strict=True):
         for index, (members, first) in enumerate(found):
             if alike(members[0], fit):
-                label = group_styles([_without_threshold(fit)])[0].label
+                label = group_styles([without_threshold(fit)])[0].label
                 found[index] = [*members, fit], replace(first, label=label)
                 break
         else:

@@ -16,12 +16,12 @@ from hierfeat.analysis.output.layout import (
     panels,
 )
 from hierfeat.analysis.output.marks import (
-    BOUND,
     GREY,
     bundles,
     dimension_style,
     dimensions_of,
-    draw_bound,
+    draw_crossing,
+    explain_crossings,
     label_samples,
     label_sparsely,
     same_runs,
@@ -81,16 +81,6 @@ def _draw_curve(axes: Axes, fit: Exponent, point: Point, style: Style, unit: flo
         axes.plot(n / unit, curve, color=style.colour, linestyle=style.linestyle, lw=1.1)
 
 
-def _draw_crossing(axes: Axes, point: Point, share: float, colour: str, unit: float) -> None:
-    x, face = point.n_star / unit, "white" if point.censored else colour
-    edge = colour if point.censored else "black"
-    axes.plot(x, share, "D", mec=edge, mfc=face, mew=0.8, ms=4, zorder=4)
-    draw_bound(axes, point, (x, share), colour, up=False)
-    if point.n_star_low and point.n_star_high:
-        ends = [point.n_star_low / unit, point.n_star_high / unit]
-        axes.plot(ends, [share, share], "|-", color="black", lw=1, ms=6, zorder=3)
-
-
 def _rate_label(fit: Exponent) -> str:
     metric = metric_label(fit.curves.metric)
     if fit.criterion.is_chance:
@@ -124,16 +114,14 @@ def draw_rates(
             share = fit.criterion.share(point.d)
             share = 1 - share if _flipped(fit) else share
             colour = dimension_style(style, fit.curves, point.d, dimensions).colour
-            _draw_crossing(axes, point, share, colour, point.d**k)
+            draw_crossing(axes, point, share, colour, point.d**k)
             if point.chance:
                 shares.add((share, colour if varies else GREY))
     for share, colour in sorted(shares):
         axes.axhline(share, color=colour, linestyle=":", lw=1, zorder=1.8)
     if shares:
         axes.plot([], [], ":", color=GREY, lw=1, label="share asked for")
-    axes.plot([], [], "D-", color="black", mfc=GREY, lw=1, label="$n^*$, with its 95% interval")
-    if any(point.censored for fit in fits for point in fit.points):
-        axes.plot([], [], "D", color=GREY, mfc="white", label=BOUND)
+    explain_crossings(axes, fits)
     label_samples(axes, first.curves, k)
     seen = [n / p.d**k for fit in fits for p in fit.points for n in _transition(fit, p)]
     margin = max((max(seen) / min(seen)) ** 0.1, 1.05)  # room for a bound's arrow

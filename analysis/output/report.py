@@ -4,6 +4,7 @@ import base64
 import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,17 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of
-from hierfeat.analysis.output.pages import (
-    Page,
-)
-from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
+from hierfeat.analysis.estimation.decays import Decay
+from hierfeat.analysis.output import decay_tables, prose
+from hierfeat.analysis.output.figures import MOST_GROUPS, figures_of, make_figures
+from hierfeat.analysis.output.pages import Page
+from hierfeat.analysis.output.summary import Summary, to_csv, to_json
 from hierfeat.analysis.output.typeset import (
+    ANSWER,
     Rows,
-    assumption,
     definition,
+    footnotes,
     rounded_table,
-    separations,
     to_latex,
 )
 from hierfeat.cells.cell import Cell, config_columns
@@ -31,28 +32,82 @@ from hierfeat.store.records import Failure, Record, Store
 
 MOST_LISTED = 12
 LONGEST_LINE = 1000
+FOLDED = {
+    "intervals": "Each n* with its interval",
+    "points": "Local slopes",
+    "corrected": "The prefactor and the corrected k",
+    "collapse": "The collapse",
+    "thresholds": "k at other thresholds",
+}
+
+Picture = tuple[str, int, str]  # its name, its width in pixels, and a PNG in base 64
+Table = tuple[Rows, list[str]]  # with its footnotes
 
 
-def _picture(name: str, figure: Figure) -> tuple[str, int, str]:
+@dataclass(frozen=True)
+class Findings:
+    """What the page says of k, or of β."""
+
+    answer: str
+    lead: str  # the name of the figure that goes with the answer
+    figures: list[Picture]
+    groups: int
+    definition: str
+    tables: list[Table]
+    cautions: list[str]
+    folded: dict[str, Table]  # by their titles
+    formats: dict[str, str]
+    methods: str
+    asides: Sequence[str] = ()  # the other warnings
+
+
+def _picture(name: str, figure: Figure) -> Picture:
     file = io.BytesIO()
     figure.savefig(file, format="png")
     return name, round(figure.get_figwidth() * 120), base64.b64encode(file.getvalue()).decode()
 
 
-def _results(summary: Summary, page: Page) -> dict[str, Any]:
-    fits, drawn = summary.fits, summary.fits[:MOST_GROUPS]
+def findings_of_k(summary: Summary, records: Sequence[Record], page: Page) -> Findings:
+    fits, drawn, cautions = summary.fits, summary.fits[:MOST_GROUPS], summary.cautions
     families = [family for family in summary.families if family.fits[0] in drawn]
-    return {
-        "symbol": fits[0].curves.symbol,
-        "definition": definition(fits[0], summary),
-        "assumption": assumption(fits[0].curves.symbol),
-        "separations": separations(summary),
-        "tables": {table: rounded_table(summary, table) for table in TABLES},
-        "warnings": summary.warnings,
-        "formats": {"LaTeX": to_latex(summary), "CSV": to_csv(summary), "JSON": to_json(summary)},
-        "groups": len(fits),
-        "figures": [_picture(*named) for named in figures_of(drawn, families, page)],
-    }
+
+    def table(name: str) -> Table:
+        return (rows := rounded_table(summary, name)), footnotes(summary, name, rows)
+
+    return Findings(
+        answer=prose.answer_of_k(summary),
+        lead="scaling",
+        figures=[_picture(*named) for named in figures_of(drawn, families, page)],
+        groups=len(fits),
+        definition=f"n* ~ {fits[0].curves.symbol}^k, where {definition(summary)}",
+        tables=list(map(table, ANSWER)),
+        cautions=cautions,
+        folded={title: table(name) for name, title in FOLDED.items()},
+        formats={"LaTeX": to_latex(summary), "CSV": to_csv(summary), "JSON": to_json(summary)},
+        methods=prose.methods_of_k(summary, records),
+        asides=[warning for warning in summary.warnings if warning not in cautions],
+    )
+
+
+def findings_of_beta(decays: Sequence[Decay], records: Sequence[Record], page: Page) -> Findings:
+    groups, labels = list(dict.fromkeys(decay.curves for decay in decays)), page.labels
+    drawn = [decay for decay in decays if decay.curves in groups[:MOST_GROUPS]]
+    return Findings(
+        answer=prose.answer_of_beta(decays, labels),
+        lead="beta",
+        figures=[_picture(*named) for named in make_figures(drawn, page)],
+        groups=len(groups),
+        definition=decay_tables.definition(decays),
+        tables=[(decay_tables.rounded_table(decays, "exponents", labels), [])],
+        cautions=decay_tables.list_warnings(decays),
+        folded={"Each n": (decay_tables.rounded_table(decays, "points", labels), [])},
+        formats={
+            "LaTeX": decay_tables.to_latex(decays, "exponents", labels),
+            "CSV": decay_tables.to_csv(decays, "exponents"),
+            "JSON": decay_tables.to_json(decays),
+        },
+        methods=prose.methods_of_beta(decays, labels, records),
+    )
 
 
 def _failures(failures: Iterable[Failure]) -> Iterator[tuple[str, Rows, str]]:
@@ -114,13 +169,12 @@ def _abridged(code: str) -> str:
 def render_report(
     title: str,
     command: str,
-    summary: Summary | None,
+    findings: Findings | None,
     notes: Sequence[str],
     stores: Sequence[Store],
     failures: Sequence[Failure],
     records: Sequence[Record],
     *,
-    page: Page,
     histories: Figure | None,
     commands: Sequence[str],
     sources: Sequence[tuple[str, str, str]],
@@ -135,7 +189,7 @@ def render_report(
     return jinja2.Template(text, autoescape=True, trim_blocks=True, finalize=finalize).render(
         title=title,
         notes=notes,
-        results=summary and _results(summary, page),
+        results=findings,
         most_groups=MOST_GROUPS,
         histories=histories and _picture("histories", histories),
         failures=_failures(failures),

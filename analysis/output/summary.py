@@ -18,12 +18,14 @@ from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.labels import Labels, curves_label
 from hierfeat.analysis.tables.curves import group_name
 from hierfeat.analysis.tables.export import write_csv
+from hierfeat.cells.cell import TUNED_PREFIX
 from hierfeat.store.labels import as_text
 
 TABLES = (
-    *("exponents", "corrected", "points", "intervals"),
+    *("exponents", "corrected", "collapse", "points", "intervals"),
     *("thresholds", "differences", "predictions", "laws"),
 )
+_HELD_BY = {"intervals": "points", "corrected": "exponents", "collapse": "exponents"}  # in CSV
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,16 @@ class Summary:
 
     @property
     def warnings(self) -> list[str]:
-        """Each is led by its group's name."""
-        named = [(fit.curves.name, fit.warnings) for fit in self.fits]
-        named += [(family.name, family.warnings) for family in self.families]
+        return self._named([(fit.curves.name, fit.warnings) for fit in self.fits])
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the warnings that a reader must know before quoting k."""
+        return self._named([(fit.curves.name, fit.cautions) for fit in self.fits])
+
+    def _named(self, named: list[tuple[str, list[str]]]) -> list[str]:
+        """Add the laws' warnings, and lead each by its group's name."""
+        named = named + [(family.name, family.warnings) for family in self.families]
         return [f"{name}: {text}" for name, texts in named for text in texts]
 
     def entries(self) -> list[dict[str, Any]]:
@@ -80,6 +89,7 @@ class Summary:
             **_ends("prefactor", fit.prefactor),
             **_ends("k_corrected", fit.k_corrected),
             "points": [_point(fit, point) for point in fit.points],
+            "tuned": {key: asdict(tuned) for key, tuned in fit.tuned.items()},
             "predicted": curves.predicted,
             "axis": curves.axis,
             "metric": curves.metric,
@@ -128,6 +138,7 @@ def _joined(family: Family, parts: list[dict[str, Any]]) -> dict[str, Any]:
     entry: dict[str, Any] = {x: [] if isinstance(v, list) else None for x, v in first.items()}
     for key in ("predicted", "axis", "metric", "threshold", "success_rate", "direction"):
         entry[key] = first[key] if all(part[key] == first[key] for part in parts) else None
+    entry["tuned"] = first["tuned"] if all(x["tuned"] == first["tuned"] for x in parts) else {}
     for key in ("d_used", "d_censored"):
         entry[key] = sorted({d for part in parts for d in part[key]})
     once = [part for part in parts if part["threshold"] == first["threshold"]]
@@ -199,7 +210,8 @@ def _law_predictions(summary: Summary) -> Iterator[dict[str, Any]]:
 
 def to_csv(summary: Summary, table: str = "exponents") -> str:
     """One of TABLES, with each row led by its group's settings."""
-    table = {"intervals": "points", "corrected": "exponents"}.get(table, table)  # these hold all
+    table = _HELD_BY.get(table, table)
+    chosen = list(dict.fromkeys(key for fit in summary.fits for key in fit.tuned))
     with_laws = any(family.formulas for family in summary.families)
     common = ["predicted", "metric", "threshold"]
     exponent = ["k", "k_low", "k_high", "d_used", "d_censored"]
@@ -207,11 +219,12 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
         "exponents": [
             *exponent, "k_collapse", "fits_badly", "rows", "rows_missing", "warnings",
             *_ends("prefactor", None), *_ends("k_corrected", None), "rows_failed", "rows_lost",
+            "collapse_spread",
         ],
         "points": [
             "d", "n_star", "censored", "bound", "seeds", "seeds_censored", "local_slope",
             *(["axis", "x"] if summary.fits[0].curves.axis != "d" else []),
-            "n_star_low", "n_star_high", "width",
+            "n_star_low", "n_star_high", "width", *(TUNED_PREFIX + key for key in chosen),
         ],
         "thresholds": exponent,
         "differences": [
@@ -231,7 +244,9 @@ def to_csv(summary: Summary, table: str = "exponents") -> str:
         slopes = {slope["d_to"]: slope["k"] for slope in entry["local_slopes"]}
         entry["warnings"] = " ".join(entry["warnings"])
         for part in _law_rows(entry) if table == "laws" else entry.get(table, [{}]):
-            rows.append(entry | part | {"local_slope": slopes.get(part.get("x"))})
+            x, tuned = part.get("x"), entry["tuned"]
+            values = {TUNED_PREFIX + k: tuned.get(k, {}).get("values", {}).get(x) for k in chosen}
+            rows.append(entry | part | values | {"local_slope": slopes.get(x)})
     return grouped_csv(entries, rows, columns)
 
 

@@ -2,22 +2,25 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from hierfeat.analysis.estimation.criteria import threshold_text
-from hierfeat.analysis.estimation.exponents import Exponent, compare
+from hierfeat.analysis.estimation.exponents import Exponent, TunedKey, compare
 from hierfeat.analysis.estimation.laws import Law
 from hierfeat.analysis.estimation.points import Point
 from hierfeat.analysis.estimation.regression import Estimate
 from hierfeat.analysis.output.labels import group_label
-from hierfeat.analysis.output.summary import Summary
+from hierfeat.analysis.output.summary import TABLES, Summary
 
 Rows = list[list[str]]  # the first is the header
 
 WIDTH = 100
-_USUAL = ("exponents", "points", "corrected", "differences", "laws", "predictions")
+# The tables of the answer, of which the last three may be empty. `n_stars` is a plainer `points`.
+ANSWER = ("exponents", "n_stars", "differences", "laws", "predictions")
+ALL = "all"
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -39,12 +42,18 @@ _LATEX |= {
 }
 
 
-def definition(fit: Exponent, summary: Summary | None = None) -> str:
-    levels = dict.fromkeys(
-        threshold_text(each.threshold) for each in (summary.fits if summary else [fit])
+def goal(summary: Summary) -> str:
+    """Such as `test_mse falls to 0.3 or 0.1`."""
+    first, levels = (
+        summary.fits[0],
+        dict.fromkeys(threshold_text(x.threshold) for x in summary.fits),
     )
-    metric = (summary.labels if summary else {}).get(fit.curves.metric, fit.curves.metric)
-    return f"n* is the n at which {fit.criterion.phrase(metric, ' or '.join(levels))}"
+    metric = summary.labels.get(first.curves.metric, first.curves.metric)
+    return first.criterion.phrase(metric, " or ".join(levels))
+
+
+def definition(summary: Summary) -> str:
+    return f"n* is the n at which {goal(summary)}"
 
 
 def _size(n: float) -> str:
@@ -60,8 +69,8 @@ def _n_star(point: Point) -> str:
 def span(values: Sequence[float]) -> str:
     if not values:
         return "-"
-    low, high = min(values), max(values)
-    return f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}"
+    low, high = (f"{x:.10g}" if x < 1e7 else f"{x:.4g}" for x in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"
 
 
 def _exponent(fit: Exponent) -> list[str]:
@@ -98,12 +107,11 @@ def _estimate(estimate: Estimate, style: str | None = None) -> str:
 
 
 def _exponents(summary: Summary, symbol: str) -> Rows:
-    rows = [["group", "k", "95% interval", symbol, "seeds", "collapse k", "remarks"]]
+    rows = [["group", "k", "95% interval", symbol, "seeds", "remarks"]]
     for fit in summary.fits:
         seeds = span([point.seeds for point in fit.usable or fit.points])
-        collapse = f"{fit.collapse.k:.2f}" if fit.collapse else "-"
-        rows.append([summary.name(fit), *_exponent(fit), seeds, collapse, _remarks(fit)])
-    return without_empty_columns(rows, 6)
+        rows.append([summary.name(fit), *_exponent(fit), seeds, _remarks(fit)])
+    return without_empty_columns(rows, 5)
 
 
 def _corrected(summary: Summary, symbol: str) -> Rows:
@@ -115,15 +123,34 @@ def _corrected(summary: Summary, symbol: str) -> Rows:
     return without_empty_columns(rows, 2)
 
 
-def _points(summary: Summary, symbol: str) -> Rows:
+def _collapse(summary: Summary, symbol: str) -> Rows:
+    return [["group", "collapse k", "spread left, in log n"]] + [
+        [summary.name(fit), f"{fit.collapse.k:.2f}", f"{fit.collapse.spread:.2g}"]
+        for fit in summary.fits
+        if fit.collapse
+    ]
+
+
+def _power_law(tuned: TunedKey, symbol: str) -> str:
+    """Such as ` ~ d^-1.03 [-1.12, -0.95]`, or nothing."""
+    if tuned.exponent is None:
+        return ""
+    return f" ~ {symbol}^{tuned.exponent:z.2f} [{tuned.low:z.2f}, {tuned.high:z.2f}]"
+
+
+def _n_stars(summary: Summary, symbol: str, *, details: bool = False) -> Rows:
+    """Under each group's n* are the values that `measure` chose."""
     d = sorted({point.d for fit in summary.fits for point in fit.points})
-    rows = [["n* (local slope)", *(f"{symbol}={each:.10g}" for each in d)]]
+    rows = [["n* (local slope)" if details else "n*", *(f"{symbol}={each:.10g}" for each in d)]]
     for fit in summary.fits:
-        slopes = {to: f" ({k:.1f})" for _, to, k in fit.local_slopes}
-        cells = {point.d: _n_star(point) + slopes.get(point.d, "") for point in fit.points}
-        rows.append([summary.name(fit), *(cells.get(each, "") for each in d)])
-        if widths := {point.d: f"x{point.width:.3g}" for point in fit.points if point.width}:
-            rows.append(["  width, 10% to 90%", *(widths.get(each, "") for each in d)])
+        slopes = {to: f" ({k:.1f})" for _, to, k in fit.local_slopes if details}
+        lines = {summary.name(fit): {p.d: _n_star(p) + slopes.get(p.d, "") for p in fit.points}}
+        if details and (widths := {p.d: f"x{p.width:.3g}" for p in fit.points if p.width}):
+            lines["  width, 10% to 90%"] = widths
+        for key, values in fit.curves.chosen.items():
+            law = _power_law(fit.tuned[key], symbol) if key in fit.tuned else ""
+            lines[f"  {summary.labels.get(key, key)}{law}"] = {x: f"{values[x]:g}" for x in values}
+        rows += [[name, *(cells.get(each, "") for each in d)] for name, cells in lines.items()]
     return rows
 
 
@@ -162,7 +189,7 @@ def _differences(summary: Summary, symbol: str) -> Rows:
     return rows
 
 
-def separations(summary: Summary) -> list[str]:
+def _separations(summary: Summary) -> list[str]:
     """Say in words, for each group that has a difference, whether it is one as d grows."""
     if (baseline := summary.baseline) is None:
         return []
@@ -210,10 +237,12 @@ def _laws(summary: Summary, symbol: str) -> Rows:
     return rows
 
 
-_TABLES = {
+_TABLES: dict[str, Callable[[Summary, str], Rows]] = {
     "exponents": _exponents,
     "corrected": _corrected,
-    "points": _points,
+    "collapse": _collapse,
+    "n_stars": _n_stars,
+    "points": partial(_n_stars, details=True),
     "intervals": _intervals,
     "thresholds": _thresholds,
     "differences": _differences,
@@ -223,15 +252,21 @@ _TABLES = {
 
 
 def rounded_table(summary: Summary, table: str) -> Rows:
-    """One of TABLES."""
+    """One of TABLES or ANSWER."""
     return _TABLES[table](summary, summary.fits[0].curves.symbol)
 
 
-def assumption(symbol: str) -> str:
-    return (
+def footnotes(summary: Summary, table: str, rows: Rows) -> list[str]:
+    """The sentences that go under one of the rounded tables."""
+    if table == "differences":
+        return _separations(summary)
+    if "corrected k" not in rows[0]:
+        return []
+    symbol = summary.fits[0].curves.symbol
+    return [
         f"The corrected k assumes log n* = c + k log {symbol} + a/{symbol}. "
         f"A factor such as log {symbol} defeats it."
-    )
+    ]
 
 
 def aligned(rows: Rows, keys: int = 1) -> str:
@@ -257,14 +292,12 @@ def aligned(rows: Rows, keys: int = 1) -> str:
 
 
 def to_text(summary: Summary, table: str | None = None) -> str:
+    """The answer, or one of TABLES, or ALL of them."""
     symbol = summary.fits[0].curves.symbol
-    parts = [f"n* ~ {symbol}^k, where {definition(summary.fits[0], summary)}"]
-    for name in [table] if table else _USUAL:
-        if len(rows := rounded_table(summary, name)) > 1 or table:
-            footnote = f"\n{assumption(symbol)}" if "corrected k" in rows[0] else ""
-            if name == "differences":
-                footnote = "".join(f"\n{line}" for line in separations(summary))
-            parts.append(aligned(rows) + footnote)
+    parts = [f"n* ~ {symbol}^k, where {definition(summary)}"]
+    for name in ANSWER if table is None else TABLES if table == ALL else [table]:
+        if len(rows := rounded_table(summary, name)) > 1 or name == table:
+            parts.append("\n".join([aligned(rows), *footnotes(summary, name, rows)]))
     return "\n\n".join(parts) + "\n"
 
 
@@ -274,7 +307,7 @@ def escape_latex(text: str) -> str:
 
 
 def to_latex(summary: Summary, table: str = "exponents") -> str:
-    comments = [definition(summary.fits[0], summary), *summary.warnings]
+    comments = [definition(summary), *summary.warnings]
     return tabular(rounded_table(summary, table), comments)
 
 

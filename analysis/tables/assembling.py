@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from hierfeat.analysis.tables import grouping, runs, tuning
-from hierfeat.analysis.tables.columns import Query
-from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.analysis.tables.columns import NO_AXIS, Query
+from hierfeat.analysis.tables.curves import Curves, Failures, worst_if_diverged
 from hierfeat.analysis.tables.limits import limits_met
+from hierfeat.analysis.tables.pilots import with_tuning
 from hierfeat.analysis.tables.uses import Uses, find_uses, read_rows
 from hierfeat.cells.cell import REVISION
 from hierfeat.cells.options import catalogue
@@ -48,7 +49,7 @@ def assemble(
     table = with_metric(table, query.metric)
     uses = find_uses(table.names, query, True, table.outcomes if table.declared else ())
     tunings = tuning.find_tunings(table, query, uses, on_note)
-    table = tuning.as_measured(table, query, uses, on_note)
+    whole, table = table, tuning.as_measured(table, query, uses, on_note)
     if not table.finished.any():
         raise InputError("no row is left to fit.\nChange --where.")
     rows = read_rows(table, uses, on_note)
@@ -85,8 +86,10 @@ def assemble(
     if rising is None:
         rising = _direction(rows, uses.metric, if_unclear)
 
+    is_named = query.axis or uses.d == NO_AXIS or (uses.d != "d" and "d" in columns)
     shared: dict[str, Any] = {
-        "axis": uses.d if query.axis or (uses.d != "d" and "d" in columns) else "d",
+        "axis": uses.d if is_named else "d",
+        "dealt": not paired,
         "diverging": diverging,
         "columns": columns,
         "binary": binary,
@@ -107,9 +110,9 @@ def assemble(
             changes = table.frame[CHANGES].iloc[positions].astype(str)
             curves = replace(curves, changes=tuple(sorted(set(changes))))
         if ID in table.frame:
-            curves = replace(curves, cell=str(table.frame[ID].iloc[positions[0]]))
+            curves = replace(curves, cells=table.frame[ID].iloc[positions].tolist())
         fixed_d = setting.get(query.layout.d or "d") if query.axis else None
-        groups.append(replace(curves, fixed_d=fixed_d))
+        groups.append(with_tuning(replace(curves, fixed_d=fixed_d), whole, part.index, uses))
     for state in (FAILED, LOST) if table.declared else ():
         if count := (unfinished.frame[STATE][~counted] == state).sum():
             on_note(
@@ -239,7 +242,7 @@ def _curves(
     d, seed, n, value = (done[name].to_numpy() for name in ("d", "seed", "n", "value"))
     lost = tuple(np.setdiff1d(rows["d"].unique(), done["d"].unique()).tolist())
     predicted, missing = settings.get("predicted") in (True, "yes", "Yes"), len(rows) - len(d)
-    value = np.where(np.isinf(value), -np.inf if rising else np.inf, value)
+    value = worst_if_diverged(value, rising)
     curves = Curves(group, metric, rising, d, seed, n, value, predicted, missing, lost, settings)
     if done["limit"].notna().any():
         curves = replace(curves, limits=done["limit"].to_numpy())

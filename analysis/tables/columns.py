@@ -7,6 +7,8 @@ from typing import Any
 from hierfeat.analysis.tables.names import bare_name, normal_name
 from hierfeat.errors import InputError
 
+NO_AXIS = "(no d)"  # the column, all 1, that stands for d in a table that has none
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -40,6 +42,7 @@ class Query:
     tune_rising: bool | None = None
     variables: Collection[str] = ()
     every_run: bool = False
+    needs_d: bool = True
 
     def __post_init__(self) -> None:
         if bool(self.tune_over) != bool(self.tune_by):
@@ -70,7 +73,7 @@ def find_column(
             f"Name the right one exactly, with {option}."
         )
     if not matches:
-        offered = offered or names
+        offered = offered or [other for other in names if other != NO_AXIS]
         shown = [other[:30] for other in offered[:30]] + ([".."] if len(offered) > 30 else [])
         raise InputError(f"there is no column {name!r}.\nGive {option} one of: {', '.join(shown)}.")
     return matches[0]

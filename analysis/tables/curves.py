@@ -1,6 +1,6 @@
 """One group's learning curves."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfeat.analysis.tables.columns import NO_AXIS
 from hierfeat.store.goal import Goal
 from hierfeat.store.labels import Label, as_text
 from hierfeat.store.table import Floats, Integers
@@ -57,17 +58,25 @@ class Curves:
     fixed_d: Label = None  # the true d, where another column is the axis
     columns: tuple[str, ...] = ()  # the names of all the table's columns
     failures: Failures = field(default_factory=Failures)
-    cell: str | None = None  # the ID of one of its cells, where it comes from a store
+    cells: Sequence[str] = ()  # the IDs of its rows, where it comes from a store
+    dealt: bool = False  # whether its curves were made of independent runs, and are no true seeds
     binary: bool = False  # whether every finite value, in every group, is 0 or 1
 
     # For each tuned key and d, the values at which some run diverged.
     diverging: Mapping[tuple[str, float], Collection[float]] = field(default_factory=dict)
+    # For each key that `measure` chose, its value at each d. And the runs that it chose them by.
+    chosen: Mapping[str, dict[float, float]] = field(default_factory=dict)
+    pilots: Sequence["Curves"] = ()  # for each candidate, whose values are its `group`
 
     def __repr__(self) -> str:
         return f"<Curves {self.name}: {len(self.starts)} curves of {self.metric}>"
 
     def goal(self, threshold: float) -> Goal:
         return Goal(self.metric, threshold, self.rising)
+
+    @property
+    def has_axis(self) -> bool:
+        return self.axis != NO_AXIS
 
     @property
     def symbol(self) -> str:
@@ -88,6 +97,11 @@ class Curves:
     def ends(self) -> Integers:
         """The position of each curve's last row."""
         return np.append(self.starts, len(self.d))[1:] - 1
+
+
+def worst_if_diverged(value: Floats, rising: bool) -> Floats:
+    """Give each infinity the sign that is furthest from any goal."""
+    return np.where(np.isinf(value), -np.inf if rising else np.inf, value)
 
 
 def group_name(group: Mapping[str, Label]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hierfeat.analysis.tables.columns import Query, find_column, matching_columns
+from hierfeat.analysis.tables.columns import NO_AXIS, Query, find_column, matching_columns
 from hierfeat.analysis.tables.formulas import Formula, computed_metric, find_formula
 from hierfeat.analysis.tables.names import bare_name
 from hierfeat.errors import InputError
@@ -63,8 +63,9 @@ def find_uses(names: Sequence[str], query: Query, exact: bool, metrics: Sequence
 
     n_formula = find_formula(names, layout.n or "n", "--n-column")
     formula = find_formula(names, query.metric, "--metric")
+    d = NO_AXIS if NO_AXIS in names else layout.d
     return Uses(
-        find_column(names, query.axis, "--axis") if query.axis else axis("d", layout.d),
+        find_column(names, query.axis, "--axis") if query.axis else axis("d", d),
         n_formula.text if n_formula else axis("n", layout.n),
         axis("seed", layout.seed) if layout.seed or "seed" in map(bare_name, names) else None,
         query.metric if formula else find_column(names, query.metric, "--metric", offered=metrics),

@@ -13,7 +13,7 @@ from hierfeat.analysis.estimation.families import Family, fit_laws
 from hierfeat.analysis.output import decay_tables
 from hierfeat.analysis.output.labels import Labels, names_of, read_labels
 from hierfeat.analysis.output.summary import TABLES, Summary, to_csv, to_json
-from hierfeat.analysis.output.typeset import to_latex, to_text
+from hierfeat.analysis.output.typeset import ALL, to_latex, to_text
 from hierfeat.analysis.reading import stores_of
 from hierfeat.analysis.tables.columns import Layout
 from hierfeat.analysis.tables.curves import Curves
@@ -23,18 +23,20 @@ from hierfeat.errors import InputError
 from hierfeat.messages import OnNote, log, note
 
 
-def add_fit_options(parser: Parser, *, required: bool) -> None:
+def add_fit_options(parser: Parser) -> None:
     add = parser.add_argument
     add("source", nargs="+", metavar="STORE|TABLE", help="stores, or tables: files, a folder, or -")
-    add("--metric", required=required, metavar="M", help="a column, or arithmetic in the columns")
+    add("--metric", metavar="M", help="a column, or arithmetic in them (default: as measured)")
     add(
         "--threshold",
         metavar="T[,T...]",
         help="n* is where M reaches T: a number, or arithmetic in d. If M is only ever 0 or 1, "
-        "T is the chance of a 1",
+        "T is the chance of a 1 (default: as measured)",
     )
     add("--success-rate", type=float, metavar="P", help="in this share of the runs (default: 0.5)")
     add("--law", action="append", default=[], metavar="FORMULA", help="such as 'a*d*log(d)+b*d'")
+    add("--beta", action="store_true", help="fit M ~ n^(-beta) at each d. It needs no threshold.")
+    add("--n-range", metavar="LO,HI", help="the n that --beta fits, such as 100,1e4 or '8*d,'")
     add("--direction", choices=("falling", "rising"), help="default: from M's name or the data")
     for option, metavar, summary in (
         ("--by", "COLUMN", "label the groups by these; other settings that differ still split"),
@@ -92,10 +94,12 @@ def _reading(options: argparse.Namespace, on_note: OnNote) -> dict[str, Any]:
 
 
 def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
+    if options.n_range is not None:
+        raise InputError("--n-range is for --beta.\nRemove it, or choose rows with --where.")
     families = fit_laws(
         options.source,
         options.metric,
-        _thresholds(str(options.threshold)),
+        None if options.threshold is None else _thresholds(str(options.threshold)),
         options.law,
         success_rate=options.success_rate,
         **_reading(options, on_note),
@@ -104,6 +108,16 @@ def summarise(options: argparse.Namespace, on_note: OnNote) -> Summary:
     labels = pairs("--baseline", options.baseline)
     baseline = choose_baseline(fits, labels) if labels or len(fits) == len(families) else None
     return Summary(fits, baseline, options.predict, families)
+
+
+def fit_decays(options: argparse.Namespace, on_note: OnNote) -> list[Decay]:
+    for name in ("success_rate", "law", "baseline", "predict"):
+        if getattr(options, name) not in (None, []):
+            raise InputError(f"--{name.replace('_', '-')} is for k, and not --beta.\nRemove one.")
+    if options.threshold is not None:
+        on_note("--beta fits the whole curve, so --threshold has no effect.")
+    n_range: Any = split_arguments(options.n_range or ",")
+    return fit_beta(options.source, options.metric, n_range=n_range, **_reading(options, on_note))
 
 
 # What to print, the warnings, the fits to draw, and their labels.
@@ -136,10 +150,6 @@ def _draw(
 
 
 def _fit_k(options: argparse.Namespace) -> Answer:
-    if options.threshold is None:
-        raise InputError("k needs --threshold.\nGive one, or --beta for the exponent in n.")
-    if options.n_range is not None:
-        raise InputError("--n-range is for --beta.\nRemove it, or choose rows with --where.")
     if options.table == "predictions" and not options.predict:
         raise InputError("--table predictions needs a d.\nGive --predict D.")
     if options.table == "laws" and not options.law:
@@ -153,19 +163,19 @@ def _fit_k(options: argparse.Namespace) -> Answer:
     else:
         write = to_csv if options.format == "csv" else to_latex
         result = write(summary, options.table or "exponents")
-    return result, summary.warnings, summary.families, summary.labels
+    is_brief = options.format == "text" and not options.table
+    return (
+        result,
+        summary.cautions if is_brief else summary.warnings,
+        summary.families,
+        summary.labels,
+    )
 
 
 def _fit_beta(options: argparse.Namespace) -> Answer:
-    for name in ("success_rate", "law", "baseline", "predict"):
-        if getattr(options, name) not in (None, []):
-            raise InputError(f"--{name.replace('_', '-')} is for k, and not --beta.\nRemove one.")
-    if (table := options.table or "exponents") not in decay_tables.TABLES:
+    if (table := options.table or "exponents") not in (*decay_tables.TABLES, ALL):
         raise InputError(f"--beta has no table {table}.\nUse {' or '.join(decay_tables.TABLES)}.")
-    if options.threshold is not None:
-        note("--beta fits the whole curve, so --threshold has no effect.")
-    n_range: Any = split_arguments(options.n_range or ",")
-    decays = fit_beta(options.source, options.metric, n_range=n_range, **_reading(options, note))
+    decays = fit_decays(options, note)
     labels = _labels(options, (decay.curves for decay in decays))
     if options.format == "json":
         result = decay_tables.to_json(decays)
@@ -182,18 +192,22 @@ def main(argv: list[str]) -> int:
         prog="hierfeat fit",
         description="Fit the k in n* ~ d^k, or with --beta the exponent in n, with its interval.",
     )
-    add_fit_options(parser, required=True)
+    add_fit_options(parser)
     add = parser.add_argument
-    add("--beta", action="store_true", help="fit M ~ n^(-beta) at each d. It needs no threshold.")
-    add("--n-range", metavar="LO,HI", help="the n that --beta fits, such as 100,1e4 or '8*d,'")
     add("--format", choices=("text", "json", "csv", "latex"), default="text")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
-    add("--table", choices=TABLES, help="print only this one (default for csv, latex: exponents)")
+    add(
+        "--table",
+        choices=(*TABLES, ALL),
+        help="print this, and every warning (default: the answer; for csv and latex, exponents)",
+    )
     add("--figures", metavar="DIR", help="write the figures here, as PDF and PNG")
     add("--svg", action="store_true", help="and as SVG")
     options = parser.parse_args(argv)
     if options.table and options.format == "json":
         raise InputError("JSON always holds every table.\nRemove --table.")
+    if options.table == ALL and options.format != "text":
+        raise InputError(f"--format {options.format} holds one table.\nName it, or use --json.")
     for name in () if options.figures else ("width", "style", "colour_by"):
         if getattr(options, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is for figures.\nGive --figures DIR.")

@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from hierfeat.analysis.estimation.cautions import MINIMUM_D
 from hierfeat.analysis.estimation.exponents import Exponent, choose_baseline
-from hierfeat.analysis.estimation.regression import exponent_of
 from hierfeat.analysis.output.summary import Summary
 from hierfeat.analysis.output.typeset import to_text
 from hierfeat.analysis.tables.assembling import assemble
@@ -19,7 +17,6 @@ from hierfeat.cells.cell import config_columns
 from hierfeat.measuring.evidence import commonest_cause
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.ledger import Ledger
-from hierfeat.measuring.ranges import is_asked
 from hierfeat.measuring.terms import Ending, Proposal, Training
 from hierfeat.messages import log, note
 from hierfeat.store.measurements import StoredMeasurement
@@ -37,22 +34,11 @@ class Stop:
     message: str
 
 
-@dataclass(frozen=True)
-class TunedKey:
-    """A tuned key's value at each d, and the exponent with which that follows d."""
-
-    values: dict[float, float]
-    exponent: float | None = None
-    low: float | None = None
-    high: float | None = None
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Measured(Exponent):
     """One group's exponent, with how its measurement went."""
 
     ending: Ending | Stop
-    tuned: dict[str, TunedKey] = field(default_factory=dict)
     training: dict[float, Training] = field(default_factory=dict)  # by d, where it has steps
     doubts: Sequence[str] = ()  # the proposer's warnings, beside the fit's own `warnings`
     position: int = 0  # of its group, among those that were asked for
@@ -63,7 +49,10 @@ def no_curves(group: Group, d: Sequence[float] = ()) -> Curves:
     question, nothing = group.question, np.full(len(d), np.nan)
     rows = np.array(d, float), np.zeros(len(d), np.intp), nothing, nothing
     axis: dict[str, Any] = {"axis": question.axis, "fixed_d": question.fixed_d}
-    return Curves(group.labels, question.metric, bool(question.rising), *rows, **axis)
+    chosen: dict[str, dict[float, float]] = {key: {} for key in question.tuned}
+    return Curves(
+        group.labels, question.metric, bool(question.rising), *rows, **axis, chosen=chosen
+    )
 
 
 def answers(
@@ -79,11 +68,7 @@ def answers(
     measured = []
     for index in dict.fromkeys([*fits, *range(len(ledgers))]):
         ledger, proposal = ledgers[index], proposals[index]
-        question, chosen = ledger.group.question, sorted(notes[index].chosen.items())
-        count = len(question.tuned)
-        named = {
-            d: ledger.group.named(tuple(x[:count])) for d, x in chosen if is_asked(question, d)
-        }
+        question = ledger.group.question
         failures = Failures(failed=len(ledger.failures), cause=commonest_cause(ledger.failures))
         curves = fits.get(index) or replace(no_curves(ledger.group), failures=failures)
         measured.append(
@@ -92,7 +77,6 @@ def answers(
                 question.threshold,
                 question.success_rate,
                 ending=proposal.ending or stop,
-                tuned={x: _tuned({d: named[d][x] for d in named}) for x in question.tuned},
                 training=dict(proposal.training),
                 doubts=proposal.warnings,
                 position=index,
@@ -110,12 +94,6 @@ def _without_checked_limits(curves: Curves, training: Mapping[float, Training]) 
     return replace(curves, limits=np.where(checked & is_auto, np.array(None), curves.limits))
 
 
-def _tuned(values: dict[float, float]) -> TunedKey:
-    if len(values) < MINIMUM_D:
-        return TunedKey(values)
-    return TunedKey(values, *astuple(exponent_of(list(values), list(values.values()))))
-
-
 def _fit(
     store: Store, ledgers: Sequence[Ledger], notes: Sequence[StoredMeasurement], rising: bool | None
 ) -> dict[int, Curves]:
@@ -130,15 +108,17 @@ def _fit(
     table = with_roles(table, notes)
     questions = [ledgers[owners[x]].group.question for x in table.frame[ID]]
     fitted = np.array([not question.chosen_keys for question in questions], bool)
+    pilots = np.zeros(len(table), bool)
     for role, rows in roles_in(table).items():
         fitted |= rows & (role.kind == "chosen")
+        pilots |= rows & (role.kind == "pilot")
     if not (fitted & table.finished).any():
         return {}
     question = ledgers[0].group.question
     axis = None if question.axis == "d" else question.axis
     query = Query(question.metric, axis=axis, every_run=question.success_rate not in (None, 0.5))
-    groups = assemble(table.take(fitted), query, note, rising, lambda: False)
-    found = {owners[str(curves.cell)]: curves for curves in groups}
+    groups = assemble(table.take(fitted | pilots), query, note, rising, lambda: False)
+    found = {owners[curves.cells[0]]: curves for curves in groups}
     if len(found) == len(ledgers):
         return found
     # What tells a group from one that has no result is not in the table.
@@ -156,7 +136,6 @@ def as_json(measured: Sequence[Measured]) -> str:
     for entry, each in zip(entries, measured, strict=True):
         entry["warnings"] += each.doubts
         entry["ending"] = asdict(each.ending)
-        entry["tuned"] = {key: asdict(tuned) for key, tuned in each.tuned.items()}
         entry["training"] = {d: asdict(training) for d, training in each.training.items()}
     return json.dumps(entries, indent=2, allow_nan=False) + "\n"
 

@@ -11,7 +11,7 @@ import numpy as np
 from hierfeat.analysis.estimation.criteria import Criterion
 from hierfeat.analysis.estimation.exponents import Exponent
 from hierfeat.analysis.estimation.points import Point, find_points
-from hierfeat.analysis.tables.curves import Curves, Failures
+from hierfeat.analysis.tables.curves import Curves, Failures, worst_if_diverged
 from hierfeat.measuring.costs import Budget, Costs
 from hierfeat.measuring.lengths import Lengths
 from hierfeat.measuring.rungs import TOP, Curve, common_step, size
@@ -85,7 +85,7 @@ class Evidence:
         question = self.question
         rows = [(run.d, run.seed, run.n, run.value) for run in runs]
         d, seed, n, value = np.array(rows, float).reshape(-1, 4).T
-        value = np.where(np.isinf(value), -np.inf if rising else np.inf, value)
+        value = worst_if_diverged(value, rising)
         curves = Curves(
             *({}, question.metric, rising, d, seed.astype(np.intp), n, value),
             predicted=question.one_seed,

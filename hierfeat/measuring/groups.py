@@ -95,6 +95,7 @@ class Group:
             stated=question.rising is not None,
             axis=question.axis,
             abandoned=tuple(sorted(others)),
+            success_rate=question.success_rate,
         )
 
     def named(self, values: Values) -> dict[str, float]:

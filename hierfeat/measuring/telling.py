@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from hierfeat.analysis.estimation.cautions import RUN_NEXT
 from hierfeat.analysis.tables.curves import group_name
-from hierfeat.measuring.answers import Measured, TunedKey, summary_of
+from hierfeat.measuring.answers import Measured, summary_of
 from hierfeat.measuring.groups import Group
 from hierfeat.measuring.lengths import LONGER
 from hierfeat.measuring.terms import Clock, Proposal, Run
@@ -60,13 +60,10 @@ def closing_lines(measured: Sequence[Measured]) -> Iterator[tuple[int, str]]:
     """Each with its level of logging."""
     for each in measured:
         yield logging.INFO, f"{each.curves.name}: {each.ending.message}"
-        for key, tuned in each.tuned.items():
-            if tuned.values:
-                yield logging.INFO, f"  {_describe(key, tuned, each.curves.symbol)}"
         if steps := _describe_training(each):
             yield logging.INFO, f"  {steps}"
     doubts = [f"{each.curves.name}: {doubt}" for each in measured for doubt in each.doubts]
-    for warning in (*doubts, *summary_of(measured).warnings):
+    for warning in (*doubts, *summary_of(measured).cautions):
         # The ending has said why the n that a warning would have run next weren't run.
         yield logging.WARNING, warning.partition(RUN_NEXT)[0]
 
@@ -80,17 +77,6 @@ def _describe_training(measured: Measured) -> str:
     holds = all(each.holds for each in known.values())
     checked = f" n* holds with {LONGER} times as many." * holds
     return f"steps near n*: {', '.join(parts)}.{checked}" if parts else ""
-
-
-def _describe(key: str, tuned: TunedKey, symbol: str) -> str:
-    text = f"{key}: " + ", ".join(
-        f"{value:g} at {symbol}={d:g}" for d, value in tuned.values.items()
-    )
-    if tuned.exponent is None:
-        return text
-    bounded = tuned.low is not None and tuned.high is not None
-    interval = f" [{tuned.low:z.2f}, {tuned.high:z.2f}]" if bounded else ""
-    return f"{text}. It goes as {symbol}^{tuned.exponent:z.2f}{interval}."
 
 
 class Overheard(logging.Handler):

@@ -1,19 +1,21 @@
 """What `measure` chose, so that `fit` can read its cells as it did.
 
 A note is JSON with StoredMeasurement's fields, `format`, and the `time` in seconds since the epoch.
-There is one for each group, set of tuned keys, metric and threshold. Of several with the same
-subject, `fit` follows that of the metric and first threshold that it fits, or else the newest. An
-export follows the newest, and holds no direction.
+There is one for each group, set of tuned keys, metric, threshold and success rate. Of several with
+the same subject, `fit` follows that of the metric and first threshold that it fits, or else the
+newest. An export follows the newest, and holds no direction.
 """
 
 import hashlib
 import json
+import shlex
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from hierfeat.errors import InputError
+from hierfeat.store.labels import as_label, as_text
 from hierfeat.store.records import Store
 from hierfeat.store.writing import write_atomically
 
@@ -45,6 +47,7 @@ class StoredMeasurement:
     stated: bool = False  # whether the user gave that direction
     axis: str = "d"  # the key that stands for d here
     abandoned: tuple[tuple[float, ...], ...] = ()  # a d and then values that were given up there
+    success_rate: float | None = None
 
     def following(self, earlier: Iterable["StoredMeasurement"]) -> "StoredMeasurement":
         """Keep what the note that it replaces had chosen at other d, and what it now gives up."""
@@ -61,6 +64,13 @@ class StoredMeasurement:
         return self.metric.casefold() == metric.casefold()
 
     @property
+    def goal(self) -> str:
+        """As the options that ask `fit` for it."""
+        words = ["--metric", self.metric, "--threshold", as_text(as_label(self.threshold))]
+        words += ["--success-rate", str(self.success_rate)] if self.success_rate else []
+        return shlex.join(words + (["--axis", self.axis] if self.axis != "d" else []))
+
+    @property
     def subject(self) -> str:
         """The same for measurements of the same runs, whatever they ask of them."""
         return json.dumps([self.settings, sorted(self.over)], sort_keys=True)
@@ -68,12 +78,13 @@ class StoredMeasurement:
     @property
     def _name(self) -> str:
         threshold = self.threshold if isinstance(self.threshold, str) else float(self.threshold)
+        share = [self.success_rate] if self.success_rate else []
         return hashlib.sha256(
-            json.dumps([self.subject, self.metric, threshold]).encode()
+            json.dumps([self.subject, self.metric, threshold, *share]).encode()
         ).hexdigest()
 
     def save(self, store: Store) -> None:
-        """Replace any note of the same subject, metric and threshold."""
+        """Replace any note of the same subject and goal."""
         content = vars(self) | {
             "chosen": {f"{d:.17g}": list(map(float, x)) for d, x in self.chosen.items()},
             "threshold": self.threshold
@@ -104,11 +115,11 @@ def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement
             question = str(entry["metric"]), entry["threshold"], entry["rising"]
             later = bool(entry.get("stated")), str(entry.get("axis", "d"))
             abandoned = tuple(map(tuple, entry.get("abandoned", ())))
-            over = tuple(entry["over"])
+            over, share = tuple(entry["over"]), entry.get("success_rate")
             columns = store.version_index.complete_columns(dict(entry["settings"]))
             settings = {x: value for x, value in columns.items() if x not in (*over, later[1])}
             return float(entry["time"]), StoredMeasurement(
-                settings, over, chosen, *question, *later, abandoned
+                settings, over, chosen, *question, *later, abandoned, share and float(share)
             )
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(

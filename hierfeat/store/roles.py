@@ -11,7 +11,8 @@ from hierfeat.cells.options import catalogue
 from hierfeat.store.measurements import StoredMeasurement
 from hierfeat.store.table import COSTS, LAST_SETTINGS, PILOT, ROLE, Mask, RunTable
 
-Asked = tuple[str, float | str | None]  # the metric and the threshold that are being fitted
+# The metric, the threshold and the success rate that are being fitted.
+Asked = tuple[str, float | str | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,19 @@ def roles_in(table: RunTable) -> dict[Role, Mask]:
     return {role: codes == code for code, role in enumerate(roles)}
 
 
+def distance_from(asked: Asked, measurement: StoredMeasurement) -> int:
+    """0 if it had that goal, 1 if only its success rate differs, and 2 otherwise."""
+    metric, threshold, success_rate = asked
+    if measurement.is_about(metric) and measurement.threshold == threshold:
+        return int((measurement.success_rate or 0.5) != (success_rate or 0.5))
+    return 2
+
+
 def preferred_first(
     measurements: Sequence[StoredMeasurement], asked: Asked | None
 ) -> list[StoredMeasurement]:
     """Put those that answer what is `asked` before the others, which keep their order."""
-    return sorted(
-        measurements,
-        key=lambda each: not (asked and each.is_about(asked[0]) and each.threshold == asked[1]),
-    )
+    return sorted(measurements, key=lambda each: distance_from(asked, each) if asked else 0)
 
 
 def rows_of(table: RunTable, measurement: StoredMeasurement) -> Mask:

@@ -124,6 +124,7 @@ def test_every_table_marks_predictions(store, command, table):
             "They differ in trainer",
         ),
         ("--decimal x", "decimal mark"),
+        ("--table all --format csv", "holds one table"),
     ],
 )
 def test_bad_options(store, command, options, message):
@@ -153,6 +154,21 @@ def test_predictions_are_dashed(draw, store):
         assert {line.get_linestyle() for line in lines} - {"None", ":"} == {"--"}, name
 
 
+def test_the_answer_comes_alone_and_the_rest_on_request(power_law, command, tmp_path):
+    table = power_law(seeds=5, noise=0.1)
+    table = table[(table.seed > 0) | (table.n < 300)]  # a censored seed, which k allows for
+    table.assign(n=table.n * (1 + (table.d == 24))).to_csv(path := tmp_path / "t.csv", index=False)
+    _, answer, warnings = command("fit", path, *MSE)
+    _, everything, all_warnings = command("fit", path, *MSE, "--table", "all")
+    assert [block.split()[0] for block in answer.split("\n\n")] == ["n*", "group", "n*"]
+    for part in ("collapse k", "corrected k", "C in n*", "local slope"):
+        assert part in everything and part not in answer
+    assert "fits badly" in warnings and "some seeds are censored" not in warnings
+    (entry,) = json.loads(command("fit", path, *MSE, "--json")[1])
+    assert len(entry["warnings"]) == 2 and all(x in all_warnings for x in entry["warnings"])
+    assert f"{entry['k_collapse']:.2f}" in command("fit", path, *MSE, "--table", "collapse")[1]
+
+
 @pytest.fixture
 def labelled(power_law, tmp_path):
     table = pd.concat([power_law(d=(8, 12, 16), seeds=1, method=label) for label in LABELS])
@@ -169,7 +185,7 @@ def test_labels_stay_text(labelled, draw, command, tmp_path):
         assert escaped in latex
     figure = draw(fit(labelled, "test_mse", 0.3))["learning_curves"]
     shown = [text.get_text().replace(r"\$", "$").strip() for text in figure.legends[0].texts]
-    assert set(shown) == {*LABELS, "threshold"}
+    assert set(shown) == {*LABELS, "$n^*$, with its 95% interval", "threshold"}
     assert command("report", path, "-o", tmp_path / "r.html")[0] == 0
     page = Page(tmp_path / "r.html")
     assert "b" not in page.tags

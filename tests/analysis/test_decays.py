@@ -150,6 +150,23 @@ def test_every_format_has_each_group_and_d(command, path):
     assert latex.isascii() and r"a\_1 & 4 & 1.00 &" in latex
 
 
+@pytest.mark.parametrize(("name", "options"), [("n", []), ("D", ["--n-column", "D"])])
+def test_a_published_table_needs_no_d(command, tmp_path, name, options):
+    rows = [
+        f"{x},1e{i},{9 * 10 ** (-i * b)}" for x, b in (("a", 0.095), ("b", 0.5)) for i in (7, 8, 9)
+    ]
+    (path := tmp_path / "t.csv").write_text("\n".join([f"model,{name},error", *rows]))
+    entries = json.loads(command("fit", path, *BETA, *options, "--json")[1])
+    assert [(x["d"], x["beta"]) for x in entries] == [
+        (None, pytest.approx(b)) for b in (0.095, 0.5)
+    ]
+    _, text, messages = command("fit", path, *BETA, *options)
+    assert text.splitlines()[2].split()[:2] == ["group", "β"] and "model=a  0.095" in text
+    assert "warning: model=a: one seed" in messages
+    assert command("fit", path, *BETA, *options, "--n-range", "8*d,")[0] == 2
+    assert command("fit", path, "--metric", "error", "--threshold", 1, *options)[0] == 2
+
+
 def test_the_figure_has_the_fitted_line(command, path, tmp_path):
     (axes,) = draw_figures([one(curves(), n_range=(64, 1024))])["beta"].axes
     (line,) = (x for x in axes.lines if x.get_linestyle() == "-" and len(x.get_xdata()))

@@ -122,8 +122,10 @@ def test_several_thresholds_draw_each_curve_once(draw, power_law, together):
     fits = fit_laws(table, "test_mse", levels, by=["method"]) if together else apart
     figures = draw(fits, "scaling")
     marks = [f"threshold {level}" for level in levels]
-    assert legend(figures["learning_curves"]) == ["a", *marks]
-    assert len(lines(figures["learning_curves"].axes[0], linestyle="-")) == 1
+    assert legend(figures["learning_curves"]) == ["a", INTERVAL, *marks]
+    first = figures["learning_curves"].axes[0]
+    assert len(lines(first, linestyle="-", marker="None")) == len(first.collections) == 1
+    assert len(lines(first, marker="|")) == len(levels)
     assert legend(figures["thresholds"])[-2:] == marks[:2]
     assert len(figures["collapse"].axes) == 1
     names = [text.partition(":")[0] for text in legend(figures["scaling"])]
@@ -131,13 +133,48 @@ def test_several_thresholds_draw_each_curve_once(draw, power_law, together):
     assert figures["scaling"].axes[0].get_ylabel().endswith("falls to the threshold")
 
 
-def test_a_diverged_run_is_a_cross_and_leaves_the_band_whole(draw, power_law):
+def test_a_diverged_run_is_a_cross_and_leaves_the_fitted_curve_whole(draw, power_law):
     table = power_law(noise=0.1)
     table.loc[(table.n == 1024) & (table.seed == 0), "test_mse"] = np.inf
     figure = draw(fit(table, "test_mse", 0.3), "learning_curves")["learning_curves"]
-    assert legend(figure) == ["all rows", "some runs diverged", "threshold"]
+    assert legend(figure) == ["all rows", INTERVAL, "some runs diverged", "threshold"]
     assert lines(figure.axes[0], marker="x")[0].get_xdata().tolist() == [1024]
-    assert len(figure.axes[0].collections[0].get_paths()) == 1
+    (fitted,) = lines(figure.axes[0], linestyle="-", marker="None")
+    assert np.isfinite(fitted.get_xydata()).all()
+    assert fitted.get_xdata().min() < 1024 < fitted.get_xdata().max()
+
+
+def test_a_run_below_the_axis_is_marked_at_its_edge(draw, power_law):
+    table = power_law(d=[8], noise=0.1).query("n < 5000").copy()
+    table.loc[table.n == 4096, "test_mse"] = 1e-12
+    (axes,) = draw(fit(table, "test_mse", 0.3))["learning_curves"].axes
+    assert axes.get_ylim()[0] == pytest.approx(0.003)
+    assert lines(axes, marker="v", markersize=3)[0].get_xdata().tolist() == [4096]
+
+
+@pytest.mark.parametrize("rising", [False, True])
+def test_seeds_that_stop_at_the_threshold_give_a_curve_through_n_star(draw, rising):
+    """As `measure` runs them: no n has most of the seeds, so a median at each n has no points."""
+    rows = [
+        (d, d * d * 2.0 ** (seed + rung), seed, 0.1 * 2.0 ** ((rung - 0.5) * (1 if rising else -1)))
+        for d in D
+        for seed in range(7)
+        for rung in (-1, 0, 1)
+    ]
+    table = pd.DataFrame(rows, columns=["d", "n", "seed", "score"])
+    (found,) = fit(table, "score", 0.1, rising=rising)
+    figure = draw([found])["learning_curves"]
+    for axes, point in zip(figure.axes, found.points, strict=True):
+        runs = table[table.d == point.d][["n", "score"]].to_numpy()
+        assert np.vstack(axes.collections[0].get_segments()) == pytest.approx(runs)
+        (fitted,) = lines(axes, linestyle="-", marker="None")
+        assert [point.n_star, 0.1] in fitted.get_xydata().tolist()
+        middle = runs[9:12]  # the median seed's
+        n, score = fitted.get_data()
+        assert n.min() < point.n_star < n.max()
+        assert score == pytest.approx(np.interp(n, *middle.T), rel=0.13)
+        (bar,) = lines(axes, marker="|")
+        assert bar.get_xydata().tolist() == [[point.n_star_low, 0.1], [point.n_star_high, 0.1]]
 
 
 @pytest.fixture

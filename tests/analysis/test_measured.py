@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from hierfeat.analysis import fit, read_curves
+from hierfeat.analysis import fit, fit_beta, read_curves
 from hierfeat.analysis.estimation.families import fit_laws
 from hierfeat.cells.cell import Cell, config_columns
 from hierfeat.cells.options import catalogue
@@ -129,14 +129,83 @@ def test_an_export_gives_the_same_k(store, tmp_path, capsys):
     (tmp_path / "table.csv").write_text(text := capsys.readouterr().out)
     assert len(io.StringIO(text).readlines()) == 1 + len(list(store.records(print)))
     assert exponents(tmp_path / "table.csv") == exponents(store)
+    exported, stored = (
+        fit(x, "error", 0.1, on_note=print) for x in (tmp_path / "table.csv", store)
+    )
+    assert [x.tuned for x in exported] == [x.tuned for x in stored] != [{}, {}]
 
 
 @pytest.mark.usefixtures("report_without_figures")
 def test_report_honours_it(store, tmp_path):
     measure(store, 1, 0.1)
     page = tmp_path / "report.html"
-    assert main(["report", str(store.path), "--threshold", "0.1", "-o", str(page)]) == 0
-    assert "args.lr=tuned" in page.read_text()
+    assert main(["report", str(store.path), "-o", str(page)]) == 0
+    assert "args.lr=tuned" in (text := page.read_text()) and "error falls to 0.1 scales" in text
+    assert "tuned on separate pilot seeds, to 0.0353553, 0.025 and 0.0176777 at d = 8, 16" in text
+    assert "We used 42 runs" in text  # and none of the 42 pilots
+
+
+def test_a_fit_knows_the_goal_and_gives_the_chosen_values(store, command):
+    note, notes = measure(store, 1, 0.1), []
+    (found,) = fit(store, on_note=notes.append)
+    assert (found.curves.metric, found.threshold, round(found.k, 2)) == ("error", 0.1, 1)
+    assert found.tuned["args.lr"].values == {d: rate for d, (rate,) in note.chosen.items()}
+    assert found.tuned["args.lr"].exponent == pytest.approx(-0.5)
+    assert [x.beta for x in fit_beta(store, on_note=notes.append)] == pytest.approx([1, 1, 1])
+    answer = command("fit", store.path)
+    assert answer == command("fit", store.path, "--metric", "error", "--threshold", 0.1)
+    assert "args.lr ~ d^-0.50 [-0.50, -0.50]  0.0353553  0.025" in answer[1]
+    points = command("fit", store.path, "--table", "points", "--format", "csv")[1].splitlines()
+    assert points[0].endswith(",tuned.args.lr") and points[2].endswith(",0.025")
+    assert "tuned for" not in answer[2]
+    other = command("fit", store.path, "--threshold", 0.2)[2]
+    assert "tuned for --metric error --threshold 0.1," in other
+
+
+def test_it_knows_the_success_rate_and_the_axis_unless_it_is_told_the_whole_goal(store):
+    for width in (2, 4, 8):
+        run(store, {8: 0.5}, 1, width=width)
+    settings = {"function": "mine.run", "d": 8}
+    note = StoredMeasurement(settings, (), {}, "error", 0.1, False, axis="args.width")
+    replace(note, success_rate=0.75).save(store)
+    (found,) = fit(store)
+    assert (found.success_rate, found.curves.axis) == (0.75, "args.width")
+    assert {(x.success_rate, x.curves.axis) for x in fit(store, "error", 0.1)} == {(None, "d")}
+    note.save(store)
+    with pytest.raises(InputError, match="several goals"):
+        fit(store)
+    assert fit(store, success_rate=0.75)[0].curves.axis == "args.width"
+
+
+@pytest.mark.usefixtures("report_without_figures")
+def test_among_several_goals_it_asks(store, command, tmp_path):
+    first = measure(store, 1, 0.1)
+    replace(first, metric="eror", over=()).save(store)  # a measurement that was mistyped
+    assert "falls to 0.1\n" in command("fit", store.path)[1]
+    run(store, dict.fromkeys(D, 0.5), 2, function="mine.other")
+    StoredMeasurement({"function": "mine.other"}, (), {}, "error", 0.2, False).save(store)
+    for words in (["fit"], ["fit", "--metric=error"], ["report", "-o", tmp_path / "r.html"]):
+        status, out, error = command(*words, store.path)
+        assert (status, out) == (2, "")
+        assert error.endswith("--metric error --threshold 0.1; --metric error --threshold 0.2.\n")
+    assert "falls to 0.2\n" in command("fit", store.path, "--where", "function=mine.other")[1]
+    assert "falls to 0.2\n" in command("fit", store.path, "--threshold", 0.2)[1]
+
+
+def test_the_figure_of_the_tuning_has_the_pilots_and_the_choice(store, draw):
+    rates = {d: rate for d, (rate,) in measure(store, 1, 0.1).chosen.items()}
+    run(store, dict.fromkeys(D, 0.03), 3.5, [FIRST_PILOT_SEED])
+    run(store, dict.fromkeys(D, 0.04), 2, [FIRST_PILOT_SEED], function="mine.other")
+    fits = fit(store, where={"function": "mine.run"}, on_note=print)
+    pilots, choices = draw(fits)["tuning"].axes
+    for d in D:
+        (line,) = (x for x in pilots.lines if x.get_label() == f"$d$ = {d}")
+        expected = {rates[d]: 10 * d**3, 0.03: 10 * d**3.5, 0.9: 10 * d**3}
+        assert dict(line.get_xydata().tolist()) == pytest.approx(expected)
+    *points, line = choices.lines
+    assert dict(x.get_xydata()[0].tolist() for x in points) == rates
+    assert line.get_ydata() == pytest.approx([rates[8], rates[32]])
+    assert "tuning" not in draw(fit(store, by=["args.lr"], on_note=print))
 
 
 def test_a_note_outlives_the_addition_of_a_key(store, monkeypatch):

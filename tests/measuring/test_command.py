@@ -346,9 +346,10 @@ def test_a_tuned_function_has_the_same_k_in_fit_and_report(cli):
     assert entry["k"] == pytest.approx(1, abs=0.15)
     assert tuned["exponent"] == pytest.approx(-1, abs=0.3)
     assert all(1 / 2.5 < int(d) * lr < 2.5 for d, lr in tuned["values"].items())
-    (fitted,) = json.loads(cli("fit", "results", *GOAL, "--json").stdout)
-    assert all(fitted[key] == entry[key] for key in ("k", "k_low", "k_high", "points", "group"))
-    assert cli("report", "results", *GOAL, "-o", "page.html").returncode == 0
+    (fitted,) = json.loads(cli("fit", "results", "--json").stdout)
+    keys = ("k", "k_low", "k_high", "points", "group", "tuned")
+    assert all(fitted[key] == entry[key] for key in keys)
+    assert cli("report", "results", "-o", "page.html").returncode == 0
     assert f"[{entry['k_low']:.2f}, {entry['k_high']:.2f}]" in Path("page.html").read_text()
     before = stored()
     assert measured(cli, *words, *GOAL)[0]["k"] == entry["k"] and stored() == before
