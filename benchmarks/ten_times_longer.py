@@ -2,7 +2,7 @@
 
     python benchmarks/ten_times_longer.py STORE [KEY=VALUE...]
 
-It takes about half an hour of a core.
+It takes over an hour of a core. After `hierfeat cancel STORE/measured` it prints what it has.
 """
 
 import sys
