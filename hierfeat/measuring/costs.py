@@ -16,13 +16,18 @@ _USUAL_D_POWER = 2.0  # of the cost at a fixed n, until two d have shown it
 
 
 class Costs:
-    def __init__(self, runs: Iterable[Run], length_at: Callable[[float], int]) -> None:
+    """A curve that is `predicted` costs the same at every n."""
+
+    def __init__(
+        self, runs: Iterable[Run], length_at: Callable[[float], int], predicted: bool = False
+    ) -> None:
+        self._size: Callable[[int], int] = (lambda n: 1) if predicted else int
         seen: dict[float, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
         self.spent = 0.0
         for run in runs:
             self.spent += run.seconds + BOOKKEEPING
             if math.isfinite(run.value):  # a run that ends early says little
-                seen[run.d][run.n].append(run.seconds / run.length + BOOKKEEPING)
+                seen[run.d][self._size(run.n)].append(run.seconds / run.length + BOOKKEEPING)
         # For each d: log n, and the log of the mean seconds at length 1.
         self._known = {
             d: np.log([[n, sum(times) / len(times)] for n, times in sorted(by_n.items())]).T
@@ -31,7 +36,7 @@ class Costs:
         self._length_at, self._plain = length_at, cache(self._at_length_1)
 
     def expected(self, d: float, n: int, length: int | None = None) -> float:
-        return self._plain(d, n) * (length or self._length_at(d))
+        return self._plain(d, self._size(n)) * (length or self._length_at(d))
 
     def _at_length_1(self, d: float, n: int) -> float:
         if not self._known:
@@ -42,7 +47,7 @@ class Costs:
     def worst(self, d: float, n: int) -> float:
         """The same if, beyond the largest n so far, the cost grows by one more power of n."""
         largest = max((x[-1] for x, _ in self._known.values()), default=0.0)
-        return self.expected(d, n) * max(1.0, n / math.exp(largest))
+        return self.expected(d, n) * max(1.0, self._size(n) / math.exp(largest))
 
     def _along_n(self, d: float, log_n: float) -> float:
         x, y = self._known[d]

@@ -30,7 +30,7 @@ def too_dear(evidence: Evidence, d: float, *, is_located: bool) -> Ending:
     if runs and not is_located:
         top, nearest = max(run.n for run in runs), max if evidence.rising else min
         value = nearest(run.value for run in runs if run.n == top)
-        message += f", where {evidence.question.metric} is still {value:.3g} at n={top:,}"
+        message += f", where {evidence.question.metric} is {value:.3g} at n={top:,}"
     return Ending("budget", f"{message}.")
 
 

@@ -45,7 +45,7 @@ class Evidence:
         pairs = zip(self.runs, gaps.tolist(), strict=True) if question.lengthens else ()
         self.lengths = Lengths(pairs, question.precision)
         self.length = cache(self.lengths.at)
-        self.budget = Budget(Costs(runs, self.length), clock, share)
+        self.budget = Budget(Costs(runs, self.length, question.one_seed), clock, share)
         # By d, by whether the seed is a pilot, by the tuned values, and by seed.
         # Like `at`, it has only the runs of each d's length.
         self._curves: dict[tuple[float, bool], dict[Values, dict[int, dict[int, float]]]] = {}

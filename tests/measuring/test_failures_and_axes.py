@@ -151,6 +151,14 @@ def test_a_predicted_curve_gets_one_seed_unless_its_target_is_random():
     assert [group.question.one_seed for group in groups] == [True, False, False, False]
 
 
+@pytest.mark.slow
+def test_a_predicted_curve_is_not_too_dear_for_its_large_n(tmp_path):
+    settings = {"trainer": "random_features_predicted", "store": str(tmp_path)}
+    goal = {"metric": "test_mse", "threshold": 0.1}
+    (found,) = hierfeat.measure(settings, d=[8, 16, 32], budget="5m", **goal)
+    assert [point.d for point in found.usable] == [8, 16, 32] and found.usable[-1].n_star > 1e7
+
+
 def test_values_that_a_measurement_gave_up_are_not_fitted(cli):
     rates = ["args.lr=0.5,1", "d=4,8,16", "n=8,512", "seed=0"]
     assert cli("sweep", "function=wild.tuned", *rates, *QUICK).returncode == 0
