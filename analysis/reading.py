@@ -53,7 +53,8 @@ def _note_other_goals(
 ) -> None:
     """Say so where the tuned values that are read were chosen for another goal."""
     followed = {each.subject: each for each in reversed(measurements)}.values()
-    others = (x for x in followed if set(x.over) - {LENGTH} and distance_from(asked, x))
+    tuned = (x for x in followed if x.has_whole_goal and set(x.over) - {LENGTH})
+    others = (x for x in tuned if distance_from(asked, x))
     for goal in dict.fromkeys(each.goal for each in others):
         on_note(f"`measure` tuned for {goal}, so other values may be better for this goal.")
 

@@ -30,7 +30,8 @@ def as_measure_had(
     if _NEEDED.keys().isdisjoint(missing):
         return question
     stores, metric = stores_of(source), question["metric"]
-    found = [x for x in stored_measurements(stores) if metric is None or x.is_about(metric)]
+    found = [x for x in stored_measurements(stores) if x.has_whole_goal]
+    found = [x for x in found if metric is None or x.is_about(metric)]
     for name in (name for name in names if name not in missing):
         value = parse_threshold(question[name]) if name == "threshold" else question[name]
         found = [each for each in found if getattr(each, name) == value] or found

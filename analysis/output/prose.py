@@ -203,9 +203,9 @@ def _n_star(summary: Summary) -> Iterator[str]:
         "as the median over seeds of the n at which a seed's curve crosses the threshold, "
         "which we place between the n on either side": lambda point: point.variance is None,
         "from a generalised logistic curve in log n, fitted to the share of the runs that reach "
-        "the threshold": lambda point: bool(point.variance),
+        "the threshold": lambda point: point.variance is not None and not any(point.ladder),
         "between the last n at which no run reaches the threshold and the first at which all "
-        "do": lambda point: point.variance == 0,
+        "do": lambda point: point.variance is not None and any(point.ladder),
     }
     used = [(way, test) for way, test in ways.items() if any(map(test, usable))]
     for index, (way, test) in enumerate(used):

@@ -191,7 +191,7 @@ entries:
     theory: 4
     at_most: true
     seconds: 2400
-    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg}
+    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg, d: [8, 12, 16, 20, 24, 28]}
   end_to_end:
     {<<: *versus, part: wide, method: "Three layers of width 256", seconds: 3600, settings: *trained}
   end_to_end_narrow:

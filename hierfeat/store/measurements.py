@@ -48,6 +48,7 @@ class StoredMeasurement:
     axis: str = "d"  # the key that stands for d here
     abandoned: tuple[tuple[float, ...], ...] = ()  # a d and then values that were given up there
     success_rate: float | None = None
+    has_whole_goal: bool = True  # 0.1.0 did not note the success rate
 
     def following(self, earlier: Iterable["StoredMeasurement"]) -> "StoredMeasurement":
         """Keep what the note that it replaces had chosen at other d, and what it now gives up."""
@@ -94,6 +95,7 @@ class StoredMeasurement:
             "time": time.time(),
             "format": FORMAT_VERSION,
         }
+        del content["has_whole_goal"]
         store.check_anchor()
         write_atomically(store.path / FOLDER / f"{self._name[:16]}.json", json.dumps(content))
 
@@ -118,8 +120,9 @@ def _read(entry: dict[str, Any], store: Store) -> tuple[float, StoredMeasurement
             over, share = tuple(entry["over"]), entry.get("success_rate")
             columns = store.version_index.complete_columns(dict(entry["settings"]))
             settings = {x: value for x, value in columns.items() if x not in (*over, later[1])}
+            goal = share and float(share), "success_rate" in entry
             return float(entry["time"]), StoredMeasurement(
-                settings, over, chosen, *question, *later, abandoned, share and float(share)
+                settings, over, chosen, *question, *later, abandoned, *goal
             )
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(

@@ -21,6 +21,7 @@ from hierfeat.cells.options import (
     whole,
 )
 from hierfeat.cells.options.arithmetic import evaluate_count
+from hierfeat.data import File, Task
 from hierfeat.errors import InputError, TrainingError
 from hierfeat.numerics.deferred import Tensor
 from hierfeat.numerics.polynomials import MAX_DEGREE, Polynomial
@@ -110,6 +111,11 @@ class Layerwise(StepTrainer, FrozenTrainer):
         super().check(setup)
         if self.transfer(setup.target.rank or 999):
             setup.require_features("trainer.transfer_link")
+        if self.pretraining is not None and isinstance(setup.data, File | Task):
+            raise InputError(
+                "trainer.pretraining needs more samples than n, and a file or task has no others."
+                "\nUse trainer.n1, which n counts."
+            )
         if setup.network.wide:
             self._check_wide(setup)
 

@@ -178,6 +178,15 @@ def test_it_knows_the_success_rate_and_the_axis_unless_it_is_told_the_whole_goal
 
 
 @pytest.mark.usefixtures("report_without_figures")
+def test_a_note_that_may_lack_its_success_rate_gives_no_goal(store):
+    measure(store, 2, 0.1)
+    (path,) = (store.path / "measurements").iterdir()
+    path.write_text(path.read_text().replace('"success_rate": null, ', ""))
+    with pytest.raises(InputError, match="Give --metric"):
+        fit(store.path)
+    assert list(exponents(store.path).values()) == [2]
+
+
 def test_among_several_goals_it_asks(store, command, tmp_path):
     first = measure(store, 1, 0.1)
     replace(first, metric="eror", over=()).save(store)  # a measurement that was mistyped

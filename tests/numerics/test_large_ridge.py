@@ -52,7 +52,7 @@ def test_a_given_ridge_gives_the_exact_fit_with_any_landmarks(
     kernel, monkeypatch, samples_per_pivot
 ):
     monkeypatch.setattr(large_ridge, "SAMPLES_PER_PIVOT", samples_per_pivot)
-    ours, found = error_of(fit_large_ridge, kernel, 30, 0, 0.01)
+    ours, found = error_of(large_ridge._iterate, kernel, 30, 0, 0.01)
     assert found["ridge"] == 0.01
     assert ours == pytest.approx(error_of(fit_kernel_ridge, kernel, 30, 0, 0.01)[0], rel=0.01)
 
@@ -66,10 +66,14 @@ def test_the_chosen_ridge_is_as_good_as_the_factorisations(kernel, width, noise)
     assert ours < 1.2 * direct + 1e-6
 
 
-def test_a_system_that_is_not_solved_is_an_error(kernel, monkeypatch):
+def test_a_system_that_is_not_solved_is_factorised(kernel, monkeypatch):
     monkeypatch.setattr(large_ridge, "MOST_ITERATIONS", 1)
-    with pytest.raises(large_ridge.TrainingError, match="did not converge"):
-        error_of(fit_large_ridge, kernel, 30, 0)
+    assert error_of(fit_large_ridge, kernel, 30, 0) == error_of(fit_kernel_ridge, kernel, 30, 0)
+
+
+def test_labels_of_zero_are_fitted(kernel):
+    points = kernel.points(normal(600, 3) / 2)
+    assert not fit_large_ridge(kernel, points, torch.zeros(600), None, torch.float32)[0].any()
 
 
 def trained(solver, device="cpu"):

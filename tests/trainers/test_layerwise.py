@@ -259,3 +259,12 @@ def test_pretraining_is_a_first_stage_that_n_does_not_count(cell):
     assert few.n == many.n == 100 and many.flops > 10 * few.flops
     with pytest.raises(InputError, match=r"Remove trainer\.n1"):
         cell("trainer.pretraining=d**4 trainer.n2=100")
+
+
+def test_a_file_has_no_rows_to_spare_for_pretraining(cell, tmp_path):
+    x = np.random.default_rng(0).standard_normal((700, 4))
+    np.savez(path := tmp_path / "rows.npz", x=x, y=x[:, 0])
+    with pytest.raises(InputError, match=r"trainer\.pretraining needs"):
+        cell(
+            f"trainer=layerwise data=file data.path={path} n=500 n_test=100 trainer.pretraining=500"
+        )

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from hierfeat.errors import TrainingError
 from hierfeat.numerics.deferred import Tensor, torch
 from hierfeat.numerics.gram import gram
 from hierfeat.numerics.kernels.blocks import KeptGram, KernelFunction, gram_matrix
@@ -21,7 +20,7 @@ from hierfeat.numerics.kernels.ridge_search import (
 )
 from hierfeat.numerics.streams import BLOCK, Map
 
-FACTORISED = 4096  # samples, which give the first ridge and the precision
+FACTORISED = 4096  # samples, which give the first ridge
 STEP, LEAST_GAIN = 10**0.5, 0.995  # the ridge falls by steps, while the held-out error so falls
 TOLERANCE = 0.02  # the residual's root mean square, over the held-out errors'
 PIVOTS, SAMPLES_PER_PIVOT = 256, 32  # landmarks are chosen 256 at a time
@@ -35,21 +34,26 @@ def landmarks_for(n: int) -> int:
 def fit_large_ridge(
     kernel: KernelFunction, points: Tensor, y: Tensor, ridge: float | None, dtype: "torch.dtype"
 ) -> tuple[Tensor, dict[str, Any]]:
-    """As `fit_kernel_ridge`, in time that grows as n² and not n³."""
-    alpha, found = fit_kernel_ridge(kernel, points[:FACTORISED], y[:FACTORISED], ridge, dtype)
-    if (n := len(y)) <= FACTORISED:
-        return alpha, found
-    precision = alpha.dtype
-    floor = least_ridge(gram_matrix(kernel, points[:512]), FACTORISED, precision)
-    system = System(kernel, points.to(precision), y.double(), found["ridge"], alpha)
-    solved = system.move(system.ridge) < np.inf and (ridge is not None or system.walk(floor))
-    final = system.solve(system.ridge, n, system.inverse(n), system.error) if solved else None
-    if final is None and precision != torch.float64:
-        del system  # there may not be room for two matrices
-        return fit_large_ridge(kernel, points, y, ridge, torch.float64)
-    if final is None:
-        raise TrainingError("conjugate gradients did not converge. Use trainer.solver=ridge.")
-    return final.to(precision), found | {"ridge": float(system.ridge)}
+    """As `fit_kernel_ridge`, in time that grows as n² and not n³.
+
+    A nearly exact fit needs a ridge too small for this, and is left to `fit_kernel_ridge`.
+    """
+    found = _iterate(kernel, points, y, ridge, dtype) if len(y) > FACTORISED else None
+    return found or fit_kernel_ridge(kernel, points, y, ridge, dtype)
+
+
+def _iterate(
+    kernel: KernelFunction, points: Tensor, y: Tensor, ridge: float | None, dtype: "torch.dtype"
+) -> tuple[Tensor, dict[str, Any]] | None:
+    start, found = fit_kernel_ridge(kernel, points[:FACTORISED], y[:FACTORISED], ridge, dtype)
+    if start.dtype != dtype:
+        return None
+    floor = least_ridge(gram_matrix(kernel, points[:512]), FACTORISED, dtype)
+    system = System(kernel, points.to(dtype), y.double(), found["ridge"], start)
+    if system.move(system.ridge) == np.inf or (ridge is None and not system.walk(floor)):
+        return None
+    alpha = system.solve(system.ridge, len(y), system.inverse(len(y)), system.error)
+    return None if alpha is None else (alpha.to(dtype), found | {"ridge": float(system.ridge)})
 
 
 class System:
@@ -102,22 +106,21 @@ class System:
             alpha = self.solve(ridge, self.kept, self._inverse, assumed := error)
             if alpha is None:
                 return np.inf
-            if (error := self._error_of(alpha)) > assumed / 4:
+            if (error := self._error_of(alpha)) >= assumed / 4:
                 break
         if error < before:
             self.ridge, self.alpha, self.error = ridge, alpha, error
-        return error / before
+        return error / before if before else 1.0
 
     def walk(self, floor: float) -> bool:
-        """Move to the best ridge. Return False if float64 promises a better one."""
+        """Move to the best ridge. Return False if one that is too small promises to be better."""
         first, down = self.ridge, 0.0
         while down < LEAST_GAIN and self.ridge / STEP >= floor:
             down = self.move(self.ridge / STEP)
         if self.ridge == first:  # as with noisy labels, where gains are tiny and solving is quick
             while self.move(self.ridge * STEP**0.5) < 0.9999:
                 pass
-        is_stopped = self.ridge <= first and not WORTH_FLOAT64 <= down < np.inf
-        return not is_stopped or self.factor.dtype == torch.float64
+        return self.ridge > first or WORTH_FLOAT64 <= down < np.inf
 
 
 def _padded(vector: Tensor, n: int) -> Tensor:

@@ -21,17 +21,15 @@ from hierfeat.trainers.stages.readout import ReadoutTrainer, fit_readout, unifor
 
 
 def wide_readout_cost(setup: Setup, samples: int, width: float, solver: str) -> Cost:
-    """Half of the kernel matrix, each sample's features, and a GPU's blocks."""
-    if solver == "cg" and samples > FACTORISED:
-        rank = landmarks_for(samples)
-        memory = samples * (setup.itemsize * (samples / 2 + BLOCK) + 20 * (rank + width + 300))
-        flops = samples**2 * (width + 3000) + samples * setup.n_test * (2 * width + 1500)
-        factorised = wide_readout_cost(setup, FACTORISED, width, solver)
-        return factorised + Cost(memory, flops + 6 * samples * rank**2)
-    entries = samples * (samples * 0.7 + setup.n_test)
+    """Half of the kernel matrix in float64, each sample's features, and a GPU's blocks."""
     memory = 4.0 * samples * (samples + DEVICE_PANEL) + 20 * (samples + BLOCK) * (width + 300)
     memory += 3 * 8 * BLOCK * min(samples, BLOCK)
-    return Cost(memory, 0.3 * samples**3 + entries * (2 * width + 1500))
+    factorised = min(samples, FACTORISED) if solver == "cg" else samples
+    entries = samples * (samples * 0.7 + setup.n_test)
+    flops = 0.3 * factorised**3 + entries * (2 * width + 1500)
+    if factorised < samples:
+        flops += 2000 * samples**2 + 6 * samples * landmarks_for(samples) ** 2
+    return Cost(memory, flops)
 
 
 @dataclass(frozen=True, kw_only=True)
