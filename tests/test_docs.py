@@ -12,10 +12,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = ["start.md", "networks.md", "functions.md", "tuning.md", "cluster.md"]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def block(page, language, word):
+    """The page's one block that has this word."""
+    (found,) = (text for text in blocks(page, language) if word in text)
+    return found
 
 
 def shell(script, folder, bin_folder=None):
@@ -42,13 +49,20 @@ def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[2:])
 
 
+def test_each_page_of_the_guide_links_to_the_others():
+    for name in GUIDE:
+        navigation = re.search(r"^Guide: .*", (ROOT / "docs" / name).read_text(), re.M)[0]
+        assert re.findall(r"\((.*?)\)", navigation) == [other for other in GUIDE if other != name]
+
+
 def test_the_architecture_pages_option_is_the_real_one():
     (code,) = blocks("docs/architecture.md", "python")
     assert code in (ROOT / "hierfeat/targets/power_sum.py").read_text()
 
 
-def test_the_readmes_function_is_the_example():
-    assert blocks("README.md", "python") == [(ROOT / "examples/least_squares.py").read_text()]
+def test_the_readmes_call_is_the_guides():
+    # test_one_call.py runs it.
+    assert blocks("README.md", "python") == blocks("docs/networks.md", "python")[:1]
 
 
 @pytest.mark.slow
@@ -56,7 +70,10 @@ def test_the_guide_to_functions(tmp_path):
     module, script = blocks("docs/functions.md", "python")
     (tmp_path / "mine.py").write_text(module)
     (tmp_path / "script.py").write_text(script)
-    assert "args.shrink=0.1" in shell(*blocks("docs/functions.md", "sh"), tmp_path)
+    measured, swept = (shell(x, tmp_path) for x in blocks("docs/functions.md", "sh"))
+    k = re.search(r"^mine\.run +([\d.]+) +\[", measured, re.M)[1]
+    assert float(k) == pytest.approx(1, abs=0.35)
+    assert "args.shrink=0.1" in swept
     low, high = re.search(r"\[(.*), (.*)\]", shell("python script.py", tmp_path)).groups()
     assert float(low) < 1 < float(high)
     assert "<svg" in (tmp_path / "scaling.svg").read_text()
@@ -64,8 +81,8 @@ def test_the_guide_to_functions(tmp_path):
 
 @pytest.mark.slow
 def test_the_guide_to_loading_a_run(tmp_path):
-    (tmp_path / "script.py").write_text(*blocks("docs/runs.md", "python"))
-    output = shell("".join(blocks("docs/runs.md", "sh")) + "python script.py", tmp_path)
+    (tmp_path / "script.py").write_text(block("docs/store.md", "python", "hierfeat.load"))
+    output = shell("".join(blocks("docs/store.md", "sh")) + "python script.py", tmp_path)
     again, recorded = re.search(r"^(0\.\d+) (0\.\d+)$", output, re.M).groups()
     assert float(again) == pytest.approx(float(recorded), rel=1e-4)
 
@@ -95,20 +112,29 @@ def test_the_guide_to_adding_parts_works_from_outside_the_package(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page",
-    [f"docs/{name}.md" for name in ("start", "method", "targets", "beyond", "baselines", "tuning")],
+    "page", [f"docs/{name}.md" for name in ("start", "method", "beyond", "baselines")]
 )
 def test_the_pages_commands(tmp_path, page):
     assert all(shell(script, tmp_path) for script in blocks(page, "sh"))
 
 
 @pytest.mark.slow
-def test_the_guide_to_measuring(tmp_path):
-    module, script = blocks("docs/measure.md", "python")
+def test_tuning_on_a_grid(tmp_path):
+    assert shell(block("docs/sweeps.md", "sh", "tune.over"), tmp_path)
+
+
+@pytest.mark.slow
+def test_measuring_along_another_axis(tmp_path):
+    in_r = shell(*blocks("docs/measure.md", "sh"), tmp_path)
+    assert re.search(r"^spectral .*\d\.\d\d +\[.* 2 to 6", in_r, re.M)
+
+
+@pytest.mark.slow
+def test_the_guide_to_tuning(tmp_path):
+    module, script = blocks("docs/tuning.md", "python")
     (tmp_path / "mine.py").write_text(module)
     (tmp_path / "script.py").write_text(script)
-    printed, in_r = (shell(block, tmp_path) for block in blocks("docs/measure.md", "sh"))
-    assert re.search(r"^spectral .*\d\.\d\d +\[.* 2 to 6", in_r, re.M)
+    printed = shell(*blocks("docs/tuning.md", "sh"), tmp_path)
     k, reason, exponent = shell("python script.py", tmp_path).split()
     assert f" {float(k):.2f} " in printed
     assert reason == "precision"
@@ -118,12 +144,17 @@ def test_the_guide_to_measuring(tmp_path):
 @pytest.mark.slow
 def test_the_guide_to_networks_and_data(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    attention, signum, digits = (shell(x, tmp_path) for x in blocks("docs/networks.md", "sh"))
+    attention = shell(*blocks("docs/networks.md", "sh"), tmp_path)
+    signum, digits = (shell(x, tmp_path) for x in blocks("docs/code.md", "sh"))
     for name in ("end_to_end", "linearized", "ntk"):
         assert re.search(rf"^{name} .*\d\.\d\d +\[", attention, re.M)
     assert json.loads(signum)["test_mse"] < 0.3
     assert re.search(r"^rfm .*0\.\d\d +\[", digits, re.M)
-    _, task, optimizer = blocks("docs/networks.md", "python")  # test_one_call.py runs the first
+
+
+def test_the_task_and_the_optimizer_are_the_tested_ones():
+    _, task = blocks("docs/networks.md", "python")  # test_one_call.py runs the first
+    (optimizer,) = blocks("docs/code.md", "python")
     assert task in (ROOT / "examples/tokens.py").read_text()
     assert optimizer.partition("\n\n\n")[2] in (ROOT / "tests/trainers/own_code.py").read_text()
 
@@ -131,7 +162,8 @@ def test_the_guide_to_networks_and_data(tmp_path):
 @pytest.mark.slow
 def test_the_guide_to_laws(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    assert shell(*blocks("docs/laws.md", "sh"), tmp_path).endswith(*blocks("docs/laws.md", "text"))
+    commands, output = (block("docs/exponents.md", kind, "coupons") for kind in ("sh", "text"))
+    assert shell(commands, tmp_path).endswith(output)
 
 
 @pytest.fixture
