@@ -73,7 +73,7 @@ def on_log_axis(curves: Curves) -> bool:
 
 def mark_dimensions(axes: Axes, dimensions: Sequence[float]) -> None:
     """Put the ticks of a log axis at the d that were run, leaving out any that would collide."""
-    gap = math.log(max(dimensions) / min(dimensions)) / 16
+    gap = math.log(max(dimensions, default=1) / min(dimensions, default=1)) / 16
     ticks: list[float] = []
     for d in sorted(set(dimensions)):
         if not ticks or math.log(d / ticks[-1]) >= gap:

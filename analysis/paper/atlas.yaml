@@ -33,7 +33,7 @@ shared:
   - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 100}
   - &quartic {target.power: 4, n_test: 8192, d: [8, 12, 16, 24, 32]}
   - &versus {<<: *paper, figure: descent, theory: null, precision: 0.15}
-  - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)"}
+  - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)", d: [8, 12, 16, 24]}
 
 entries:
   sgd_1: {<<: *neuron, target: He1, theory: 1, settings: {<<: *chain, target.link: He1(z1)}}
@@ -190,8 +190,8 @@ entries:
     method: Algorithm 1
     theory: 4
     at_most: true
-    seconds: 2400
-    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg, d: [8, 12, 16, 20, 24, 28]}
+    seconds: 1200
+    settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg, d: [8, 12, 16, 20, 24]}
   end_to_end:
     {<<: *versus, part: wide, method: "Three layers of width 256", seconds: 3600, settings: *trained}
   end_to_end_narrow:

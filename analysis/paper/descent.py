@@ -21,13 +21,15 @@ def _fits(table: pd.DataFrame, threshold: float | None) -> list[tuple[Entry, Exp
 
 def descent(table: pd.DataFrame, threshold: float | None = None) -> Figure:
     fits, styles, seen = _fits(table, threshold), [], Counter[str]()
-    for entry, _ in fits:
+    for entry, fit in fits:
         style = trainer_style(trainer := entry.settings["trainer"])
         if seen[trainer]:
             colour, marker = FURTHER_LOOKS[(seen[trainer] - 1) % len(FURTHER_LOOKS)]
             style = replace(style, colour=colour, marker=marker)
         seen[trainer] += 1
-        styles.append(replace(style, label=shown(entry.method)))
+        styles.append(
+            replace(style, label=shown(entry.method) + ("" if fit.points else ": no $n^*$"))
+        )
     return scaling([fit for _, fit in fits], styles)
 
 

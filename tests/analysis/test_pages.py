@@ -82,20 +82,19 @@ def test_nothing_is_clipped_in_a_column(draw, power_law):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [3.25, 7])
-@pytest.mark.parametrize(("name", "count"), [("results", 6), ("atlas", 1)])
+@pytest.mark.parametrize(("name", "count"), [("results", 6), ("atlas", 1), ("descent", 1)])
 def test_nor_in_the_papers_figures(command, monkeypatch, tmp_path, name, count, width):
     drawn = []
     monkeypatch.setattr(figures_command, "save_figure", lambda x, *_: drawn.append(x) or [])
-    label = (
-        ["atlas", "--label", "Algorithm 1=Ours"] if count == 1 else ["--label", "layerwise=Ours"]
-    )
+    method = "Learned link" if name == "atlas" else "Algorithm 1"
+    label = [name, "--label", f"{method}=Ours"] if count == 1 else ["--label", "layerwise=Ours"]
     source = ["--from", ROOT / f"docs/figures/{name}.csv", "-o", tmp_path]
     assert command("figures", *label, *source, "--width", width)[0] == 0
     assert len(drawn) == count
     for figure in drawn:
         assert_whole(figure, width)
     texts = " ".join(x.get_text() for f in drawn for x in f.findobj(matplotlib.text.Text))
-    assert "Ours" in texts and "Algorithm 1" not in texts
+    assert "Ours" in texts and method not in texts
 
 
 @pytest.mark.parametrize(

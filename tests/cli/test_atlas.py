@@ -14,23 +14,31 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.slow
-def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path):
-    source = ["--from", str(DOCS / "figures/atlas.csv"), "-o", str(tmp_path)]
-    assert main(["figures", "atlas", *source]) == 0
-    assert (tmp_path / "atlas.png").read_bytes().startswith(b"\x89PNG")
-    table = (tmp_path / "atlas.md").read_text()
-    assert table in (DOCS / "atlas.md").read_text()
-    assert table.count("\n") == len(atlas.entries()) + 2
+@pytest.mark.parametrize(("figure", "page"), [("atlas", "atlas.md"), ("descent", "results.md")])
+def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path, figure, page):
+    source = ["--from", str(DOCS / f"figures/{figure}.csv"), "-o", str(tmp_path)]
+    assert main(["figures", figure, *source]) == 0
+    assert (tmp_path / f"{figure}.png").read_bytes().startswith(b"\x89PNG")
+    tables = (tmp_path / f"{figure}.md").read_text()
+    assert tables in (DOCS / page).read_text()
+    rows = tables.split("\n\n")[0].splitlines()
+    assert len(rows) == sum(entry.figure == figure for entry in atlas.entries()) + 2
 
 
 @pytest.mark.slow
 def test_every_entry_is_valid_and_no_rate_or_batch_follows_d(tmp_path, capsys):
-    assert main(["figures", "atlas", "--dry-run", f"store={tmp_path / 'store'}"]) == 0
+    assert main(["figures", "atlas", "descent", "--dry-run", f"store={tmp_path / 'store'}"]) == 0
     listed = capsys.readouterr().out
     for entry in atlas.entries():
         assert entry.name in listed
         assert not any(mentions_d(entry.settings.get(f"trainer.{x}")) for x in ("lr", "batch_size"))
     assert not (tmp_path / "store").exists()
+
+
+def test_an_entry_that_never_crossed_is_drawn_without_points(tmp_path):
+    (path := tmp_path / "descent.csv").write_text(f"{','.join(atlas.COLUMNS)}\ntwo_layers,,,,,\n")
+    assert main(["figures", "descent", "--from", str(path), "-o", str(tmp_path)]) == 0
+    assert "| crosses at none | none |" in (tmp_path / "descent.md").read_text()
 
 
 def test_a_file_of_an_earlier_release_redraws(tmp_path):
