@@ -12,6 +12,7 @@ from hierfeat.analysis.output.style import shown, trainer_style
 from hierfeat.analysis.paper.atlas import Entry, fits_of, spelled
 from hierfeat.analysis.paper.results import markdown, measured, spelled_n_star
 
+TOO_FEW = {0: ": no $n^*$", 1: ": one $d$ only"}
 FURTHER_LOOKS = (("#882255", "v"), ("#E69F00", "p"))  # of one trainer's other networks
 
 
@@ -27,9 +28,7 @@ def descent(table: pd.DataFrame, threshold: float | None = None) -> Figure:
             colour, marker = FURTHER_LOOKS[(seen[trainer] - 1) % len(FURTHER_LOOKS)]
             style = replace(style, colour=colour, marker=marker)
         seen[trainer] += 1
-        styles.append(
-            replace(style, label=shown(entry.method) + ("" if fit.points else ": no $n^*$"))
-        )
+        styles.append(replace(style, label=shown(entry.method) + TOO_FEW.get(len(fit.points), "")))
     return scaling([fit for _, fit in fits], styles)
 
 
