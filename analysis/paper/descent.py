@@ -29,7 +29,10 @@ def descent(table: pd.DataFrame, threshold: float | None = None) -> Figure:
             style = replace(style, colour=colour, marker=marker)
         seen[trainer] += 1
         styles.append(replace(style, label=shown(entry.method) + TOO_FEW.get(len(fit.points), "")))
-    return scaling([fit for _, fit in fits], styles)
+    figure = scaling([fit for _, fit in fits], styles)
+    if not any(fit.points for _, fit in fits):
+        figure.axes[0].set(xlim=(1, 10), ylim=(1, 10))  # empty log axes have no range
+    return figure
 
 
 def descent_tables(table: pd.DataFrame, threshold: float | None = None) -> str:

@@ -120,7 +120,7 @@ def main(argv: list[str]) -> int:
         "--threshold", type=float, metavar="T", help="the test MSE at which n* is measured"
     )
     parser.add_argument("--scale", choices=["laptop", "paper"], default="laptop")
-    parser.add_argument("--from", dest="csv", type=Path, help="draw from this results.csv instead")
+    parser.add_argument("--from", dest="csv", type=Path, help="draw from this CSV file instead")
     parser.add_argument("--dry-run", action="store_true", help="show what would be run")
     parser.add_argument("--detach", action="store_true", help="start the jobs, and draw later")
     parser.add_argument("--config-dir", action="append", default=[], metavar="DIR")
@@ -132,6 +132,8 @@ def main(argv: list[str]) -> int:
         raise InputError(f"there is no figure {min(unknown)!r}.\nUse {', '.join(NAMES)}.")
     if options.csv and (overrides or options.dry_run or options.detach):
         raise InputError("--from only draws.\nRemove the keys, --dry-run and --detach.")
+    if options.csv and not names:
+        names = _measured_in(options.csv)
     if options.threshold is not None and not 0 < options.threshold < math.inf:
         raise InputError(f"--threshold {options.threshold} is no test MSE.\nGive one above 0.")
     if options.threshold and names and not {*AT_A_THRESHOLD, *MEASURED} & set(names):
@@ -162,6 +164,11 @@ def main(argv: list[str]) -> int:
     for name in names or [name for name in DRAWINGS if name in set(table["figure"])]:
         _draw(name, paper_results.figure_rows(table, name), options.threshold, options.output, page)
     return 0
+
+
+def _measured_in(path: Path) -> list[str]:
+    table = paper_results.read_csv(path, [], "Give a CSV file that `hierfeat figures` wrote.")
+    return sorted(atlas.figures_in(table)) if "entry" in table else []
 
 
 def _names(figures: list[str]) -> list[str]:

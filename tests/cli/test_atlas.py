@@ -17,7 +17,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 @pytest.mark.parametrize(("figure", "page"), [("atlas", "atlas.md"), ("descent", "results.md")])
 def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path, figure, page):
     source = ["--from", str(DOCS / f"figures/{figure}.csv"), "-o", str(tmp_path)]
-    assert main(["figures", figure, *source]) == 0
+    assert main(["figures", *source]) == 0
     assert (tmp_path / f"{figure}.png").read_bytes().startswith(b"\x89PNG")
     tables = (tmp_path / f"{figure}.md").read_text()
     assert tables in (DOCS / page).read_text()
