@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.exponents import Exponent
+from hierfeat.analysis.output.marks import dimensions_of
 from hierfeat.analysis.output.scaling_figures import scaling
 from hierfeat.analysis.output.style import shown, trainer_style
 from hierfeat.analysis.paper.atlas import Entry, fits_of, spelled
-from hierfeat.analysis.paper.results import markdown, measured, spelled_n_star
+from hierfeat.analysis.paper.results import crossing_rows, markdown, measured
 
 TOO_FEW = {0: ": no $n^*$", 1: ": one $d$ only"}
 FURTHER_LOOKS = (("#882255", "v"), ("#E69F00", "p"))  # of one trainer's other networks
@@ -42,10 +43,6 @@ def descent_tables(table: pd.DataFrame, threshold: float | None = None) -> str:
         ["Method", "d", "k", "95% interval", "Corrected k"],
         ([entry.method, *measured(fit), spelled(fit.k_corrected)] for entry, fit in fits),
     )
-    points = {entry.method: {point.d: point for point in fit.points} for entry, fit in fits}
-    dimensions = sorted({d for each in points.values() for d in each})
-    crossings = markdown(
-        ["n\\*", *(f"d = {d:g}" for d in dimensions)],
-        ([name, *(spelled_n_star(x.get(d)) for d in dimensions)] for name, x in points.items()),
-    )
-    return f"{exponents}\n{crossings}"
+    dimensions = dimensions_of([fit for _, fit in fits])
+    header, *rows = crossing_rows([(entry.method, fit) for entry, fit in fits], dimensions)
+    return f"{exponents}\n{markdown(header, rows)}"

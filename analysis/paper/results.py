@@ -126,7 +126,16 @@ def measured(fit: Exponent) -> list[str]:
     ]
 
 
-def spelled_n_star(point: Point | None) -> str:
+def crossing_rows(fits: Sequence[tuple[str, Exponent]], d: Sequence[float]) -> list[list[str]]:
+    """A header, and then each named fit's n* at these d."""
+    rows = [["n\\*", *(f"d = {each:g}" for each in d)]]
+    for name, fit in fits:
+        points = {point.d: point for point in fit.points}
+        rows.append([name, *(_n_star(points.get(each)) for each in d)])
+    return rows
+
+
+def _n_star(point: Point | None) -> str:
     if point is None:
         return ""
     sign = {"lower": "> ", "upper": "< "}.get(str(point.bound), "about ") if point.censored else ""

@@ -1,6 +1,5 @@
 """The figure and tables of the gap between Algorithm 1 and kernels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +21,7 @@ from hierfeat.analysis.output.style import (
     trainer_style,
 )
 from hierfeat.analysis.paper.drawings import method_curves, numbers
-from hierfeat.analysis.paper.results import markdown, measured, spelled_n_star, three_digits
+from hierfeat.analysis.paper.results import crossing_rows, markdown, measured, three_digits
 
 THRESHOLD = 0.1
 KERNELS = ("ntk_predicted", "ntk", "random_features_predicted", "random_features")
@@ -107,21 +106,16 @@ def separation_tables(rows: pd.DataFrame, threshold: float = THRESHOLD) -> str:
         ),
     )
     dimensions = sorted(set(numbers(rows, "d")))
-    header = ["n\\*", *(f"d = {d:g}" for d in dimensions)]
-    return exponents + "\n" + markdown(header, _crossing_rows(methods, dimensions))
+    header, *crossings = crossing_rows([(x.style.label, x.fit) for x in methods], dimensions)
+    return exponents + "\n" + markdown(header, [*crossings, _ratios(methods, dimensions)])
 
 
-def _crossing_rows(methods: list[Method], dimensions: list[float]) -> Iterator[list[str]]:
+def _ratios(methods: list[Method], dimensions: list[float]) -> list[str]:
     points = {method.name: {point.d: point for point in method.fit.points} for method in methods}
-    for method in methods:
-        yield [
-            method.style.label,
-            *(spelled_n_star(points[method.name].get(d)) for d in dimensions),
-        ]
     pairs = [
         [points.get(name, {}).get(d) for name in ("ntk_predicted", "layerwise")] for d in dimensions
     ]
-    yield [
+    return [
         "NTK (predicted) / Algorithm 1",
         *(
             three_digits(a.n_star / b.n_star) if a and b and not (a.censored or b.censored) else ""

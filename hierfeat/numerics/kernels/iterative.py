@@ -46,10 +46,8 @@ def conjugate_gradients(
     multiply: Map, precondition: Map, targets: Tensor, start: Tensor, goal: Tensor, most: int
 ) -> tuple[Tensor, int] | None:
     """The solution whose residual's norm is within `goal` in each column, and its iterations."""
-    solution, residual = (
-        start.clone(),
-        targets - multiply(start) if start.any() else targets.clone(),
-    )
+    solution = start.clone()
+    residual = targets - multiply(start) if start.any() else targets.clone()
     direction, previous = torch.zeros_like(targets), torch.ones_like(goal)
     for iteration in range(most + 1):
         active = ~(residual.norm(dim=0) <= goal / 2)

@@ -13,7 +13,9 @@ from hierfeat.numerics.gram import gram
 from hierfeat.numerics.kernels.blocks import KeptGram, KernelFunction, gram_matrix
 from hierfeat.numerics.kernels.iterative import conjugate_gradients
 from hierfeat.numerics.kernels.ridge_search import (
+    CORNER,
     WORTH_FLOAT64,
+    WORTH_RAISING,
     fit_kernel_ridge,
     held_out,
     least_ridge,
@@ -48,7 +50,7 @@ def _iterate(
     start, found = fit_kernel_ridge(kernel, points[:FACTORISED], y[:FACTORISED], ridge, dtype)
     if start.dtype != dtype:
         return None
-    floor = least_ridge(gram_matrix(kernel, points[:512]), FACTORISED, dtype)
+    floor = least_ridge(gram_matrix(kernel, points[:CORNER]), FACTORISED, dtype)
     system = System(kernel, points.to(dtype), y.double(), found["ridge"], start)
     if system.move(system.ridge) == np.inf or (ridge is None and not system.walk(floor)):
         return None
@@ -101,7 +103,8 @@ class System:
 
     def move(self, ridge: float) -> float:
         """Take this ridge if it is better. Return its held-out error over the best so far."""
-        error, before = min(self.error, self._error_of(self.alpha)), self.error
+        before = self.error
+        error = before if before < np.inf else self._error_of(self.alpha)
         while True:  # the tolerance follows the error, which is known only afterwards
             alpha = self.solve(ridge, self.kept, self._inverse, assumed := error)
             if alpha is None:
@@ -118,7 +121,7 @@ class System:
         while down < LEAST_GAIN and self.ridge / STEP >= floor:
             down = self.move(self.ridge / STEP)
         if self.ridge == first:  # as with noisy labels, where gains are tiny and solving is quick
-            while self.move(self.ridge * STEP**0.5) < 0.9999:
+            while self.move(self.ridge * STEP**0.5) < WORTH_RAISING:
                 pass
         return self.ridge > first or WORTH_FLOAT64 <= down < np.inf
 

@@ -22,6 +22,8 @@ FIRST_RIDGE = 1e-3  # times the mean of K's diagonal
 REACH = np.logspace(-1.5, 1.5, 13)  # the candidates, as multiples of the factorised ridge
 MOST_RANGES = 4
 WORTH_FLOAT64 = 0.95  # the held-out error, over that at √10 times the ridge
+WORTH_RAISING = 0.9999  # the same, over that at a smaller ridge
+CORNER = 512  # the rows of K by which its rounding is judged
 CHECKED_ROWS = 512
 TOLERANCE = 2e-3  # of the held-out errors' root mean square
 
@@ -44,7 +46,7 @@ def fit_kernel_ridge(
     error, and otherwise in float64.
     """
     n, y = len(y), y.double()
-    corner = gram_matrix(kernel, points[:512])
+    corner = gram_matrix(kernel, points[:CORNER])
     floors = {t: least_ridge(corner, n, t) for t in (dtype, torch.float64)}
 
     def precisions(delta: float) -> list["torch.dtype"]:
@@ -84,7 +86,7 @@ def fit_kernel_ridge(
         # float64, so it must gain 5%. Going up happens with noisy labels, where gains are tiny.
         if best == 0 and errors[0] < WORTH_FLOAT64 * errors[2]:
             centre = max(ridges[0] * REACH[1], 4 * floors[torch.float64])
-        elif best == len(ridges) - 1 and errors[-1] < 0.9999 * errors[-3]:
+        elif best == len(ridges) - 1 and errors[-1] < WORTH_RAISING * errors[-3]:
             centre = float(ridges[-1] * REACH[-2])
         else:
             break
