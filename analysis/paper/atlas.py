@@ -14,6 +14,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from hierfeat.analysis.estimation.cautions import MINIMUM_D
+from hierfeat.analysis.estimation.criteria import Threshold, parse_threshold, threshold_text
 from hierfeat.analysis.estimation.exponents import Exponent, fit
 from hierfeat.analysis.estimation.regression import Estimate, exponent_of
 from hierfeat.analysis.output.layout import (
@@ -21,11 +22,7 @@ from hierfeat.analysis.output.layout import (
     label_rows,
     new_figure,
 )
-from hierfeat.analysis.output.style import (
-    metric_label,
-    shown,
-    trainer_style,
-)
+from hierfeat.analysis.output.style import shown, trainer_style
 from hierfeat.analysis.paper.results import markdown, measured, read_csv
 from hierfeat.analysis.tables.curves import Curves
 from hierfeat.errors import InputError
@@ -33,7 +30,9 @@ from hierfeat.errors import InputError
 COLUMNS = ["entry", "d", "n", "seed", "value", "lr"]
 THRESHOLD = "threshold"  # a further column, which older files lack
 RATE = "trainer.lr"
+GOALS = {"test_mse": "MSE", "subspace_overlap": "overlap", "error_rate": "error"}
 PRECISION = 0.1
+TASKS = Path(__file__).with_name("tasks")  # links to examples, which entries run as a user's code
 WIDEST = 0.3  # the half-width up to which an interval that holds theory's k agrees with it
 
 
@@ -44,7 +43,7 @@ class Entry:
     target: str
     theory: float | None  # k as d grows, up to logarithms
     metric: str
-    threshold: float
+    threshold: Threshold
     settings: dict[str, Any]  # for `measure`
     part: str  # entries with the same part and goal share their rounds, and pool their budgets
     seconds: float  # the budget, on the clock
@@ -94,7 +93,7 @@ def fits_of(table: pd.DataFrame, threshold: float | None) -> Iterator[tuple[Entr
         if (rows := table[table["entry"] == entry.name]).empty:
             continue
         ran_at = rows[THRESHOLD].iloc[0] if THRESHOLD in rows else entry.former_threshold
-        entry = _at(replace(entry, threshold=float(ran_at or entry.threshold)), threshold)
+        entry = _at(replace(entry, threshold=parse_threshold(ran_at or entry.threshold)), threshold)
         rows = rows[["d", "n", "seed", "value"]]
         if (rows["d"] == "").all():
             none = np.zeros(0)
@@ -134,7 +133,7 @@ def atlas_table(table: pd.DataFrame, threshold: float | None = None) -> str:
     header = ["Method", "Target", "Goal", "d", "k", "95% interval", "Theory's k", "Verdict"]
     rows = []
     for entry, found in fits_of(table, threshold):
-        goal = f"{metric_label(entry.metric).split()[-1]} {entry.threshold:g}"
+        goal = f"{GOALS[entry.metric]} {threshold_text(entry.threshold).replace('*', '·')}"
         theory = (
             "none" if entry.theory is None else f"{'≤ ' if entry.at_most else ''}{entry.theory:g}"
         )
@@ -154,20 +153,23 @@ def atlas(table: pd.DataFrame, threshold: float | None = None) -> Figure:
     axes = figure.subplots()
     labels = [f"{shown(entry.method)}: {shown(entry.target)}" for entry, _ in fits]
     rows = label_rows(axes, labels, 0.52 * figure.get_figwidth())
+    right = 0.5 + max(np.ceil(x or 1) for entry, found in fits for x in (entry.theory, found.k))
     for row, (entry, found) in zip(rows, fits, strict=True):
         style = trainer_style(entry.settings["trainer"])
         if entry.theory is not None:
             marker = "3" if entry.at_most else "|"
             axes.plot(entry.theory, row, marker, color="black", ms=10, mew=1.2, zorder=4)
         if found.k is None:
-            axes.text(8.4, row, "no k", color="#555555", ha="right", va="center", size="small")
+            axes.text(
+                right - 0.05, row, "no k", color="#555555", ha="right", va="center", size="small"
+            )
         else:
             axes.plot(np.array([found.k_low, found.k_high]), [row, row], color=style.colour, lw=2)
             axes.plot(found.k, row, "o", color=style.colour, ms=5)
     axes.plot([], [], "o-", color="#777777", label="measured, with its 95% interval")
     axes.plot([], [], "|", color="black", ms=10, mew=1.2, label="theory")
     axes.plot([], [], "3", color="black", ms=10, mew=1.2, label="theory's upper bound")
-    axes.set(xlim=(-0.5, 8.5), xticks=range(9))
+    axes.set(xlim=(0, right), xticks=np.arange(right))
     axes.set_xlabel(r"$k$ in $n^* \sim d^k$")
     add_legend(figure)
     return figure

@@ -6,7 +6,7 @@ shared:
   - &sgd {<<: *one_direction, trainer: online_sgd, trainer.start: typical, trainer.lr: "interval(1e-6,1)"}
   - &chain {<<: *sgd, trainer.simulate: chain, d: "interval(64,2048)"}
   - &smoothed {<<: *chain, trainer.smoothing: d**0.25}
-  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 60}
+  - &neuron {method: Online SGD, part: chains, metric: subspace_overlap, threshold: 0.5, seconds: 90}
   - &reuse {<<: *neuron, target: He3, threshold: 0.2}
   - &relu {<<: *chain, target.link: He3(z1), activation: relu, trainer.batch_size: 1, d: "interval(64,1024)"}
   - &stairs
@@ -17,30 +17,26 @@ shared:
     trainer.batch_size: 32
     trainer.lr: interval(0.01,10)
     d: [16, 32, 64, 128]
-  - &shallow {part: shallow, metric: test_mse, threshold: 0.3, seconds: 50}
+  - &shallow {part: shallow, metric: test_mse, threshold: 0.3, seconds: 90}
   - &two_layers {<<: *shallow, method: Two-layer online SGD}
   - &product {target: multi_index, target.link: z1*z2, data: gaussian, n_test: 2048, d: [16, 24, 40, 64]}
   - &giant {trainer: giant_step, network: slim, n_test: 2048, trainer.lr: "interval(0.1,1000)", d: [16, 32, 64, 128]}
-  - &deep {part: deep, theory: null, metric: test_mse, seconds: 160}
-  - &descent
-    d: [8, 16, 32]
-    n_test: 4096
-    trainer.lr: interval(0.001,0.03)
-    trainer.max_steps: 1000
-    trainer.validate_every: 50
+  - &deep {part: deep, theory: null, metric: test_mse, seconds: 540}
+  - &beside {<<: *deep, method: Two layers, part: two_layers, seconds: 240}
+  - &descent {d: [8, 16, 32], n_test: 4096, trainer.lr: "interval(0.001,0.03)"}
   - &two {<<: *descent, trainer: end_to_end, network: two_layer, network.m1: 512}
-  - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 80}
-  - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 100}
+  - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 120}
+  - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 150}
   - &quartic {target.power: 4, n_test: 8192, d: [8, 12, 16, 24, 32]}
   - &versus {<<: *paper, figure: descent, theory: null, precision: 0.15}
-  - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)", d: [8, 12, 16, 24]}
+  - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)"}
 
 entries:
   sgd_1: {<<: *neuron, target: He1, theory: 1, settings: {<<: *chain, target.link: He1(z1)}}
   sgd_2: {<<: *neuron, target: He2, theory: 1, settings: {<<: *chain, target.link: He2(z1)}}
-  sgd_3: {<<: *neuron, target: He3, theory: 2, seconds: 120, settings: {<<: *chain, target.link: He3(z1)}}
+  sgd_3: {<<: *neuron, target: He3, theory: 2, seconds: 180, settings: {<<: *chain, target.link: He3(z1)}}
   sgd_4:
-    {<<: *neuron, target: He4, theory: 3, seconds: 180, settings: {<<: *chain, target.link: He4(z1), d: "interval(16,256)"}}
+    {<<: *neuron, target: He4, theory: 3, seconds: 270, settings: {<<: *chain, target.link: He4(z1), d: "interval(16,256)"}}
   smoothed_1:
     {<<: *neuron, method: Smoothed SGD, target: He1, theory: 1, settings: {<<: *smoothed, target.link: He1(z1)}}
   smoothed_2:
@@ -62,7 +58,7 @@ entries:
     target: He3
     threshold: 0.8  # the spike alone gives an overlap of about 0.3
     former_threshold: 0.5
-    seconds: 160
+    seconds: 240
     theory: 2
     at_most: true
     settings:
@@ -119,22 +115,19 @@ entries:
     method: Safran and Lee
     target: ball
     threshold: 0.3
-    seconds: 200
     # At d = 32 the threshold is its floor.
     settings: {<<: *descent, trainer: output_neuron, network.m1: 512, target: ball, data: heavy_tailed, d: [8, 12, 16, 24]}
   ball_two_layers:
-    {<<: *deep, method: Two layers, target: ball, threshold: 0.3, settings: {<<: *two, target: ball, data: heavy_tailed}}
+    {<<: *beside, target: ball, threshold: 0.3, settings: {<<: *two, target: ball, data: heavy_tailed}}
   bottleneck:
     <<: *deep
     method: Ren, Zhou and Ge
     target: radial ReLU
     threshold: 0.1
-    seconds: 200
     settings:
       {<<: *descent, trainer: bottleneck, target: radial_relu, data: heavy_tailed, d: [8, 12, 20, 32], trainer.lr: "interval(1e-4,0.01)"}
   radial_two_layers:
-    <<: *deep
-    method: Two layers
+    <<: *beside
     target: radial ReLU
     threshold: 0.1
     settings: {<<: *two, target: radial_relu, data: heavy_tailed}
@@ -143,10 +136,9 @@ entries:
     method: Allen-Zhu and Li
     target: p + 0.3·p³
     threshold: 0.09
-    seconds: 280
     settings: {<<: *descent, trainer: residual, target: perturbed, target.alpha: 0.3, d: [8, 12, 20, 32]}
   perturbed_two_layers:
-    {<<: *deep, method: Two layers, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
+    {<<: *beside, target: p + 0.3·p³, threshold: 0.09, settings: {<<: *two, target: perturbed, target.alpha: 0.3}}
 
   single_feature:
     <<: *hierarchy
@@ -174,6 +166,37 @@ entries:
     {<<: *hierarchy, method: Spectral, target: Σ p⁴, theory: 2, settings: {<<: *quartic, trainer: spectral, d: [16, 24, 32, 48, 64]}}
   refined:
     {<<: *paper, method: "Spectral, then Gauss-Newton", theory: 2, settings: {<<: *quartic, trainer: refined}}
+
+  random_hierarchy:
+    method: Convolutional network
+    target: random hierarchy
+    theory: 3
+    metric: error_rate
+    threshold: 0.1*(1-1/d)  # a tenth of a guess's
+    part: known_laws
+    seconds: 1320
+    settings:
+      trainer: end_to_end
+      task: atlas_hierarchy.hierarchy
+      trainer.model: atlas_hierarchy.Hierarchical
+      trainer.weight_decay: 0
+      d: [6, 8, 12, 16]
+  quadratic_network:
+    method: Quadratic network
+    target: a teacher of its shape
+    theory: 2
+    metric: test_mse
+    threshold: 0.05
+    part: known_laws
+    seconds: 480
+    settings:
+      trainer: end_to_end
+      task: atlas_quadratic.quadratic
+      trainer.model: atlas_quadratic.Quadratic
+      trainer.lr: 0.1
+      trainer.weight_decay: 0
+      trainer.batch_size: 4096
+      d: [12, 16, 24, 32, 48]
 
   # `hierfeat figures descent`
   ntk_predicted:

@@ -29,7 +29,8 @@ def run_atlas(figure: str, overrides: list[str], options: argparse.Namespace) ->
     parts = defaultdict(list)
     for entry in entries:
         parts[entry.part, entry.metric, entry.threshold].append(entry)
-    planned = [(part, _together(part, overrides, options.config_dir)) for part in parts.values()]
+    folders = [*options.config_dir, str(atlas.TASKS)]
+    planned = [(part, _together(part, overrides, folders)) for part in parts.values()]
     if options.dry_run:
         for part, measurement in planned:
             print(f"At most {measurement.budget:.0f} s: {', '.join(x.name for x in part)}")

@@ -26,11 +26,13 @@ def test_the_committed_results_redraw_and_give_the_manuals_table(tmp_path, figur
 
 
 @pytest.mark.slow
-def test_every_entry_is_valid_and_no_rate_or_batch_follows_d(tmp_path, capsys):
+def test_every_entry_is_valid_anywhere_and_has_no_cap_or_formula(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert main(["figures", "atlas", "descent", "--dry-run", f"store={tmp_path / 'store'}"]) == 0
     listed = capsys.readouterr().out
     for entry in atlas.entries():
         assert entry.name in listed
+        assert not {"trainer.max_steps", "trainer.length"} & set(entry.settings)
         assert not any(mentions_d(entry.settings.get(f"trainer.{x}")) for x in ("lr", "batch_size"))
     assert not (tmp_path / "store").exists()
 
@@ -63,6 +65,17 @@ def test_a_file_is_read_at_the_threshold_that_it_was_run_at(column, given, goal)
     table = pd.DataFrame(rows, columns=atlas.COLUMNS).astype(str)
     text = atlas.atlas_table(table.assign(threshold=column) if column else table, given)
     assert f"| MSE {goal} | 4 to 16 | 3.00 |" in text and f"| {16**3 / goal:,.0f} |" in text
+
+
+def test_a_threshold_can_follow_d():
+    rows = [
+        ["random_hierarchy", d, n * d**3, 0, (1 - 1 / d) / n, ""]
+        for d in (4, 8, 16)
+        for n in (4, 8, 16)
+    ]
+    table = pd.DataFrame(rows, columns=atlas.COLUMNS).astype(str).assign(threshold="0.1*(1-1/d)")
+    text = atlas.atlas_table(table)
+    assert "| error 0.1·(1-1/d) | 4 to 16 | 3.00 |" in text and "| 40,960 |" in text
 
 
 @pytest.mark.parametrize(
