@@ -45,6 +45,12 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_section_stands_twice(page):
+    headings = re.findall(r"^## .*", page.read_text(), re.M)
+    assert len(headings) == len(set(headings))
+
+
 def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[2:])
 
@@ -209,6 +215,7 @@ def test_an_install_works_from_any_folder_and_leaves_only_the_store(clone, tmp_p
         python -c 'import hierfeat; print(hierfeat.__file__)'
         hierfeat sweep demo trainer=ntk_predicted
         hierfeat sweep d=4 n=512 network.m1=32
+        hierfeat figures atlas --dry-run
         hierfeat fit results --metric test_mse --threshold 0.1
         hierfeat report results -o results/report.html
     """

@@ -26,6 +26,8 @@ from hierfeat.sweeps.planning.tuning import Tuning
 
 ROOT = Path(__file__).parents[1]
 METRICS = [metric for each in MEASUREMENTS for metric in each.metrics]
+KEY_COLUMNS = ["Key", "Default", "Meaning", "Values"]
+SHARED = ("end_to_end", "layerwise", "ntk", "spectral")  # trainers whose keys others have too
 INTRODUCTION = """# Keys and metrics
 
 `trainer=ntk trainer.depth=4` chooses an option, then sets one of its keys. `make generate` writes
@@ -56,13 +58,28 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n" + "".join(f"| {' | '.join(line)} |\n" for line in escaped) if rows else ""
 
 
-def key_table(*options: Any) -> str:
-    rows = [
+def key_rows(*options: Any) -> list[list[str]]:
+    return [
         [f"`{option.prefix}{name}`", f"`{spell(default)}`", meaning, rule.wanted]
         for option in options
         for name, default, rule, meaning in declared(option)
     ]
-    return table(["Key", "Default", "Meaning", "Values"], rows)
+
+
+def key_table(*options: Any) -> str:
+    return table(KEY_COLUMNS, key_rows(*options))
+
+
+def own_keys(group: str, name: str) -> str:
+    """An option's keys. Those that it shares with one of SHARED are only named."""
+    rows = key_rows(option_class(group, name))
+    for owner in SHARED if group == "trainer" and name not in SHARED else ():
+        theirs = key_rows(option_class(group, owner))
+        if len(same := [row[0].replace("trainer.", "") for row in rows if row in theirs]) > 2:
+            rest = table(KEY_COLUMNS, [row for row in rows if row not in theirs])
+            link = f"[`{owner}`](#trainer{owner})"
+            return f"{rest}\nIt shares these keys with {link}: {', '.join(same)}.\n"
+    return table(KEY_COLUMNS, rows)
 
 
 def facts() -> str:
@@ -98,9 +115,8 @@ def files() -> Iterator[tuple[Path, str]]:
                 yield path, f"# {summary(option)}\n{defaults}{names}{yaml_keys(option)}"
                 brought = re.findall(r"\.(\w+): (\w+)", defaults)
                 brings = " and ".join(f"`{key}={value}`" for key, value in brought)
-                about = (
-                    f"{summary(option)}{brings and f' It brings {brings}.'}\n{key_table(option)}"
-                )
+                about = f"{summary(option)}{brings and f' It brings {brings}.'}\n"
+                about += own_keys(group, path.stem)
             else:
                 base = content.pop("defaults")[0]
                 keys = " ".join(f"{group}.{key}={spell(value)}" for key, value in content.items())
