@@ -20,7 +20,9 @@ def test_the_committed_results_redraw_and_give_the_results_pages_table(tmp_path)
     assert row in (tmp_path / "exponents.md").read_text()
     exponents, crossings = (tmp_path / "separation.md").read_text().split("\n\n")
     assert "| Algorithm 1 | 8 to 32 | 3.17 | 2.84 to 3.49 | 4 |" in exponents
-    assert crossings in (DOCS / "results.md").read_text()
+    # The page has Algorithm 1 and the predictions from `descent`.
+    rows = [x for x in crossings.splitlines() if not re.search("Algorithm 1|predicted", x)]
+    assert len(rows) == 8 and "\n".join(rows) in (DOCS / "results.md").read_text()
 
 
 @pytest.mark.slow
