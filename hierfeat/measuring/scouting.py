@@ -200,6 +200,13 @@ class Scout:
         quickens = len(gains) > 1 and all(0 < a <= 1.1 * b for a, b in itertools.pairwise(gains))
         return None if quickens and not overdue else start
 
+    def _left_behind(self, top: int) -> list[Ladder]:
+        """A run for each candidate that lacks one at this n, as the floor may be the leader's."""
+        present = {run.values for run in self.evidence.at[self.d] if run.n >= top}
+        seed = min(self.curves, key=lambda seed: self.curves[seed].get(top, FAR))
+        behind = (values for values in self.candidates if values not in present)
+        return [x for values in behind for x in self.evidence.ladder(self.d, seed, values, [top])]
+
     def _test_for_a_floor(self, top: int) -> list[Ladder]:
         """If the curves seem level, ask for the seeds to show it, and then raise Blocked."""
         evidence = self.evidence
@@ -218,7 +225,7 @@ class Scout:
             if sum(n in curve for curve in self.curves.values()) < 3 * self._witnesses:
                 for seed in itertools.islice(itertools.chain(others, self._fresh()), lacking):
                     ladders += evidence.ladder(self.d, seed, self.candidates[0], [n])
-        if ladders:
+        if ladders := ladders or self._left_behind(top):
             return ladders
         metric, verb = evidence.question.metric, "rise" if evidence.rising else "fall"
         if (gap := self._typical(top)) >= FAR:

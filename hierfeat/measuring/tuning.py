@@ -92,7 +92,7 @@ class Tuner:
             return ladders
         near = [v for v in near[1:] if v in places]
         behind = np.array([scores[v] - scores[best] for v in near]).reshape(-1, pilots) * RUNG
-        is_lucky = self._may_be_lucky(best, places[best], sizes[-1])
+        is_lucky = pilots < self._usual or self._may_be_lucky(best, places[best], sizes[-1])
         if 1 < pilots < MOST_PILOTS and (is_lucky or self._may_be_reversed(behind)):
             more = min(2 * pilots, MOST_PILOTS)
             ladders = self._ask([first, best, *near], more, self._window(lower, n, more))
@@ -134,6 +134,11 @@ class Tuner:
         question = self.evidence.question
         fewest = (2 if self.guess else ON_A_GRID) * (1 + 3 * self.evidence.binary)
         return 1 if question.one_seed else max(fewest, question.pilot_seeds or 0)
+
+    @property
+    def _usual(self) -> int:
+        """Half the pilots that the nearest d took. Fewer may agree by chance, and hide noise."""
+        return min(self.guess.pilots, MANY_PILOTS) // 2 if self.guess else 0
 
     def _window(self, low: int, high: int, pilots: int) -> list[int]:
         above = self.evidence.size(round(rung_of(high)) + FINE)
@@ -229,10 +234,7 @@ class Tuner:
             higher = [evidence.size(round(rung_of(top)) + FINE)]
             ladders = self._ask(self._around(nearest), self._pilots_of(nearest), higher)
             return ladders or self._scout(self.space.grid()).climb()
-        pilots, rung = (
-            max(self._fewest, min(guess.pilots, MANY_PILOTS) // 2 * guess.sure),
-            round(guess.rung),
-        )
+        pilots, rung = max(self._fewest, self._usual * guess.sure), round(guess.rung)
         low, high = evidence.size(rung - FINE / 2), evidence.size(rung + FINE / 2)
         star, runs = self._around(guess.values), 5 * budget.costs.expected(self.d, high)
         while pilots // 2 >= self._fewest and runs * len(star) * pilots > budget.capacity / 2:

@@ -281,3 +281,36 @@ def test_an_experiment_that_needs_many_samples_to_run_at_all():
         return math.nan if n < d * d else plain(d, n / 9, seed)
 
     assert is_precise(measured(run, d=Interval(80, 400, 1))[0], 2)
+
+
+def test_a_floor_is_not_believed_before_every_rate_has_had_its_samples():
+    """A high rate led, and was followed far. It only wanders, and a lower one would get there."""
+
+    def run(d, n, seed, values):
+        return max(plain(d, n * min(1, 100 * values[0]) / 100, seed), 0.2 * (values[0] > 0.02))
+
+    tuned, seeds = {"lr": Interval(1e-4, 1)}, range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + 8)
+    places = [(16, 4**i, seeds[0], (10.0**-j,)) for i in range(1, 5) for j in range(5)]
+    places += [(16, 4**i, seed, (0.1,)) for i in range(1, 13) for seed in seeds]
+    earlier = [Run(*place, run(*place), 1e-3) for place in dict.fromkeys(places)]
+    end = measure(replace(ASK, tuned=tuned), run, lambda d, n: 1e-3, 1800, earlier)[0]
+    assert is_precise(end, 2) and end.fit.usable[0].d == 16
+
+
+def test_two_pilots_that_agree_by_luck_do_not_settle_a_rate_where_other_d_took_many():
+    seeds = (FIRST_PILOT_SEED, FIRST_PILOT_SEED + 1)
+
+    def run(d, n, seed, values):
+        (rate,) = values
+        if d == 32 and seed in seeds:  # they favour a fifth of the best rate
+            return 0.3 * d * d / n * math.cosh(math.log(5 * rate * d))
+        noise = math.exp(0.7 * normal(seed, d, round(1e9 * rate)))
+        return 0.1 * d * d / n * math.cosh(math.log(rate * d)) * noise
+
+    question = replace(ASK, d=(4, 8, 16), tuned={"lr": Interval(1e-4, 1)}, precision=0.5)
+    earlier = measure(question, run, lambda d, n: 1e-3, 1800)[1]
+    rates = [2 ** (i / 2) / 160 for i in range(-2, 3)]
+    places = [(32, 2**i, seed, (x,)) for i in range(8, 14) for seed in seeds for x in rates]
+    earlier += [Run(*place, run(*place), 1e-3) for place in places]
+    end = measure(replace(question, d=(4, 8, 16, 32)), run, lambda d, n: 1e-3, 1800, earlier)[0]
+    assert 0.4 < 32 * end.chosen[32][0] < 2.5
