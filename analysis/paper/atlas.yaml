@@ -20,10 +20,10 @@ shared:
   - &shallow {part: shallow, metric: test_mse, threshold: 0.3, seconds: 90}
   - &two_layers {<<: *shallow, method: Two-layer online SGD}
   - &product {target: multi_index, target.link: z1*z2, data: gaussian, n_test: 2048, d: [16, 24, 40, 64]}
-  - &giant {trainer: giant_step, network: slim, n_test: 2048, trainer.lr: "interval(0.1,1e4)", d: [16, 32, 64, 128]}
+  - &giant {trainer: giant_step, network: slim, n_test: 2048, trainer.lr: "interval(0.1,1000)", d: [16, 32, 64, 128]}
   - &deep {part: deep, theory: null, metric: test_mse, seconds: 540}
   - &beside {<<: *deep, method: Two layers, part: two_layers, seconds: 240}
-  - &descent {d: [8, 16, 32], n_test: 4096, trainer.lr: "interval(1e-4,0.1)"}
+  - &descent {d: [8, 16, 32], n_test: 4096, trainer.lr: "interval(0.001,0.03)"}
   - &two {<<: *descent, trainer: end_to_end, network: two_layer, network.m1: 512}
   - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 120}
   - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 150}
@@ -125,7 +125,7 @@ entries:
     target: radial ReLU
     threshold: 0.1
     settings:
-      {<<: *descent, trainer: bottleneck, target: radial_relu, data: heavy_tailed, d: [8, 12, 20, 32], trainer.lr: "interval(1e-5,0.01)"}
+      {<<: *descent, trainer: bottleneck, target: radial_relu, data: heavy_tailed, d: [8, 12, 20, 32], trainer.lr: "interval(1e-4,0.01)"}
   radial_two_layers:
     <<: *beside
     target: radial ReLU
