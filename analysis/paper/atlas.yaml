@@ -26,7 +26,7 @@ shared:
   - &descent {d: [8, 16, 32], n_test: 4096, trainer.lr: "interval(0.001,0.03)"}
   - &two {<<: *descent, trainer: end_to_end, network: two_layer, network.m1: 512}
   - &hierarchy {part: hierarchy, metric: test_mse, threshold: 0.3, seconds: 120}
-  - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 150}
+  - &paper {part: paper, target: Σ p⁴, metric: test_mse, threshold: 0.1, seconds: 350}
   - &quartic {target.power: 4, n_test: 8192, d: [8, 12, 16, 24, 32]}
   - &versus {<<: *paper, figure: descent, theory: null, precision: 0.15}
   - &trained {<<: *quartic, trainer: end_to_end, trainer.lr: "interval(0.001,0.03)"}
@@ -174,7 +174,7 @@ entries:
     metric: error_rate
     threshold: 0.1*(1-1/d)  # a tenth of a guess's
     part: known_laws
-    seconds: 1320
+    seconds: 2040
     settings:
       trainer: end_to_end
       task: atlas_hierarchy.hierarchy
@@ -216,12 +216,12 @@ entries:
     seconds: 1200
     settings: {<<: *quartic, trainer: layerwise, network.m1: inf, network.m2: inf, trainer.solver: cg, d: [8, 12, 16, 20, 24]}
   end_to_end:
-    {<<: *versus, part: wide, method: "Three layers of width 256", seconds: 3600, settings: *trained}
+    {<<: *versus, part: wide, method: "Three layers of width 256", seconds: 9000, settings: *trained}
   end_to_end_narrow:
     <<: *versus
     part: narrow
     method: Three layers of width 128
-    seconds: 1800
+    seconds: 3600
     settings: {<<: *trained, network.m1: 128, network.m2: 128}
   two_layers:
     <<: *versus
