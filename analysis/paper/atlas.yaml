@@ -188,7 +188,7 @@ entries:
     metric: test_mse
     threshold: 0.05
     part: known_laws
-    seconds: 480
+    seconds: 650
     settings:
       trainer: end_to_end
       task: atlas_quadratic.quadratic
