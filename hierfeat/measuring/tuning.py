@@ -92,7 +92,7 @@ class Tuner:
             return ladders
         near = [v for v in near[1:] if v in places]
         behind = np.array([scores[v] - scores[best] for v in near]).reshape(-1, pilots) * RUNG
-        is_lucky = pilots < self._usual or self._may_be_lucky(best, places[best], sizes[-1])
+        is_lucky = self._may_be_lucky(best, places[best], sizes[-1])
         if 1 < pilots < MOST_PILOTS and (is_lucky or self._may_be_reversed(behind)):
             more = min(2 * pilots, MOST_PILOTS)
             ladders = self._ask([first, best, *near], more, self._window(lower, n, more))
@@ -162,7 +162,9 @@ class Tuner:
         return x[0] + short @ np.diff(x) + late - early
 
     def _may_be_lucky(self, best: Values, places: Floats, top: int) -> bool:
-        """Whether its pilots disagree widely, or its fitted seeds cross much later than they."""
+        """Whether its pilots are few or disagree widely, or its fitted seeds cross much later."""
+        if len(places) < self._usual:
+            return True
         fitted = Dimension(self.evidence, self.d, best, None)
         if any(max(x) > 2 * top for x in fitted.curves.values()) and fitted.short_until > 2 * top:
             return True
